@@ -1,0 +1,1 @@
+"""Regression and kernel estimation as scheduled, validated Spark pipelines."""

@@ -1,0 +1,3 @@
+from emberfit.cli import main
+
+main(prog_name="emberfit")

@@ -1,0 +1,1 @@
+"""Getting a Spark session and running Python work on it."""

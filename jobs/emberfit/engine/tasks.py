@@ -1,0 +1,86 @@
+"""Python functions as Spark tasks, through the DataFrame API alone, so also over Connect.
+
+The executors do the work and return small results. Pickle carries those to the driver and is
+never stored.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+from emberfit.errors import UserError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_items(
+    spark: SparkSession, work: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
+    """One task per item; results come in the items' order."""
+    return _gather(_positions(spark, items, len(items)), lambda at: work(items[next(at)]))
+
+
+def map_reduce(
+    spark: SparkSession,
+    work: Callable[[Item], Result],
+    merge: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+) -> Result:
+    """One task per core, each merging its own results, so the driver gets few of them."""
+
+    def share(positions: Iterator[int]) -> list[Result]:
+        results = (work(items[position]) for position in positions)
+        return [reduce(merge, results, first) for first in results]  # empty for an idle task
+
+    shares = _gather(_positions(spark, items), share)
+    return reduce(merge, (result for merged in shares for result in merged))
+
+
+def map_to_frame(
+    spark: SparkSession,
+    work: Callable[[Item], Iterable[pa.RecordBatch]],
+    items: Sequence[Item],
+    schema: StructType | str,
+) -> DataFrame:
+    """A DataFrame with one partition per item."""
+
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for position in _values(batches):
+            yield from work(items[position])
+
+    return _positions(spark, items, len(items)).mapInArrow(task, schema)
+
+
+def _positions(spark: SparkSession, items: Sequence[Any], tasks: int | None = None) -> DataFrame:
+    return spark.range(0, len(items), 1, tasks)
+
+
+def _values(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
+    return iter([value for batch in batches for value in batch.column(0).to_pylist()])
+
+
+def _gather(positions: DataFrame, work: Callable[[Iterator[int]], Result]) -> list[Result]:
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        outcome: Result | UserError
+        try:
+            outcome = work(_values(batches))
+        except UserError as error:  # as a value, so that Spark neither retries nor wraps it
+            outcome = error
+        yield pa.record_batch({"outcome": [pickle.dumps(outcome)]})
+
+    rows = positions.mapInArrow(task, "outcome binary").collect()
+    outcomes = [pickle.loads(row.outcome) for row in rows]
+    for outcome in outcomes:
+        if isinstance(outcome, UserError):
+            raise outcome
+    return outcomes

@@ -1,0 +1,25 @@
+"""Faults that the user can mend: they end in a message and exit status 2, and are never retried."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Bad usage or set-up. The message names the place, the cause and the way out."""
+
+
+class SpecError(UserError):
+    """A spec that cannot be read, or that asks for something impossible."""
+
+
+class DataError(UserError):
+    """Input that cannot be read or trusted."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists the choices if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if nearest := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    shown = list(by_folded.values())[:20]
+    return f"Choose from: {', '.join(shown)}{', …' if len(by_folded) > len(shown) else ''}."

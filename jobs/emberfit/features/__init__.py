@@ -1,0 +1,1 @@
+"""Transforms that turn rows into a numeric matrix, fitted on training rows."""

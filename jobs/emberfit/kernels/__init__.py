@@ -1,0 +1,1 @@
+"""Kernel density and kernel regression from per-cell power sums."""

@@ -1,0 +1,1 @@
+"""Model families, their grid search, and the fitted pipeline."""

@@ -1,0 +1,1 @@
+"""Airflow DAGs, the UI plugin and the local stack."""

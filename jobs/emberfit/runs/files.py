@@ -1,0 +1,40 @@
+"""Small files in run folders, which may be local or behind a URI."""
+
+import json
+from typing import Any
+from uuid import uuid4
+
+from pydantic_core import to_json
+from upath import UPath
+
+
+def as_json(value: Any, indent: int | None = None) -> bytes:
+    """Strict JSON: NumPy values become plain ones and undefined numbers become null."""
+    return to_json(value, indent=indent, inf_nan_mode="null", fallback=lambda item: item.tolist())
+
+
+def write_whole(path: UPath, content: bytes) -> None:
+    """Write a file so that a reader sees the old content or the new, never a part."""
+    draft = path.with_name(f".{path.name}.{uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        move(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: UPath, value: Any) -> None:
+    write_whole(path, as_json(value, indent=1))
+
+
+def read_json(path: UPath) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def move(source: UPath, target: UPath) -> None:
+    source.fs.mv(source.path, target.path, recursive=True)
+
+
+def remove(path: UPath) -> None:
+    if path.exists():
+        path.fs.rm(path.path, recursive=True)

@@ -1,0 +1,87 @@
+"""Reading a spec from YAML, with overrides, and wording what is wrong with it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from emberfit.errors import SpecError, did_you_mean
+from emberfit.spec.kernels import DensitySpec, SmoothSpec
+from emberfit.spec.pipeline import Spec
+from emberfit.spec.regression import RegressionSpec
+from emberfit.spec.scoring import ScoringSpec
+from emberfit.spec.strict_yaml import parse_yaml
+
+KINDS: dict[str, type[Spec]] = {
+    "regression": RegressionSpec,
+    "scoring": ScoringSpec,
+    "density": DensitySpec,
+    "smooth": SmoothSpec,
+}
+
+
+def load_spec(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Spec:
+    """Read a spec file. Overrides have dotted keys, such as `data.train`."""
+    path = Path(path)
+    try:
+        values = parse_yaml(path.read_bytes())
+    except OSError as error:
+        raise SpecError(f"{path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise SpecError(f"{path}: {error}") from None
+    if not isinstance(values, dict):
+        raise SpecError(f"{path}: a spec is a mapping of settings, with at least `data`.")
+    overrides = overrides or {}
+    for key, value in overrides.items():
+        _assign(values, key, value)
+    context = {"folder": path.parent, "typed": list(overrides.values())}
+    return parse_spec({"name": path.stem, **values}, str(path), context)
+
+
+def parse_spec(
+    values: Mapping[str, Any], source: str = "spec", context: Mapping[str, Any] | None = None
+) -> Spec:
+    """Check settings that are already in memory. `source` names them in messages."""
+    kind = str(values.get("kind", "regression"))
+    if kind not in KINDS:
+        raise SpecError(f"{source}: kind: unknown kind {kind!r}. {did_you_mean(kind, KINDS)}")
+    try:
+        return KINDS[kind].model_validate(dict(values), context=context)
+    except ValidationError as error:
+        faults = dict.fromkeys(f"{source}: {_describe(fault)}" for fault in error.errors())
+        raise SpecError("\n".join(faults)) from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn KEY=VALUE texts into overrides. A value is YAML if it parses as such, else text."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals):
+            raise SpecError(f"--set {assignment}: write KEY=VALUE, such as data.train=rows.csv")
+        try:
+            overrides[key] = parse_yaml(text.encode())
+        except yaml.YAMLError:  # such as the glob *.csv
+            overrides[key] = text
+    return overrides
+
+
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
+    *parents, leaf = key.split(".")
+    for parent in parents:
+        if not isinstance(values.get(parent), dict):
+            values[parent] = {}
+        values = values[parent]
+    values[leaf] = value
+
+
+def _describe(fault: ErrorDetails) -> str:
+    # Pydantic adds the branch of a union to the place, as in `function-after[...]`.
+    place = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] not in ("value_error", "missing"):
+        message += f", not {fault['input']!r:.80}"
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,1 @@
+"""One module per DAG task. `order` lists them and `runner` runs them."""

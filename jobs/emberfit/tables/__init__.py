@@ -1,0 +1,1 @@
+"""Reading, labelling, checking and splitting tables."""

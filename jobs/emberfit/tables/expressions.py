@@ -1,0 +1,19 @@
+"""Spark expressions for users' columns, whose names may hold any character."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from emberfit.tables.columns import ColumnType
+
+MICROS_PER_DAY = 86_400_000_000
+
+
+def column(name: str) -> Column:
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def as_number(name: str, kind: ColumnType) -> Column:
+    """The column as a double; dates and timestamps count in days since 1970."""
+    if kind in ("date", "timestamp"):
+        return F.unix_micros(column(name).cast("timestamp")) / MICROS_PER_DAY
+    return column(name).cast("double")

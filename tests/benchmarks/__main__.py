@@ -1,0 +1,18 @@
+"""`make bench [ONLY="linear kernels"]`: each `bench_<name>.py` yields rows from `rows()`."""
+
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from tests.benchmarks.harness import Row
+
+match sys.argv[1:]:
+    case [name]:
+        print(f"\n## {name}\n\n{Row.HEADER}", flush=True)
+        for row in import_module(f"tests.benchmarks.bench_{name}").rows():
+            print(row, flush=True)
+    case names:  # a process each, so that none inherits another's JVM or memory
+        found = sorted(Path(__file__).parent.glob("bench_*.py"))
+        for name in names or [path.stem.removeprefix("bench_") for path in found]:
+            subprocess.run([sys.executable, "-m", "tests.benchmarks", name], check=True)

@@ -1,0 +1,54 @@
+"""Fixtures that every test may use. One Spark serves the whole test run."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from emberfit.cli import main
+from emberfit.engine.session import connect
+from emberfit.workspace import Workspace
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    return connect(Workspace.locate(tmp_path_factory.mktemp("engine")))
+
+
+@pytest.fixture
+def workspace(tmp_path, spark):
+    return Workspace.locate(tmp_path / "home")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("EMBERFIT_TEST_DATA")
+    if not folder:
+        pytest.skip("EMBERFIT_TEST_DATA does not name the folder of real data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(workspace):
+    """Run a command in this process, check its exit status, and return its JSON or its message."""
+
+    def invoke(*arguments, status=0):
+        arguments = [*map(str, arguments), "--home", str(workspace.home), "--json"]
+        done = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert done.exit_code == status, done.stderr
+        return json.loads(done.stdout) if status == 0 else done.stderr
+
+    return invoke
