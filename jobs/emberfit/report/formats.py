@@ -1,0 +1,35 @@
+"""Numbers as a report writes them. Each function is also a template filter."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+UNDEFINED = "–"
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """Integers in full, and the rest to `digits` significant digits or to the unit."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    if isinstance(value, Integral) or 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{round(value):,}"
+    return f"{value:.{digits}g}"
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    """A share as a percentage. A small share never reads as none."""
+    if share is None or not math.isfinite(share):
+        return UNDEFINED
+    least = 10 ** -(decimals + 2)
+    return f"<{least:.{decimals}%}" if 0 < share < least else f"{share:.{decimals}%}"
+
+
+def cell(value: Any) -> Any:
+    """Any value of a table, ready to show."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return number(value) if value is None or is_number(value) else value
