@@ -1,8 +1,46 @@
 """The `data` section: where the rows are, how to read them and what their columns mean."""
 
-from pydantic import PositiveFloat
+import codecs
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
-from emberfit.spec.base import Location, Section
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
+
+from emberfit.spec.base import Location, Many, Section
+
+SIMULATED = "simulated:"
+
+Codes = Many[str] | dict[str, Many[str]]
+"""Values for every column, or for each named column its own."""
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+_SPAN = re.compile(r"([1-9]\d{0,4}) ?(min|h|d|w)")
+_SPAN_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+
+
+def _without_secrets(location: str) -> str:
+    """Specs are copied into manifests and reports, so they must hold no password."""
+    in_parameters = r"(?i)^jdbc:.*(password|pwd|secret|token)\w*=|^jdbc:oracle:\w+:[^@]+@"
+    if re.search(rf"{in_parameters}|^[\w:+.-]+://[^/@]*:[^/]*@", location):
+        raise ValueError(
+            "take the password out of the location. For a database, name an Airflow connection in "
+            "data.jdbc.connection, or set EMBERFIT_JDBC_USER and EMBERFIT_JDBC_PASSWORD."
+        )
+    return location
+
+
+Input = Annotated[Location, AfterValidator(_without_secrets)]
+"""A file, folder, glob or URI; `table:NAME`; a `jdbc:` URL; or `simulated:NAME`."""
 
 
 class Life(Section):
@@ -10,16 +48,142 @@ class Life(Section):
 
     cap: PositiveFloat | None = None
     all_failed: bool = False
+    """Every unit of data.train fails at its last row."""
     failure: str | None = None
-    events: Location | None = None
+    """A column that is true on the row at which a unit fails."""
+    failure_marks: Literal["row", "unit"] | None = None
+    """`unit`: the column is instead true on all rows of a unit that fails at its last row."""
+    events: Input | None = None
+    """A table of failures, with the unit and time columns."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.all_failed + bool(self.failure) + bool(self.events) > 1:
+            raise ValueError("set only one of all_failed, failure and events.")
+        return self
+
+
+class Window(Section):
+    """Read only recent rows of data.train."""
+
+    last: str
+    """A span such as 30d, 12h, 2w or 90min before the run's end, or `interval` for its own."""
+    column: str | None = None
+    """A date or timestamp column; data.time by default."""
+    timezone: str = "UTC"
+    """Where days begin, and the zone of times that are written without one."""
+    partitions: Many[str] = Field([], max_length=4)
+    """Folder keys that follow the column: one date, or year, month, day and hour in that order."""
+
+    @field_validator("last")
+    @classmethod
+    def _known_span(cls, text: str) -> str:
+        if text != "interval" and not _SPAN.fullmatch(text):
+            raise ValueError(f"write a span such as 30d, 12h, 2w or 90min, or interval, not {text}")
+        return text
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"unknown zone {name!r}. Write one such as Europe/Paris.") from None
+        return name
+
+    @property
+    def span(self) -> timedelta | None:
+        match = _SPAN.fullmatch(self.last)
+        return timedelta(**{_SPAN_UNITS[match[2]]: int(match[1])}) if match else None
+
+
+class Jdbc(Section):
+    """What to read where an input is a `jdbc:` URL."""
+
+    table: str
+    test_table: str | None = None
+    events_table: str | None = None
+    connection: str | None = None
+    """The Airflow connection that holds the login; without it, the environment does."""
+    driver: str | None = None
 
 
 class Data(Section):
-    train: Location
-    test: Location | None = None
-    truth: Location | None = None
+    train: Input
+    test: Input | None = None
+    truth: Input | None = None
     target: str | None = None
     unit: str | None = None
     time: str | None = None
     life: Life | None = None
+    window: Window | None = None
+    jdbc: Jdbc | None = None
+
+    format: Literal["text", "jsonl", "parquet"] | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    quote: str | None = Field(None, max_length=1)
+    skip: NonNegativeInt | None = None
+    header: bool | None = None
     columns: list[str] | None = None
+
+    decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | None = None
+    types: dict[str, Literal["integer", "number", "boolean", "date", "timestamp", "text"]] = Field(
+        default_factory=dict
+    )
+    missing: Codes = Field(default_factory=list)
+    not_missing: Codes = Field(default_factory=list)
+    max_rejected: float = Field(0.05, ge=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_simulated_from_real(cls, values: Any) -> Any:
+        """Pointing a shipped spec at real rows drops the simulated files that went with it."""
+        if not isinstance(values, dict):
+            return values
+        values = dict(values)
+        for leader, follower in (("train", "test"), ("test", "truth")):
+            if is_simulated(values.get(follower)) and not is_simulated(values.get(leader)):
+                values[follower] = None
+        return values
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}. Write one such as cp1252.") from None
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        text = _DELIMITERS.get(text or "", text)
+        if text not in (None, "none") and not re.fullmatch(r"[\t -~]", text or ""):
+            raise ValueError("write one character, or comma, semicolon, tab, pipe, space or none.")
+        return text
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        roles = [name.casefold() for name in (self.target, self.unit, self.time) if name]
+        if len(set(roles)) < len(roles):
+            raise ValueError("target, unit and time must be different columns.")
+        if self.life and not (self.unit and self.time):
+            raise ValueError("life needs data.unit and data.time.")
+        if self.truth and not (self.test and self.life):
+            raise ValueError("truth labels the units of data.test, and needs it and data.life.")
+        if self.window and not self.window_column:
+            raise ValueError("window needs data.window.column or data.time.")
+        if self.train.startswith("jdbc:") and not self.jdbc:
+            raise ValueError("a jdbc: URL needs data.jdbc.table.")
+        return self
+
+    @property
+    def window_column(self) -> str | None:
+        return (self.window.column or self.time) if self.window else None
+
+
+def is_simulated(location: object) -> bool:
+    return isinstance(location, str) and location.startswith(SIMULATED)
