@@ -1,0 +1,155 @@
+"""validate: stop before anything is learned from rows that cannot be trusted."""
+
+import logging
+from dataclasses import asdict, replace
+from datetime import datetime, timedelta
+from importlib import import_module
+from itertools import islice
+
+from pyspark.sql import DataFrame
+from upath import UPath
+
+from emberfit.errors import DataError, SpecError
+from emberfit.runs.folder import Run, Summary
+from emberfit.runs.history import other_runs
+from emberfit.tables import ingested
+from emberfit.tables.checks import Check, filled, fresh
+
+log = logging.getLogger(__name__)
+
+RECENT_RUNS = 10
+"""How many earlier runs say what size is usual."""
+LONG_WEEKEND_DAYS = 4
+MAX_LISTED = 10
+
+
+def preload(run: Run) -> None:
+    if _runs_expectations(run):
+        import_module("emberfit.tables.checks_gx")
+
+
+def run(run: Run, out: UPath) -> Summary:
+    checks = _expectations(run) if _runs_expectations(run) else []
+    checks += _profile_checks(run)
+    if failed := [check for check in checks if check.stops_run]:
+        from emberfit.report.failure import write_failure_report
+
+        write_failure_report(run, checks)
+        listed = [f"  {check}" for check in failed[:MAX_LISTED]]
+        opening = f"{run.spec.data.train} failed {len(failed)} of {len(checks)} data checks:"
+        raise DataError("\n".join([opening, *listed, f"Report: {run.report}"]))
+    for check in [check for check in checks if not check.passed][:MAX_LISTED]:
+        log.warning("Warning: %s", replace(check, advice=""))
+    return {"checks": [asdict(check) for check in checks]}
+
+
+def _runs_expectations(run: Run) -> bool:
+    """A one-off command that trains nothing is spared the seconds that GX takes to load."""
+    spec = run.spec
+    return bool(spec.checks.suite) or spec.kind == "regression" or not run.manifest.trigger.quick
+
+
+def _expectations(run: Run) -> list[Check]:
+    """The default expectations and the suite, together in one scan of each table."""
+    from emberfit.tables import checks_gx
+
+    spec = run.spec
+    suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
+    expectations = _defaults(run) + (suite if _rows(run) else [])
+    checks = checks_gx.check(_users_columns(run, "train"), expectations)
+    if spec.data.test and (row_rules := list(filter(checks_gx.is_row_by_row, suite))):
+        # Sizes and statistics describe the training table; rules for a row hold for any row.
+        on_test = checks_gx.check(_users_columns(run, "test"), row_rules)
+        checks += [replace(check, name=f"{check.name}, in data.test") for check in on_test]
+    return checks
+
+
+def _defaults(run: Run) -> list:
+    from great_expectations import expectations as gxe
+
+    data, settings = run.spec.data, run.spec.checks
+    defaults: list[gxe.Expectation] = [
+        gxe.ExpectTableRowCountToBeBetween(
+            min_value=settings.min_rows,
+            description="There are rows"
+            if settings.min_rows == 1
+            else f"There are at least {settings.min_rows:,} rows",
+            meta={"advice": "Check the source, the data window and validate.min_rows."},
+        )
+    ]
+    if usual := _usual_rows(run):
+        defaults.append(
+            gxe.ExpectTableRowCountToBeBetween(
+                min_value=round(settings.min_share * usual),
+                description=f"There are at least {100 * settings.min_share:g}% of the usual "
+                f"{usual:,} rows",
+                meta={"advice": "If the input has really shrunk, lower validate.min_share."},
+            )
+        )
+    if run.spec.kind == "regression":
+        defaults += [
+            gxe.ExpectColumnValuesToNotBeNull(column=name, description=f"Every row has a {role}")
+            for role, name in (("unit", data.unit), ("time", data.time))
+            if name
+        ]
+    return defaults
+
+
+def _profile_checks(run: Run) -> list[Check]:
+    if not (rows := _rows(run)):
+        return []
+    spec = run.spec
+    used = [
+        profile
+        for name, profile in ingested.profiles(run).items()
+        if spec.uses(name) and name != spec.data.target and not name.startswith("__")
+    ]
+    return filled(used, rows, spec.checks.max_missing) + _freshness(run)
+
+
+def _freshness(run: Run) -> list[Check]:
+    max_age = run.spec.checks.max_age_days
+    if window := run.summary("ingest").get("window"):
+        column, now = window["column"], datetime.fromisoformat(window["end"])
+        max_age = max_age or max(_window_days(run) / 4, LONG_WEEKEND_DAYS)
+    elif max_age:
+        column, now = run.spec.data.time, run.manifest.trigger.end or run.manifest.created
+    else:
+        return []
+    time = ingested.profiles(run).get(column)
+    if not time or time.type not in ("date", "timestamp") or time.max is None:
+        raise SpecError("validate.max_age_days needs data.time to name a column of dates or times.")
+    return [fresh(time, now, max_age)]
+
+
+def _usual_rows(run: Run) -> int | None:
+    """The smallest input that recent runs on the same source accepted, for a window this long."""
+    if run.manifest.trigger.quick or not run.spec.checks.min_share:
+        return None
+    source = run.manifest.spec["data"]["train"]
+    alike = (
+        other
+        for other in other_runs(run)
+        if other.manifest.spec["data"]["train"] == source
+        and other.finished("validate")
+        and bool(other.summary("ingest").get("window")) == bool(run.summary("ingest").get("window"))
+    )
+    rates = [_rows(other) / _window_days(other) for other in islice(alike, RECENT_RUNS)]
+    return round(min(rates) * _window_days(run)) if rates else None
+
+
+def _rows(run: Run) -> int:
+    return run.summary("ingest")["sources"]["train"]["rows"]["kept"]
+
+
+def _window_days(run: Run) -> float:
+    """The length of the data window, or 1 if there is none."""
+    if not (window := run.summary("ingest").get("window")):
+        return 1
+    start, end = (datetime.fromisoformat(window[edge]) for edge in ("start", "end"))
+    return (end - start) / timedelta(days=1)
+
+
+def _users_columns(run: Run, source: str) -> DataFrame:
+    frame = ingested.read_rows(run, source)
+    return frame.drop(*(name for name in frame.columns if name.startswith("__")))
