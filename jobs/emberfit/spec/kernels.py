@@ -1,13 +1,170 @@
 """The specs of kernel density and kernel regression jobs."""
 
-from typing import Literal
+import math
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
+
+from emberfit.errors import did_you_mean
+from emberfit.spec.base import Location, Many, Section
 from emberfit.spec.pipeline import Spec
 
+KernelName = Literal["epanechnikov", "uniform", "triangular", "biweight", "gaussian"]
+MAX_POINTS = 16_384
 
-class DensitySpec(Spec):
+
+def _as_position(value: Any) -> Any:
+    """A number stays as it is, and a date or time becomes days since 1970 (UTC)."""
+    if not isinstance(value, str | date):
+        return value
+    try:
+        return float(str(value))
+    except ValueError:
+        time = datetime.fromisoformat(str(value))
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86_400
+
+
+Position = Annotated[float, BeforeValidator(_as_position)]
+
+
+def _number_or_rule(value: Any, rules: tuple[str, ...]) -> float | str:
+    text = str(value).lower()
+    if text in rules:
+        return text
+    try:
+        number = float(text)
+    except ValueError:
+        advice = did_you_mean(text, rules)
+        raise ValueError(f"{value!r} is neither a number nor a rule. {advice}") from None
+    if not 0 < number < math.inf:
+        raise ValueError(f"must be a finite number above 0, not {value}.")
+    return number
+
+
+class Range(Section):
+    lower: Position | None = None
+    upper: Position | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.limits[0] >= self.limits[1]:
+            raise ValueError("lower must be less than upper.")
+        return self
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (
+            -math.inf if self.lower is None else self.lower,
+            math.inf if self.upper is None else self.upper,
+        )
+
+
+class Grid(Range):
+    """Where the curve is evaluated. With nothing set, evenly over the bulk of the data."""
+
+    points: int | None = Field(None, ge=2, le=MAX_POINTS)
+    """So many points from the minimum to the maximum, or from `lower` to `upper`."""
+    spacing: Literal["even", "random"] = "even"
+    at: list[Position] | None = Field(None, min_length=1, max_length=MAX_POINTS)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        others = (self.points, self.lower, self.upper)
+        if self.at and (self.spacing == "random" or any(key is not None for key in others)):
+            raise ValueError("`at` lists the points, so it goes with no other key.")
+        return self
+
+
+class Compare(Section):
+    reference: Location | None = None
+    """A run's folder. If unset, the preceding run of this pipeline is the reference."""
+    threshold: PositiveFloat | None = None
+    """The check task fails when a curve is further than this from the reference's."""
+
+
+class Normal(Section):
+    shape: Literal["normal"]
+    mean: float = 0
+    deviation: PositiveFloat = 1
+
+
+class Sine(Section):
+    shape: Literal["sine"]
+    amplitude: float = 1
+    scale: PositiveFloat = 1
+    """y = amplitude · sin(x / scale)."""
+
+
+class KernelSpec(Spec):
+    by: str | None = None
+    weight: str | None = None
+    kernel: KernelName = "epanechnikov"
+    bandwidth: float | str
+    grid: Grid = Grid()
+    compare: Compare = Compare()
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _short_grid(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return {"at": value}
+        return {"points": value} if isinstance(value, int) else value
+
+    def measured(self) -> list[str]:
+        """The columns that each get their own curves."""
+        raise NotImplementedError
+
+    def numeric_columns(self) -> list[str]:
+        return [*self.measured(), *filter(None, [self.weight])]
+
+    def named_columns(self) -> list[str]:
+        names = [*super().named_columns(), *self.numeric_columns(), *filter(None, [self.by])]
+        return list(dict.fromkeys(names))
+
+
+class DensitySpec(KernelSpec):
     kind: Literal["density"] = "density"
+    columns: Many[str] = Field(min_length=1)
+    bandwidth: float | str = "sheather-jones"
+    bounds: Range = Range()
+    truth: Normal | None = None
+
+    @field_validator("bandwidth", mode="plain")
+    @classmethod
+    def _known_bandwidth(cls, value: Any) -> float | str:
+        spelt_out = "sheather-jones" if str(value).lower() == "sj" else value
+        return _number_or_rule(spelt_out, ("sheather-jones", "silverman", "scott"))
+
+    def measured(self) -> list[str]:
+        return list(dict.fromkeys(self.columns))
 
 
-class SmoothSpec(Spec):
+class SmoothSpec(KernelSpec):
     kind: Literal["smooth"] = "smooth"
+    x: str
+    y: Many[str] = Field(min_length=1)
+    degree: Literal[0, 1] = 0
+    bandwidth: float | str = "cv"
+    leave_out: NonNegativeFloat | None = None
+    """Rows this near in x count as dependent. If unset, a block for dates and none for numbers."""
+    level: float = Field(0.95, gt=0, lt=1)
+    truth: Sine | None = None
+
+    @field_validator("bandwidth", mode="plain")
+    @classmethod
+    def _known_bandwidth(cls, value: Any) -> float | str:
+        return _number_or_rule(value, ("cv", "sheather-jones", "silverman", "scott"))
+
+    def measured(self) -> list[str]:
+        return list(dict.fromkeys(self.y))
+
+    def numeric_columns(self) -> list[str]:
+        return [self.x, *super().numeric_columns()]

@@ -1,0 +1,72 @@
+"""The kernel density f(g) = Σ wᵢ K((g − xᵢ)/h) / (h Σ wᵢ): Silverman (1986), chapter 2."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from emberfit.errors import SpecError
+from emberfit.kernels.cells import Cells, windows
+from emberfit.kernels.shapes import Kernel
+
+_MAX_REFLECTIONS = 32
+
+
+def density(
+    cells: Cells, grid: np.ndarray, kernel: Kernel, bandwidth: float, total: float
+) -> np.ndarray:
+    """On a sorted grid. `total` is the weight of all rows, those out of reach too."""
+    sums = [window.total(window.kernel) for window in windows(cells, grid, kernel, bandwidth)]
+    return np.maximum(np.concatenate(sums), 0) / total / bandwidth
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Keeps mass within bounds by reflecting it back, again and again if there are two."""
+
+    grid: np.ndarray
+    images: np.ndarray
+    owners: np.ndarray
+    """The grid point that each image's density belongs to."""
+
+    @classmethod
+    def of(cls, grid: np.ndarray, bounds: tuple[float, float], reach: float) -> Self:
+        lower, upper = bounds
+        owners = np.flatnonzero((grid >= lower) & (grid <= upper))
+        inside = grid[owners]
+        images = [inside, *(bound + (bound - inside) for bound in bounds if math.isfinite(bound))]
+        if math.isfinite(width := upper - lower):
+            if reach > _MAX_REFLECTIONS * width:
+                raise SpecError("bandwidth: it is far wider than the bounds. Choose a smaller one.")
+            for turn in range(1, math.ceil(reach / width / 2) + 1):
+                shift = 2 * width * turn
+                images += [inside - shift, inside + shift, images[1] - shift, images[2] + shift]
+        every, owners = np.concatenate(images), np.tile(owners, len(images))
+        useful = (every >= lower - 2 * reach) & (every <= upper + 2 * reach)
+        return cls(grid, every[useful], owners[useful])
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Where the density without bounds is needed."""
+        return np.union1d(self.grid, self.images)
+
+    def fold(self, unbounded: np.ndarray) -> np.ndarray:
+        """The bounded density on the grid."""
+        at_images = unbounded[np.searchsorted(self.points, self.images)]
+        return np.bincount(self.owners, at_images, len(self.grid)).astype(float)
+
+
+def modes(x: np.ndarray, y: np.ndarray, kernel: Kernel, resolution: float) -> list[float]:
+    """Peaks that stand out from noise, highest first. `resolution` is rows × bandwidth."""
+    padded = np.concatenate([[0], y, [0]])
+    peaks = np.flatnonzero((y > padded[:-2]) & (y >= padded[2:]) & (y > 0.02 * y.max()))
+    found: list[int] = []
+    for peak in peaks[np.argsort(-y[peaks], kind="stable")][:50]:
+        # The way to any higher peak leads through a valley: this is the shallowest.
+        valleys = [y[min(peak, other) : max(peak, other)].min() for other in found]
+        noise = math.sqrt(y[peak] * kernel.roughness / resolution)
+        if not found or y[peak] - max(valleys) > max(4 * noise, 0.1 * y[peak]):
+            found.append(peak)
+    return x[found].tolist()

@@ -1,0 +1,224 @@
+"""From a spec and its rows to curves: a census, a sketch where one is needed, and exact sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, DataFrame
+
+from emberfit.errors import DataError
+from emberfit.kernels import grids
+from emberfit.kernels.bandwidth import by_rule
+from emberfit.kernels.cells import Cells
+from emberfit.kernels.crossvalidation import cross_validated, default_block, dependence
+from emberfit.kernels.curve import Curve
+from emberfit.kernels.density import Mirror, density, modes
+from emberfit.kernels.observations import Census, Observations
+from emberfit.kernels.regression import local_fits
+from emberfit.kernels.shapes import KERNELS
+from emberfit.kernels.sketch import Sketch
+from emberfit.kernels.sketching import sketch_curves
+from emberfit.kernels.source import Source
+from emberfit.kernels.summing import Request, sum_cells
+from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
+
+MAX_POINTS_IN_ALL = 5_000_000
+QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    curves: list[Curve]
+    skipped: list[dict[str, Any]]
+    """The column, the group and the reason for each curve that could not be estimated."""
+    rows: int
+    """All rows read, usable or not."""
+
+
+def estimate_density(source: Source, spec: DensitySpec) -> Estimate:
+    kernel = KERNELS[spec.kernel]
+    observations = _observe(source, spec, None, spec.bounds.limits)
+    everyone = observations.census()
+    census, skipped = _triage(everyone, spec)
+    is_settled = not isinstance(spec.bandwidth, str) and (spec.grid.points or spec.grid.at)
+    sketches = [] if is_settled else sketch_curves(observations, census)
+    plans = [
+        _plan_density(spec, curve, sketch, _finest(census))
+        for curve, sketch in zip_longest(census, sketches)
+    ]
+    all_cells = sum_cells(observations, [request for request, _ in plans], kernel)
+    sketches = sketches or _sketch_after(observations, census, all_cells)
+
+    curves = []
+    for (request, mirror), cells, sketch in zip(plans, all_cells, sketches, strict=True):
+        x, h, curve = mirror.grid, request.bandwidth, request.census
+        y = mirror.fold(density(cells, mirror.points, kernel, h, curve.weight))
+        name = spec.measured()[curve.column]
+        facts = _facts(curve, sketch, x, source.is_time(name)) | {
+            "quantiles": {f"{share:g}": sketch.quantile(share) for share in QUANTILES},
+            "modes": modes(x, y, kernel, sketch.size * h),
+        }
+        curves.append(Curve(name, curve.group, h, {"x": x, "y": y}, sketch, facts))
+    return Estimate(curves, skipped, _rows_read(everyone))
+
+
+def estimate_regression(source: Source, spec: SmoothSpec) -> Estimate:
+    kernel, is_time = KERNELS[spec.kernel], source.is_time(spec.x)
+    observations = _observe(source, spec, source.number(spec.x))
+    everyone = observations.census()
+    census, skipped = _triage(everyone, spec)
+    sketches = sketch_curves(observations, census)
+    plans = [
+        _plan_regression(spec, curve, sketch, _finest(census), is_time)
+        for curve, sketch in zip(census, sketches, strict=True)
+    ]
+    all_cells = sum_cells(observations, [request for request, _ in plans], kernel)
+
+    curves = []
+    for (request, block), cells, sketch in zip(plans, all_cells, sketches, strict=True):
+        x, h, curve = request.grid, request.bandwidth, request.census
+        fits = local_fits(cells, x, kernel, h)
+        widening = math.sqrt(dependence(sketch, kernel, h, block)) if block else 1.0
+        y, margin = fits.value[spec.degree], widening * fits.margin(spec.degree, spec.level)
+        points = {"x": x, "y": y, "lower": y - margin, "upper": y + margin}
+        points |= {"degree_0": fits.value[0], "degree_1": fits.value[1]}
+        facts = _facts(curve, sketch, x, is_time) | {"leave_out": block, "widening": widening}
+        curves.append(Curve(spec.measured()[curve.column], curve.group, h, points, sketch, facts))
+    return Estimate(curves, skipped, _rows_read(everyone))
+
+
+def _plan_density(
+    spec: DensitySpec, curve: Census, sketch: Sketch, finest: int
+) -> tuple[Request, Mirror]:
+    """The sketch is read only for what the spec leaves open."""
+    kernel, bounds, h = KERNELS[spec.kernel], spec.bounds.limits, spec.bandwidth
+    h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
+    if not (spec.grid.points or spec.grid.at):
+        span = grids.density_span(sketch, kernel, h, finest, bounds)
+    else:
+        span = (curve.low, curve.high) if curve.low < curve.high else (curve.low - h, curve.low + h)
+    x = grids.make_grid(spec.grid, span, grids.enough_points(span, kernel, h, finest), spec.seed)
+    mirror = Mirror.of(x, bounds, kernel.reach(h))
+    return Request(curve, mirror.points, h), mirror
+
+
+def _plan_regression(
+    spec: SmoothSpec, curve: Census, sketch: Sketch, finest: int, is_time: bool
+) -> tuple[Request, float]:
+    """The sums to ask for, and the distance within which rows count as dependent."""
+    kernel, block, h = KERNELS[spec.kernel], spec.leave_out, spec.bandwidth
+    if block is None:
+        block = default_block(sketch) if is_time else 0.0
+    if h == "cv":
+        h = cross_validated(sketch, kernel, spec.degree, block)
+    h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
+    span = (curve.low, curve.high) if spec.grid.points else sketch.bulk()
+    x = grids.make_grid(spec.grid, span, grids.enough_points(span, kernel, h, finest), spec.seed)
+    return Request(curve, x, h, sketch.y_median), block
+
+
+def _observe(
+    source: Source,
+    spec: KernelSpec,
+    against: Column | None,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+) -> Observations:
+    return Observations.stack(
+        source.frame,
+        [source.number(name) for name in spec.measured()],
+        against,
+        weight=source.number(spec.weight) if spec.weight else None,
+        group=source.group(spec.by) if spec.by else None,
+        bounds=bounds,
+    )
+
+
+def _triage(everyone: list[Census], spec: KernelSpec) -> tuple[list[Census], list[dict[str, Any]]]:
+    """The curves that can be estimated, and why the others cannot."""
+    census, skipped = [], []
+    for curve in everyone:
+        if reason := _obstacle(curve, spec):
+            name = spec.measured()[curve.column]
+            skipped.append({"column": name, "group": curve.group, "reason": reason})
+        else:
+            census.append(curve)
+    each = spec.grid.points or len(spec.grid.at or ())
+    if each * len(census) > MAX_POINTS_IN_ALL:
+        raise DataError(
+            f"{len(census):,} curves of {each:,} points come to more than "
+            f"{MAX_POINTS_IN_ALL:,} points. Ask for a smaller grid."
+        )
+    return census, skipped
+
+
+def _obstacle(curve: Census, spec: KernelSpec) -> str | None:
+    if not curve.rows:
+        counts = ", ".join(f"{count:,} {why}" for why, count in curve.left_out.items() if count)
+        return f"no row can be used ({counts or 'there are none'})"
+    if not math.isfinite(curve.high - curve.low):
+        return "its values span more than a floating-point number can hold"
+    if curve.low < curve.high:
+        return None
+    if isinstance(spec, SmoothSpec):
+        return f"{spec.x} is constant, so there is no curve to follow"
+    if spec.by and not isinstance(spec.bandwidth, str):  # a group of one value is one bump
+        return None
+    values = "it has only one row" if curve.rows == 1 else f"it is constant ({curve.rows:,} rows)"
+    return f"{values}, so it has no spread to estimate a density from"
+
+
+def _sketch_after(
+    observations: Observations, census: list[Census], all_cells: list[Cells]
+) -> list[Sketch]:
+    """Cells that hold every row, finely enough, are a sketch already and save a pass."""
+    sketches = {
+        at: sketch
+        for at, cells in enumerate(all_cells)
+        if cells.rows.sum() == census[at].rows and (sketch := Sketch.of_cells(cells)).resolves(20)
+    }
+    others = [at for at in range(len(census)) if at not in sketches]
+    found = sketch_curves(observations, [census[at] for at in others])
+    sketches.update(zip(others, found, strict=True))
+    return [sketches[at] for at in range(len(census))]
+
+
+def _finest(census: list[Census]) -> int:
+    """Default grids coarsen when there are thousands of curves."""
+    return min(max(1_000_000 // len(census), 128), grids.FINEST)
+
+
+def _facts(curve: Census, sketch: Sketch, x: np.ndarray, is_time: bool) -> dict[str, Any]:
+    return {
+        "rows": curve.rows,
+        "left_out": curve.left_out,
+        "outside": sketch.share_outside(x[0], x[-1]),
+        "is_time": is_time,
+    }
+
+
+def _rows_read(everyone: list[Census]) -> int:
+    return sum(each.rows + sum(each.left_out.values()) for each in everyone if each.column == 0)
+
+
+def densities(
+    frame: DataFrame, wanted: Mapping[str, tuple[Column, np.ndarray, float]]
+) -> dict[str, np.ndarray]:
+    """Epanechnikov densities of many doubles, each on its own grid and bandwidth, in two passes.
+
+    A column with no finite value is left out.
+    """
+    names, kernel = list(wanted), KERNELS["epanechnikov"]
+    observations = Observations.stack(frame, [values for values, _, _ in wanted.values()])
+    census = [curve for curve in observations.census() if curve.rows]
+    requests = [Request(curve, *wanted[names[curve.column]][1:]) for curve in census]
+    return {
+        names[each.census.column]: density(
+            cells, each.grid, kernel, each.bandwidth, each.census.rows
+        )
+        for each, cells in zip(requests, sum_cells(observations, requests, kernel), strict=True)
+    }

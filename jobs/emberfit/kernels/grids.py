@@ -1,0 +1,52 @@
+"""The points at which a curve is evaluated."""
+
+import math
+
+import numpy as np
+
+from emberfit.kernels.shapes import Kernel
+from emberfit.kernels.sketch import Sketch
+from emberfit.spec.kernels import Grid
+
+FINEST = 4096
+
+
+def make_grid(grid: Grid, span: tuple[float, float], points: int, seed: int) -> np.ndarray:
+    """Sorted points as the spec asks. `span` and `points` stand in for what it leaves unset."""
+    if grid.at:
+        return np.sort(grid.at)
+    low = span[0] if grid.lower is None else grid.lower
+    high = span[1] if grid.upper is None else grid.upper
+    if grid.spacing == "random":
+        return np.sort(
+            low + (high - low) * np.random.default_rng(seed).random(grid.points or points)
+        )
+    return np.sort(np.linspace(low, high, grid.points or points))
+
+
+def density_span(
+    sketch: Sketch,
+    kernel: Kernel,
+    bandwidth: float,
+    finest: int = FINEST,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+) -> tuple[float, float]:
+    """As much of the data as `finest` points can resolve, and the kernel's tails beyond."""
+    low, high = sketch.bulk(widest=finest * bandwidth / kernel.per_gaussian)
+    tail = min(kernel.support, 4) * bandwidth
+    return max(low - tail, bounds[0]), min(high + tail, bounds[1])
+
+
+def enough_points(
+    span: tuple[float, float], kernel: Kernel, bandwidth: float, finest: int = FINEST
+) -> int:
+    """A power of two, from 256, that puts three points within the kernel's deviation."""
+    needed = 3 * (span[1] - span[0]) * kernel.per_gaussian / bandwidth
+    return min(2 ** math.ceil(math.log2(min(max(needed, 256), finest))), finest)
+
+
+def is_even(grid: np.ndarray) -> bool:
+    """Whether arithmetic alone can find a value's nearest point."""
+    if len(grid) < 2 or not np.array_equal(grid, np.linspace(grid[0], grid[-1], len(grid))):
+        return False
+    return bool(grid[1] - grid[0] > 64 * np.spacing(np.abs(grid[[0, -1]]).max()))

@@ -1,0 +1,138 @@
+"""What the density and smooth reports share: which curves to draw, and their axes and labels."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from emberfit.kernels.compare import is_past
+from emberfit.kernels.curve import Curve, label, load_curves
+from emberfit.kernels.shapes import KERNELS
+from emberfit.report import plots
+from emberfit.report.formats import number
+from emberfit.report.page import render_page
+from emberfit.runs.folder import Run
+from emberfit.spec.data import is_simulated
+from emberfit.spec.kernels import KernelSpec
+
+MAX_DRAWN, MAX_LISTED = 12, 200
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def render_curves(
+    run: Run,
+    draw: Callable[[Curve, Axes], None],
+    names: Callable[[Curve], tuple[str, str]],
+    **values: Any,
+) -> str:
+    """`draw` puts one curve over its data, and `names` gives its axes' labels."""
+    spec = run.spec_as(KernelSpec)
+    summary = run.summary(spec.kind)
+    curves = load_curves(run.folder / spec.kind, summary)
+    moved = [curve for curve in curves if is_past(curve.facts, spec.compare.threshold)]
+    ranked = sorted(curves, key=lambda curve: -curve.facts["rows"])
+    compared = sorted((curve for curve in curves if curve.compared), key=_distance, reverse=True)
+
+    def plot_each(chosen: list[Curve], draw: Callable[[Curve, Axes], None]) -> list[Any]:
+        size = plots.WIDE if len(chosen) == 1 else plots.HALF
+        return [plot(curve, partial(draw, curve), title(curve, spec), size) for curve in chosen]
+
+    def plot(curve: Curve, draw: Callable[[Axes], None], heading: str, size: Any) -> Any:
+        def on(axes: Axes) -> None:
+            draw(axes)
+            xlabel, ylabel = map(plots.shorten, names(curve))
+            axes.set(title=plots.shorten(heading, 56), xlabel=xlabel, ylabel=ylabel)
+            if curve.facts["is_time"]:
+                axes.xaxis_date()  # matplotlib also counts days since 1970
+
+        return plots.plot(on, heading, size)
+
+    return render_page(
+        run,
+        f"{spec.kind}.html",
+        result=summary["result"],
+        curves=curves,
+        listed=(curves if len(curves) <= MAX_LISTED else ranked[:MAX_LISTED]),
+        moved=moved,
+        compared=compared[:MAX_LISTED],
+        coarse=[curve for curve in curves if _is_coarse(curve, spec)],
+        overlays=[
+            plot(group[0], partial(_draw_together, group), f"{name} by {spec.by}", plots.WIDE)
+            for name, group in _by_column(ranked).items()
+        ],
+        plots=plot_each(ranked[:MAX_DRAWN], draw),
+        comparisons=plot_each(compared[:4], _draw_comparison),
+        label=partial(label, by=spec.by),
+        position=position,
+        width=width,
+        **values,
+    )
+
+
+def title(curve: Curve, spec: KernelSpec) -> str:
+    return label(curve.column, curve.group, spec.by)
+
+
+def shows_truth(spec: KernelSpec) -> bool:
+    """A shipped spec that is pointed at real rows no longer knows their true curve."""
+    return is_simulated(spec.data.train)
+
+
+def position(curve: Curve, x: float) -> str:
+    """A value of x, as a date if it is one."""
+    if curve.facts["is_time"]:
+        time = (_EPOCH + timedelta(days=x)).isoformat(" ", "seconds")
+        return time[: 10 if curve.bandwidth >= 1 else 19]
+    return to_within(x, curve.bandwidth)
+
+
+def to_within(value: float, scale: float) -> str:
+    """A number with enough digits to show a change of a tenth of the scale, even near 1e9."""
+    needed = 1 + math.ceil(math.log10(abs(value) / scale + 1)) if scale else 0
+    return number(value, min(max(needed, 4), 15))
+
+
+def width(curve: Curve, distance: float) -> str:
+    """A distance along x."""
+    if not curve.facts["is_time"]:
+        return number(distance)
+    units = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
+    unit = next((name for name, per_day in units.items() if distance * per_day >= 2), "seconds")
+    return f"{number(distance * units[unit], 3)} {unit}"
+
+
+def _distance(curve: Curve) -> float:
+    return math.inf if curve.facts["distance"] is None else curve.facts["distance"]
+
+
+def _is_coarse(curve: Curve, spec: KernelSpec) -> bool:
+    """Whether the line through the grid's points could miss a peak."""
+    gaps = np.diff(curve.points["x"])
+    deviation = curve.bandwidth / KERNELS[spec.kernel].per_gaussian
+    return bool(len(gaps) and np.median(gaps) > 2 * deviation)
+
+
+def _by_column(ranked: list[Curve]) -> dict[str, list[Curve]]:
+    """The largest groups of the first few columns that have several."""
+    groups: dict[str, list[Curve]] = {}
+    for curve in ranked:
+        groups.setdefault(curve.column, []).append(curve)
+    several = [(name, each[: len(plots.PALETTE)]) for name, each in groups.items() if each[1:]]
+    return dict(several[:4])
+
+
+def _draw_together(curves: list[Curve], axes: Axes) -> None:
+    for curve in curves:
+        group = plots.shorten("missing" if curve.group is None else curve.group, 20)
+        axes.plot(curve.points["x"], curve.points["y"], label=group)
+
+
+def _draw_comparison(curve: Curve, axes: Axes) -> None:
+    x, y, reference = (curve.compared[name] for name in ("x", "y", "reference"))
+    axes.fill_between(x, y, reference, color=plots.GREY, alpha=0.4, linewidth=0)
+    axes.plot(x, y, color=plots.EMBER, label="This run")
+    axes.plot(x, reference, color=plots.BLUE, label="Reference")

@@ -1,0 +1,50 @@
+"""What the density and smooth stages share: comparing, saving and summing up their curves."""
+
+from upath import UPath
+
+from emberfit.errors import DataError
+from emberfit.kernels.curve import Curve, label, save_curves
+from emberfit.kernels.estimate import Estimate
+from emberfit.kernels.reference import Comparison, compare_with
+from emberfit.runs.folder import Run, Summary
+from emberfit.spec.kernels import KernelSpec
+
+_LINES = 12
+
+
+def publish_curves(
+    spec: KernelSpec, estimate: Estimate, reference: Run | None, compare: Comparison, out: UPath
+) -> Summary:
+    curves = estimate.curves
+    skipped = [
+        f"No curve for {label(each['column'], each['group'], spec.by)}: {each['reason']}."
+        for each in estimate.skipped
+    ]
+    if not curves:
+        raise DataError("\n".join([f"{spec.data.train}:", *_few(skipped or ["It has no rows."])]))
+    result = {
+        "rows": {"read": estimate.rows},
+        "reference": reference and compare_with(reference, curves, compare),
+        "skipped": estimate.skipped,
+        "curves": [curve.as_json() for curve in curves],
+    }
+    save_curves(out, curves)
+    lines = [_describe(curve, spec) for curve in curves]
+    return {"result": result, "headline": [*_few(lines), *_few(skipped)]}
+
+
+def _describe(curve: Curve, spec: KernelSpec) -> str:
+    facts = curve.facts
+    parts = [f"{facts['rows']:,} rows"]
+    parts += [f"{count:,} {reason}" for reason, count in facts["left_out"].items() if count]
+    parts.append(f"bandwidth {curve.bandwidth:.4g}{' days' if facts['is_time'] else ''}")
+    if facts["outside"]:
+        parts.append(f"{100 * facts['outside']:.2g}% outside the grid")
+    if "distance" in facts:
+        parts.append(f"{facts['distance']:.3f} from the reference")
+    return f"{label(curve.column, curve.group, spec.by)}: {', '.join(parts)}"
+
+
+def _few(lines: list[str]) -> list[str]:
+    rest = len(lines) - _LINES
+    return [*lines[:_LINES], f"… and {rest:,} more"] if rest > 1 else lines

@@ -1,0 +1,20 @@
+"""density: a kernel density for each column and group, compared with the reference's."""
+
+from functools import partial
+
+from upath import UPath
+
+from emberfit.kernels.compare import compare_densities
+from emberfit.kernels.estimate import estimate_density
+from emberfit.kernels.reference import find_reference
+from emberfit.kernels.source import open_source
+from emberfit.runs.folder import Run, Summary
+from emberfit.spec.kernels import DensitySpec
+from emberfit.stages.curves import publish_curves
+
+
+def run(run: Run, out: UPath) -> Summary:
+    spec = run.spec_as(DensitySpec)
+    reference = find_reference(run, spec)
+    estimate = estimate_density(open_source(run, spec), spec)
+    return publish_curves(spec, estimate, reference, partial(compare_densities, spec), out)

@@ -1,0 +1,20 @@
+"""smooth: a kernel regression for each column and group, compared with the reference's."""
+
+from functools import partial
+
+from upath import UPath
+
+from emberfit.kernels.compare import compare_fits
+from emberfit.kernels.estimate import estimate_regression
+from emberfit.kernels.reference import find_reference
+from emberfit.kernels.source import open_source
+from emberfit.runs.folder import Run, Summary
+from emberfit.spec.kernels import SmoothSpec
+from emberfit.stages.curves import publish_curves
+
+
+def run(run: Run, out: UPath) -> Summary:
+    spec = run.spec_as(SmoothSpec)
+    reference = find_reference(run, spec)
+    estimate = estimate_regression(open_source(run, spec), spec)
+    return publish_curves(spec, estimate, reference, partial(compare_fits, spec), out)

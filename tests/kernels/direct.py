@@ -1,0 +1,62 @@
+"""The estimators as the textbooks write them, one term per row, and ways to call ours."""
+
+import numpy as np
+import pyarrow as pa
+
+from emberfit.kernels.estimate import estimate_density, estimate_regression
+from emberfit.kernels.source import Source
+from emberfit.spec.load import parse_spec
+
+FORMULAS = {
+    "epanechnikov": lambda u: 0.75 * (1 - u**2) * (abs(u) <= 1),
+    "uniform": lambda u: 0.5 * (abs(u) <= 1),
+    "triangular": lambda u: (1 - abs(u)) * (abs(u) <= 1),
+    "biweight": lambda u: 15 / 16 * (1 - u**2) ** 2 * (abs(u) <= 1),
+    "gaussian": lambda u: np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi),
+}
+
+
+def tolerance(kernel):
+    return 1e-6 if kernel == "gaussian" else 1e-9
+
+
+def density(x, grid, h, kernel="epanechnikov", w=None):
+    return np.average(FORMULAS[kernel]((grid[:, None] - x) / h), axis=1, weights=w) / h
+
+
+def regression(x, y, grid, h, kernel="epanechnikov", degree=0, w=1):
+    """NaN where no row is in reach, and infinite where a slope rests on weights below 1e-14."""
+    fits = []
+    for point in grid:
+        u = (x - point) / h
+        weights = FORMULAS[kernel](u) * w
+        near = weights > 0
+        if not near.any() or abs(u).min() > 8:
+            fits.append(np.nan)
+            continue
+        centre, mean = np.average(u, weights=weights), np.average(y, weights=weights)
+        if degree and np.ptp(x[near]):
+            spread = weights @ (u - centre) ** 2
+            slope = weights @ ((u - centre) * (y - mean)) / spread
+            mean = mean - slope * centre if spread > 1e-14 * weights.sum() else np.inf
+        fits.append(mean)
+    return np.array(fits)
+
+
+def groups(spark, cases, partitions=None):
+    """One frame of many data sets, each a mapping of columns, so that one run serves them all."""
+    tables = [pa.table({**case, "case": [name] * len(case["x"])}) for name, case in cases.items()]
+    frame = spark.createDataFrame(pa.concat_tables(tables))
+    frame = frame.repartition(partitions) if partitions else frame
+    return Source(frame, dict.fromkeys(frame.columns, "number") | {"case": "text"})
+
+
+def estimate(source, kind, **settings):
+    named = {"columns": "x"} if kind == "density" else {"x": "x", "y": "y"}
+    values = {"name": "test", "kind": kind, "data": {"train": "rows"}, "by": "case"}
+    spec = parse_spec(values | named | settings)
+    return (estimate_density if kind == "density" else estimate_regression)(source, spec)
+
+
+def curves(source, kind, **settings):
+    return {curve.group: curve for curve in estimate(source, kind, **settings).curves}

@@ -1,0 +1,98 @@
+"""Every kernel on every kind of grid, against the direct sum."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyspark.sql import functions as F
+
+from emberfit.kernels.estimate import densities
+from emberfit.kernels.shapes import KERNELS
+from tests.kernels import direct
+
+GRIDS = {
+    "even": {"points": 101},
+    "random": {"points": 40, "spacing": "random"},
+    "given": {"at": [-40, -3, -0.5, 0, 0, 1e-9, 0.1, 0.3, 0.5, 2.5, 7, 9.9, 1e9, 1e9 + 0.7]},
+}
+
+
+def hard_cases(seed):
+    """With h = 0.5 these put rows on kernels' edges, leave gaps, and make h tiny or huge."""
+    rng = np.random.default_rng(seed)
+    xs = {
+        "normal": rng.normal(2, 3, 400),
+        "tenths": np.append(rng.integers(0, 100, 60) / 10, [0, 10]),
+        "near 1e9": 1e9 + rng.normal(size=400),
+        "outlier": np.append(rng.normal(size=300), 1e12),
+        "cauchy": rng.standard_cauchy(300),
+        "narrow": 1e-4 * rng.normal(size=200),
+        "sparse": rng.uniform(-20, 20, 30),
+        "two rows": np.array([0.0, 0.3]),
+    }
+    return {
+        name: {"x": x, "y": np.sin(x) + rng.normal(size=len(x)), "w": rng.lognormal(size=len(x))}
+        for name, x in xs.items()
+    }
+
+
+def assert_close(found, expected, kernel, what):
+    found, expected = found[~np.isinf(expected)], expected[~np.isinf(expected)]
+    peak = np.nanmax(np.abs(expected), initial=0)
+    atol = max(direct.tolerance(kernel) * peak, 1e-20)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=atol, err_msg=str(what))
+
+
+def assert_densities(source, cases, kernel, h, weight=None, **settings):
+    curves = direct.curves(source, "density", kernel=kernel, bandwidth=h, weight=weight, **settings)
+    assert curves.keys() == cases.keys()
+    for name, case in cases.items():
+        found = curves[name].points
+        expected = direct.density(case["x"], found["x"], h, kernel, case.get(weight))
+        assert_close(found["y"], expected, kernel, name)
+
+
+def assert_fits(source, cases, kernel, h, weight=None, **settings):
+    curves = direct.curves(source, "smooth", kernel=kernel, bandwidth=h, weight=weight, **settings)
+    for name, case in cases.items():
+        found, w = curves[name].points, case.get(weight, 1)
+        for degree in (0, 1):
+            expected = direct.regression(case["x"], case["y"], found["x"], h, kernel, degree, w)
+            assert_close(found[f"degree_{degree}"], expected, kernel, (name, degree))
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_estimates_equal_the_direct_sums(spark, kernel, grid):
+    seed = list(GRIDS).index(grid) + list(KERNELS).index(kernel)
+    cases = hard_cases(seed)
+    source = direct.groups(spark, cases, partitions=1 + seed % 3)
+    weights = ("w", None) if seed % 2 else (None, "w")
+    assert_densities(source, cases, kernel, 0.5, weights[0], grid=GRIDS[grid])
+    assert_fits(source, cases, kernel, 0.5, weights[1], grid=GRIDS[grid])
+
+
+@settings(max_examples=6)
+@given(
+    seed=st.integers(0, 999),
+    kernel=st.sampled_from(list(KERNELS)),
+    h=st.floats(0.01, 50),
+    points=st.integers(2, 300),
+    spacing=st.sampled_from(["even", "random"]),
+    partitions=st.integers(1, 5),
+)
+def test_any_bandwidth_grid_and_partitioning(spark, seed, kernel, h, points, spacing, partitions):
+    cases = hard_cases(seed)
+    source = direct.groups(spark, cases, partitions)
+    assert_densities(source, cases, kernel, h, grid={"points": points, "spacing": spacing})
+
+
+def test_many_columns_each_on_its_own_grid(spark):
+    case = hard_cases(0)["normal"]
+    frame = direct.groups(spark, {"only": case}).frame
+    wanted = {"x": (np.linspace(-5, 9, 50), 0.8), "w": (np.geomspace(0.01, 9, 30), 0.2)}
+    asked = {name: (F.col(name), *wanted[name]) for name in wanted}
+    found = densities(frame, asked | {"empty": (F.lit(float("nan")), *wanted["x"])})
+    assert found.keys() == wanted.keys()
+    for name, (grid, h) in wanted.items():
+        assert_close(found[name], direct.density(case[name], grid, h), "epanechnikov", name)
