@@ -27,5 +27,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-	  --constraint constraints.txt --editable '.[dev,sail]'
+	  --constraint constraints.txt --editable '.[dev,postgres,sail]'
 	touch $@

@@ -9,16 +9,19 @@ from emberfit.workspace import Workspace
 @click.command()
 @click.argument("spec")
 @overrides_option
+@click.option("--airflow", is_flag=True, help="Run it as its DAG, under a temporary Airflow.")
 @common_options
-def run(workspace: Workspace, spec: str, assignments: tuple[str, ...]) -> Outcome:
-    """Run a spec."""
+def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: bool) -> Outcome:
+    """Run a spec, or resume its interrupted run."""
+    from emberfit.orchestration.single_run import run_under_airflow
     from emberfit.runs.manifest import Trigger
     from emberfit.spec.load import load_spec, parse_overrides
     from emberfit.stages.runner import run_pipeline
 
     overrides = parse_overrides(assignments)
     trigger = Trigger(overridden=list(overrides))
-    return Outcome.of(run_pipeline(workspace, load_spec(spec, overrides), trigger))
+    runner = run_under_airflow if airflow else run_pipeline
+    return Outcome.of(runner(workspace, load_spec(spec, overrides), trigger))
 
 
 COMMANDS = [run]

@@ -1,82 +1,121 @@
 """The Spark session that a workspace asks for."""
 
+import atexit
+import hashlib
 import os
-import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import threading
+import time
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from uuid import UUID
 
 from pyspark.sql import SparkSession
 
+from emberfit.engine import code, driver
+from emberfit.engine.errors import EngineError
+from emberfit.engine.server import Server
+from emberfit.engine.settings import CONNECT_MODE, LOCAL_PACKAGE, SESSION_SETTINGS, driver_settings
 from emberfit.errors import UserError
 from emberfit.workspace import Workspace
 
-SESSION_SETTINGS = {
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.execution.arrow.pyspark.enabled": "true",
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.legacy.javaCharsets": "true",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",
-}
-"""Set on every session, whoever started its Spark."""
+SUBMITTED = "submitted"
+"""As a workspace's Spark: spark-submit started this process, and has chosen the master."""
 
-
-def local_settings() -> dict[str, str]:
-    """For a JVM that emberfit starts on this machine."""
-    return {
-        "spark.driver.memory": os.environ.get("EMBERFIT_SPARK_MEMORY", "2g"),
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
-        "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
+_MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\])?|yarn|(spark|k8s)://.+")
+_SESSION_SECONDS = 1800
 
 
 def connect(workspace: Workspace) -> SparkSession:
-    url = workspace.spark or "local[*]"
-    spark = _remote(url) if url.startswith("sc://") else _in_process(url, workspace.logs)
-    for key, value in SESSION_SETTINGS.items():
-        spark.conf.set(key, value)
-    return spark
+    url = _address(workspace)
+    if url == "sail" or url.startswith("sc://"):
+        os.environ[CONNECT_MODE] = "1"
+    else:
+        os.environ.pop(CONNECT_MODE, None)
+    if url == "sail":
+        from emberfit.engine import sail
 
-
-def require_java() -> None:
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        return _remote(sail.start(), ship=False)
+    if url.startswith("sc://"):
+        return _remote(_with_shared_session(url, workspace), ship=True)
+    if url == SUBMITTED:
+        return _submitted()
+    if not _MASTER.fullmatch(url):
         raise UserError(
-            "Spark needs Java 17 or 21: apt install default-jre-headless, "
-            "or brew install openjdk@17."
+            "--spark (or EMBERFIT_SPARK) takes sc://HOST:PORT, local[N], spark://HOST:PORT, yarn, "
+            "k8s://URL or sail; and, only under Airflow, submit:CONNECTION."
         )
+    return _in_process(url, workspace)
+
+
+def start_early(workspace: Workspace) -> None:
+    """If this process will need its own JVM, start it while Python gets on with other work."""
+
+    def start() -> None:
+        with suppress(Exception):  # `connect` meets the same fault, and reports it
+            driver.warm_up(_in_process(url, workspace))
+
+    if _MASTER.fullmatch(url := _address(workspace)) and not driver.started():
+        threading.Thread(target=start, daemon=True).start()
+
+
+def on_cluster(workspace: Workspace) -> bool:
+    """Whether the executors may be on other machines."""
+    url = workspace.spark or "local"
+    return not (url == "sail" or url.startswith("local") or _is_local(connect(workspace)))
+
+
+def _is_local(spark: SparkSession) -> bool:
+    """Whether emberfit started this Spark, with executors on this machine and this code."""
+    return spark.conf.get(LOCAL_PACKAGE, None) == str(code.PACKAGE)
+
+
+def _address(workspace: Workspace) -> str:
+    return workspace.spark or Server(workspace).url or "local[*]"
+
+
+def _in_process(master: str, workspace: Workspace) -> SparkSession:
+    return driver.session(driver_settings(master), workspace.logs / "spark.log")
 
 
 @cache
-def _remote(url: str) -> SparkSession:
-    return SparkSession.builder.remote(url).create()
+def _submitted() -> SparkSession:
+    spark = SparkSession.builder.config(map={**SESSION_SETTINGS}).getOrCreate()
+    spark.sparkContext.addPyFile(str(code.archive()))
+    return spark
 
 
-def _in_process(master: str, logs: Path) -> SparkSession:
-    if running := SparkSession.getActiveSession():
-        return running
-    require_java()
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    with _output_to(logs / "spark.log"):
-        return SparkSession.builder.master(master).config(map={**local_settings()}).getOrCreate()
+def _with_shared_session(url: str, workspace: Workspace) -> str:
+    """Tasks and commands share a session, since each new one starts new Python workers.
+
+    New code gets a new session, and so does each half hour: a server closes a session for good
+    after an idle hour.
+    """
+    if "session_id=" in url:
+        return url
+    key = f"{workspace.runs} {code.digest()} {time.time() // _SESSION_SECONDS}"
+    session = UUID(bytes=hashlib.sha256(key.encode()).digest()[:16], version=4)
+    return f"{url.rstrip('/;')}{'' if '/;' in url else '/'};session_id={session}"
 
 
-@contextmanager
-def _output_to(log: Path) -> Iterator[None]:
-    """A JVM started in here inherits the file as its standard output and error, for good."""
-    log.parent.mkdir(parents=True, exist_ok=True)
-    saved = {stream: os.dup(stream) for stream in (1, 2)}
-    with log.open("ab") as file:
-        for stream in saved:
-            os.dup2(file.fileno(), stream)
+@cache
+def _remote(url: str, *, ship: bool) -> SparkSession:
+    from pyspark.errors import PySparkException
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession as RemoteSession
+
     try:
-        yield
-    finally:
-        for stream, original in saved.items():
-            os.dup2(original, stream)
-            os.close(original)
+        spark = RemoteSession.builder.remote(url).create()
+        # At exit a client drops every fitted model of its session, other tasks' included.
+        atexit.unregister(spark.client._cleanup_ml_cache)
+        spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])  # 4 s, not 10 minutes
+        spark.conf._set_all(SESSION_SETTINGS, silent=False)  # type: ignore[arg-type]
+    except PySparkException as error:
+        address = url.partition("/;")[0]  # the rest may hold a token
+        details = re.search(r'details = "(.*)"', str(error))
+        cause = details[1] if details else error.getCondition()
+        raise EngineError(f"Cannot use Spark Connect at {address}: {cause}") from None
+    spark.client.set_retry_policies([DefaultPolicy(max_retries=6)])
+    if ship and not _is_local(spark):  # type: ignore[arg-type]
+        spark.addArtifacts(str(code.archive()), pyfile=True)
+    return spark  # type: ignore[return-value]

@@ -1,0 +1,57 @@
+"""Checking that the executors of a cluster and this process see the same run folder."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from upath import UPath
+
+from emberfit.engine.paths import spark_path
+from emberfit.engine.tasks import map_reduce
+from emberfit.errors import UserError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_ADVICE = (
+    "Set EMBERFIT_RUNS to a folder that is mounted at the same path on every machine, or to a URI "
+    "that both Spark and fsspec can read and write."
+)
+
+
+def require_shared(spark: SparkSession, scratch: UPath) -> None:
+    """Pass a file each way: from Python workers, and from Spark's own writer."""
+    scratch.mkdir(parents=True)
+    (scratch / "driver").write_bytes(b"seen")
+    places = [str(scratch)] * 64  # enough for a task on each core of a small cluster
+    try:
+        faults = map_reduce(spark, _visit, set.union, places)
+    except Exception as error:
+        if "ModuleNotFoundError" not in str(error):
+            raise
+        missing = str(error).rpartition("ModuleNotFoundError")[2].splitlines()[0].strip(": ")
+        raise UserError(
+            f"Spark's executors lack a library ({missing}). Install emberfit's dependencies there."
+        ) from None
+    if faults:
+        raise UserError(f"Spark's executors cannot use {scratch.parent}: {min(faults)}. {_ADVICE}")
+    try:
+        spark.range(1).write.parquet(spark_path(scratch / "spark"))
+    except Exception as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"Spark cannot write to {scratch.parent}: {cause} {_ADVICE}") from None
+    scratch.fs.invalidate_cache()
+    if not any(scratch.glob("spark/*.parquet")):
+        raise UserError(f"What Spark writes to {scratch.parent} is not seen here. {_ADVICE}")
+
+
+def _visit(place: str) -> set[str]:
+    """What goes wrong when an executor reads and writes there."""
+    try:
+        UPath(place, "driver").read_bytes()
+        UPath(place, "executor").write_bytes(b"seen")
+    except FileNotFoundError:
+        return {"they do not see its files"}
+    except OSError as error:
+        return {error.strerror or str(error)}
+    return set()

@@ -1,0 +1,89 @@
+"""How an Airflow DAG run maps to a run folder, through first tries, retries and clears."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from emberfit.errors import SpecError, UserError
+from emberfit.orchestration import form
+from emberfit.orchestration.names import folder_name
+from emberfit.runs.folder import Run
+from emberfit.runs.manifest import MANIFEST, Manifest, Trigger
+from emberfit.runs.retention import is_pruned
+from emberfit.spec.load import load_spec
+from emberfit.spec.pipeline import Spec
+from emberfit.stages.order import steps, tasks
+from emberfit.stages.start import describe, run_folder, start_run
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_START_OVER = "Clear the whole run, so that it starts again from its first task."
+
+
+def open_run(path: Path, spec: Spec, context: Context) -> Run:
+    """The first task starts the run. Later ones keep to its manifest, even if the file changes."""
+    workspace, task = Workspace.locate(), context["task"].task_id
+    run_id = folder_name(context["run_id"])
+    if task == tasks(spec)[0]:
+        return start_run(workspace, *_request(path, spec, context["dag_run"]), run_id)
+    folder = run_folder(workspace, spec.name, run_id)
+    if not (folder / MANIFEST).exists():
+        raise UserError(f"{folder} is missing. All tasks must see EMBERFIT_RUNS. {_START_OVER}")
+    if is_pruned(folder):
+        raise UserError(f"This run's intermediate data has been pruned. {_START_OVER}")
+    run = Run.open(workspace, folder)
+    if _was_cleared(context):
+        now = describe(workspace, *_request(path, spec, context["dag_run"]))
+        _require_unchanged(run.manifest, now)
+    _require_earlier_steps(run, task)
+    return run
+
+
+def trigger_of(spec: Spec, dag_run: Any) -> Trigger:
+    conf = dag_run.conf or {}
+    start, end = dag_run.data_interval_start, dag_run.data_interval_end
+    if start == end:  # not started by a cron schedule
+        start, end = None, dag_run.logical_date or dag_run.run_after
+    if given := form.interval(spec, conf):
+        start, end = given.get("start"), given.get("end", end)
+        if start and start >= end:
+            raise SpecError(f"start, {start}, must come before end, {end}.")
+    by_hand_for_the_past = dag_run.run_type == "manual" and (
+        (dag_run.logical_date or dag_run.run_after) < dag_run.start_date - timedelta(hours=1)
+    )
+    return Trigger(
+        start=start,
+        end=end,
+        backfill=dag_run.run_type == "backfill" or by_hand_for_the_past,
+        overridden=[*form.overrides(spec, conf), *given],
+    )
+
+
+def _request(path: Path, spec: Spec, dag_run: Any) -> tuple[Spec, Trigger]:
+    return load_spec(path, form.overrides(spec, dag_run.conf or {})), trigger_of(spec, dag_run)
+
+
+def _was_cleared(context: Context) -> bool:
+    """Clearing a task grants it tries beyond its retries."""
+    return context["ti"].max_tries > (context["task"].retries or 0)
+
+
+def _require_unchanged(then: Manifest, now: Manifest) -> None:
+    if now.spec != then.spec or now.inputs != then.inputs:
+        changed = "spec" if now.spec != then.spec else "input"
+        raise UserError(f"The {changed} has changed since this run began. {_START_OVER}")
+
+
+def _require_earlier_steps(run: Run, task: str) -> None:
+    if task not in tasks(run.spec):
+        return
+    for step in steps(run.spec):
+        if task in step:
+            return
+        for earlier in step:
+            if not run.finished(earlier):
+                raise UserError(f"{task} needs the output of {earlier}. {_START_OVER}")

@@ -1,0 +1,137 @@
+"""One spec becomes one DAG, with a task for each entry of `stages.order`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial, reduce
+from operator import or_
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pendulum
+from airflow.sdk import (
+    DAG,
+    Asset,
+    AssetOrTimeSchedule,
+    CronDataIntervalTimetable,
+    chain_linear,
+    get_parsing_context,
+)
+from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
+
+from emberfit.engine.settings import submit_connection
+from emberfit.orchestration import form
+from emberfit.orchestration.catalog import Catalog
+from emberfit.orchestration.names import TAG, champion_asset
+from emberfit.orchestration.operators import StageOperator, promotions
+from emberfit.spec.pipeline import Spec
+from emberfit.spec.scoring import ScoringSpec
+from emberfit.stages.order import stage_of, steps, tasks
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from emberfit.runs.folder import Run
+
+_TASK_DOCS = {
+    "ingest": "Reads the input into typed Parquet, and sets aside rows that do not parse.",
+    "validate": "Checks the rows with Great Expectations. A failure stops the run.",
+    "split": "Assigns each row to training, validation or test.",
+    "features": "Fits the feature transforms on training rows.",
+    "rank": "Ranks features by their correlation with the target, and selects some.",
+    "train": "Searches one model family's grid.",
+    "refit": "Fits the best trial's settings again.",
+    "evaluate": "Measures the chosen model beside the baseline.",
+    "register": "Logs the run in MLflow, and promotes its model if it has earned that.",
+    "score": "Predicts each row with the champion model.",
+    "drift": "Compares each feature with its distribution in training.",
+    "density": "Estimates the densities.",
+    "smooth": "Estimates the regression curves.",
+    "report": "Writes the report, which opens from the Report tab.",
+    "check": "Fails if a curve has moved past the spec's threshold.",
+}
+
+
+def pipeline_dags(folder: Path, *kinds: str) -> list[DAG]:
+    """A DAG for each sound spec of these kinds. A running task builds only its own."""
+    wanted = get_parsing_context().dag_id
+    return [
+        pipeline_dag(spec, partial(_open_run, path, spec))
+        for path, spec in Catalog.read(folder).of_kind(*kinds).items()
+        if wanted in (None, spec.name)
+    ]
+
+
+def pipeline_dag(spec: Spec, open_run: Callable[[Context], Run]) -> DAG:
+    schedule = spec.schedule
+    with DAG(
+        spec.name,
+        description=spec.description.partition("\n")[0][:2000] or f"A {spec.kind} pipeline",
+        doc_md=_documentation(spec),
+        tags={TAG, spec.kind},
+        schedule=_timetable(spec),
+        # Early enough for any backfill; without catch-up, the schedule begins at the present.
+        start_date=datetime(1970, 1, 2, tzinfo=pendulum.timezone(schedule.timezone)),
+        catchup=False,
+        max_active_runs=1,
+        params=form.params(spec),
+        default_args={
+            "owner": schedule.owner,
+            "retries": schedule.retries,
+            "retry_delay": timedelta(minutes=schedule.retry_delay_minutes),
+            "execution_timeout": timedelta(minutes=schedule.timeout_minutes),
+            "trigger_rule": "none_failed",  # a run may leave some families out
+        },
+    ) as dag:
+        chain_linear(*([_task(spec, task, open_run) for task in step] for step in steps(spec)))
+    return dag
+
+
+def _open_run(path: Path, spec: Spec, context: Context) -> Run:
+    from emberfit.orchestration.dag_runs import open_run  # not needed to parse a DAG
+
+    return open_run(path, spec, context)
+
+
+def _task(spec: Spec, task: str, open_run: Callable[[Context], Run]) -> StageOperator:
+    outlets: list[Any] = [promotions(spec.name)] if task == "register" else []
+    if task == tasks(spec)[-1]:
+        outlets += map(Asset, spec.schedule.emits)
+    options: dict[str, Any] = {
+        "task_id": task,
+        "open_run": open_run,
+        "outlets": outlets,
+        "doc_md": _TASK_DOCS[stage_of(task)[0]],
+    }
+    if connection := submit_connection(Workspace.locate().spark):
+        from emberfit.orchestration.submit import SubmitStageOperator
+
+        return SubmitStageOperator(conn_id=connection, **options)
+    return StageOperator(**options)
+
+
+def _timetable(spec: Spec) -> Any:
+    """Airflow's default for a cron string would give every run an interval of no width."""
+    schedule = spec.schedule
+    clock = schedule.cron and CronDataIntervalTimetable(schedule.cron, schedule.timezone)
+    names = list(schedule.assets)
+    if isinstance(spec, ScoringSpec):
+        names.append(champion_asset(spec.model))
+    if not names:
+        return clock
+    any_asset: Any = reduce(or_, map(Asset, dict.fromkeys(names)))
+    # Updates that pile up start one run between them, since each would read the same input.
+    if clock:
+        return AssetOrTimeSchedule(timetable=clock, assets=any_asset, batch_asset_events=True)
+    return AssetTriggeredTimetable(assets=any_asset, batch_asset_events=True)
+
+
+def _documentation(spec: Spec) -> str:
+    graph = " → ".join(" | ".join(step) for step in steps(spec))
+    return (
+        f"{spec.description}\n\n`{graph}`\n\n"
+        "Built by emberfit from a spec in `include/pipelines/`. Open a run's **Report** tab to see "
+        "its result."
+    )

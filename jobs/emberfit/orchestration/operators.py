@@ -1,0 +1,84 @@
+"""A pipeline's task as an Airflow operator: a client of a warm Spark, or its own spark-submit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset, AssetAlias, BaseHook, BaseOperator, Connection
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowNotFoundException,
+    AirflowSkipException,
+)
+
+from emberfit.engine.errors import EngineError
+from emberfit.errors import UserError
+from emberfit.orchestration.names import champion_asset
+from emberfit.stages.order import tasks
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from emberfit.runs.folder import Run
+
+
+class StageOperator(BaseOperator):
+    """Runs the task that its id names. XCom gets the path of the task's output, and no more."""
+
+    ui_color = "#fde3cf"
+
+    def __init__(self, *, open_run: Callable[[Context], Run], **options: Any) -> None:
+        super().__init__(**options)
+        self.open_run = open_run
+
+    def execute(self, context: Context) -> str:
+        try:
+            run = self.open_run(context)
+            self._prepare(run, context)
+            self.work(run, context)
+        except EngineError:
+            raise
+        except UserError as error:  # a retry would meet the same spec and the same data
+            raise AirflowFailException(str(error)) from None
+        summary = run.summary(self.task_id)
+        for line in summary.get("headline", []):
+            self.log.info("%s", line)
+        if summary.get("promoted"):
+            champion = Asset(champion_asset(run.spec.name))
+            context["outlet_events"][promotions(run.spec.name)].add(champion)
+        return str(run.folder / self.task_id)
+
+    def work(self, run: Run, context: Context) -> None:
+        from emberfit.stages.runner import run_task
+
+        run_task(run, self.task_id)
+
+    def _prepare(self, run: Run, context: Context) -> None:
+        from emberfit.stages.runner import discard
+
+        if self.task_id not in tasks(run.spec):
+            raise AirflowSkipException("This run leaves the task out.")
+        if context["ti"].try_number > 1:
+            discard(run, self.task_id)
+        jdbc = run.spec.data.jdbc
+        if jdbc and jdbc.connection and self.task_id == "ingest":
+            login = connection(jdbc.connection)  # fetching it also masks its password in the log
+            os.environ["EMBERFIT_JDBC_USER"] = login.login or ""
+            os.environ["EMBERFIT_JDBC_PASSWORD"] = login.password or ""
+
+
+def promotions(model: str) -> AssetAlias:
+    """An alias, since a plain outlet would announce a champion after every run."""
+    return AssetAlias(f"{model} promotions")
+
+
+def connection(name: str) -> Connection:
+    try:
+        return BaseHook.get_connection(name)
+    except AirflowNotFoundException:
+        raise UserError(
+            f"Airflow has no connection {name!r}. Add it under Admin, Connections, "
+            f"or set AIRFLOW_CONN_{name.upper()}."
+        ) from None

@@ -1,0 +1,39 @@
+"""The DAG file of `emberfit run --airflow`. Run as a program, it has Airflow run the DAG once."""
+
+import os
+import sys
+from pathlib import Path
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from emberfit.engine.services import end_with_parent
+from emberfit.errors import UserError
+from emberfit.orchestration.factory import pipeline_dag
+from emberfit.orchestration.single_run import FAULT_FILE, RUN_FOLDER
+from emberfit.runs.folder import Run
+from emberfit.workspace import Workspace
+
+
+def open_run(context: Context | None = None) -> Run:
+    if context:
+        sys.stdin.read()  # ends when Spark is ready
+    return Run.open(Workspace.locate(), os.environ[RUN_FOLDER])
+
+
+def keep_fault(context: Context) -> None:
+    if isinstance(error := context.get("exception"), AirflowFailException | UserError):
+        Path(os.environ["AIRFLOW_HOME"], FAULT_FILE).write_text(str(error))
+
+
+dag = pipeline_dag(open_run().spec, open_run)
+for task in dag.tasks:
+    task.retries = 0  # someone is waiting, and a rerun resumes
+    task.on_failure_callback = [keep_fault]
+
+if __name__ == "__main__":
+    from airflow.utils.db import initdb
+
+    end_with_parent()
+    initdb()
+    dag.test()

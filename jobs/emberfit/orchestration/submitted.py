@@ -1,0 +1,24 @@
+"""The application that spark-submit runs: one task of one run."""
+
+import sys
+from pathlib import Path
+
+from emberfit.engine.session import SUBMITTED
+from emberfit.errors import UserError
+from emberfit.runs.folder import Run
+from emberfit.stages.runner import run_task
+from emberfit.workspace import Workspace
+
+
+def main(home: str, runs: str, folder: str, task: str) -> None:
+    run = Run.open(Workspace(Path(home), runs, SUBMITTED), folder)
+    run.spark  # noqa: B018 - YARN fails an application that never starts a context
+    try:
+        run_task(run, task)
+    except UserError as error:
+        # The operator finds the refusal in the run's folder. A failure would be tried again.
+        print(error, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
