@@ -182,7 +182,11 @@ class Data(Section):
 
     @property
     def window_column(self) -> str | None:
-        return (self.window.column or self.time) if self.window else None
+        if not self.window:
+            return None
+        column = self.window.column or self.time
+        is_time = (column or "").casefold() == (self.time or "").casefold()
+        return self.time if is_time else column
 
 
 def is_simulated(location: object) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from unicodedata import normalize
 
 ColumnType = Literal["integer", "number", "boolean", "date", "timestamp", "text"]
 """Stored as long, double, boolean, date, timestamp (UTC) and string."""
@@ -10,6 +11,11 @@ LIFE = "__life"
 """Which of its unit's lives a row belongs to, from 0. A repair starts the next."""
 UNCAPPED = "__uncapped"
 """Remaining life before the cap; null while the unit is still running."""
+ROW = "__row"
+"""In scoring input: rises with the input's order."""
+PROBLEM = "__problem"
+"""In scoring input: why the row could not be read in full; null if it could."""
+ADDED = (LIFE, UNCAPPED, ROW, PROBLEM)
 
 
 @dataclass(frozen=True)
@@ -26,3 +32,8 @@ class Profile:
     """For integers and text; approximate when large."""
     words: float | None = None
     """For text: the mean number of words in a cell."""
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case or in how accents are stored."""
+    return normalize("NFC", name).casefold()

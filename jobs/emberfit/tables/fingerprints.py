@@ -1,9 +1,32 @@
 """Telling whether a run's inputs have changed, without reading them."""
 
+from hashlib import sha256
+
+from emberfit.errors import DataError
+from emberfit.spec.data import is_simulated
 from emberfit.spec.pipeline import Spec
+from emberfit.tables.locations import list_files, needs_spark
 
 
 def fingerprints(spec: Spec) -> dict[str, str | None]:
     """A digest for each input location, or None where a change cannot be seen."""
     data = spec.data
-    return dict.fromkeys(filter(None, (data.train, data.test, data.truth)))
+    events = data.life.events if data.life else None
+    locations = (data.train, data.test, data.truth, events, spec.checks.suite)
+    return {location: _fingerprint(location) for location in locations if location}
+
+
+def _fingerprint(location: str) -> str | None:
+    """From the files' names, sizes and times of change."""
+    if is_simulated(location):
+        return "seeded"
+    if needs_spark(location):
+        return None
+    try:
+        files = list_files(location)
+    except DataError:  # the stage that reads it says what is wrong
+        return None
+    if not all(file.version for file in files):
+        return None
+    listing = [(file.relative, file.size, file.version) for file in files]
+    return sha256(repr(listing).encode()).hexdigest()

@@ -1,0 +1,114 @@
+"""The small tables that say when units fail: a truth file, or a table of events."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from natsort import natsorted
+
+from emberfit.errors import DataError, did_you_mean
+from emberfit.spec.data import Data
+from emberfit.tables.cells.column import Cells, Form
+from emberfit.tables.cells.decide import Decision, Role, decide
+from emberfit.tables.cells.masks import present
+from emberfit.tables.columns import folded
+from emberfit.tables.formats.piece import PIECE_BYTES
+from emberfit.tables.sources import Opener
+from emberfit.tables.window import Span
+
+MAX_BYTES = 4 * PIECE_BYTES
+UNIT, TIME, LEFT = "unit", "time", "left"
+
+
+@dataclass(frozen=True)
+class SmallTable:
+    """Read whole, in this process, so that its rows keep their order."""
+
+    location: str
+    cells: pa.Table
+    decision: Decision
+    """Of the main input, whose spellings are taken to hold here too."""
+
+    @classmethod
+    def read(
+        cls, opener: Opener, location: str, part: str, data: Data, decision: Decision
+    ) -> "SmallTable":
+        unset = dict.fromkeys(("format", "delimiter", "quote", "skip", "header", "columns"))
+        expected = [name for name in (data.unit, data.time) if name]
+        source = opener.open(location, part, data.model_copy(update=unset), expected)
+        if sum(piece.weight for piece in source.pieces) > MAX_BYTES:
+            raise DataError(f"{location} is over the limit of {MAX_BYTES >> 20} MB for {part}.")
+        tables = []
+        for piece in filter(None, (piece.joined() for piece in source.pieces)):
+            for block in piece.blocks(MAX_BYTES):
+                for row, (reason, _) in block.broken.items():
+                    raise DataError(f"{piece.file.name}, line {block.lines[row]}: {reason}.")
+                tables.append(
+                    block.table.rename_columns(list(map(folded, block.table.schema.names)))
+                )
+        return cls(location, pa.concat_tables(tables, promote_options="permissive"), decision)
+
+    def column(self, name: str, form: Form | None = None) -> pa.Array:
+        """Every cell must be there: a failure that is left out makes labels wrong."""
+        if folded(name) not in self.cells.column_names:
+            choices = did_you_mean(name, self.cells.column_names)
+            raise DataError(f"{self.location} has no column {name!r}. {choices}")
+        written = self.cells[folded(name)].combine_chunks()
+        cells = Cells(written)
+        if form is None:
+            tallies, roles = {name: cells.tally(compact_dates=True)}, {name: Role(None, True, True)}
+            decision = decide(tallies, roles, self.decision.habits)
+            for doubt in decision.doubts.values():
+                raise DataError(f"{self.location}: {doubt}")
+            form = decision.forms[name]
+        values, _ = cells.read(form)
+        if values.null_count:
+            row = int(present(values).argmin())
+            raise DataError(
+                f"{self.location}, row {row + 1}: {written[row].as_py() or ''!r} is not a valid "
+                f"{name} ({form.type}). Every row counts here, so correct it."
+            )
+        return values
+
+
+def events_of(table: SmallTable, data: Data, span: Span | None) -> pa.Table:
+    """Units and times of failure. One after the window's end was not yet known."""
+    assert data.unit
+    assert data.time
+    forms = table.decision.forms
+    units, times = table.column(data.unit, forms[data.unit]), table.column(data.time)
+    are_dates = forms[data.time].type in ("date", "timestamp")
+    if len(times) and (times.type == pa.string() or are_dates != pa.types.is_temporal(times.type)):
+        kind = "dates" if are_dates else "numbers"
+        raise DataError(
+            f"{table.location}: {data.time!r} must hold {kind}, as it does in the rows."
+        )
+    events = pa.table({UNIT: units, TIME: times})
+    if span and are_dates and folded(span.column) == folded(data.time):
+        return events.filter(span.compare(times, forms[data.time])[1])
+    return events
+
+
+def truth_of(table: SmallTable, data: Data, units: set[object]) -> pa.Table:
+    """Each test unit's life left at its last row: by line order, or by a column of units."""
+    assert data.unit
+    names = [name for name in table.cells.column_names if name != folded(data.unit)]
+    if len(names) != 1:
+        raise DataError(
+            f"{table.location} has {len(names)} columns. A truth file has one number on each "
+            f"line, or else a header, the column {data.unit!r} and one more."
+        )
+    left = table.column(names[0], Form("number", table.decision.habits.decimal or "."))
+    if len(left) != len(units):
+        raise DataError(
+            f"{table.location} has {len(left):,} values, but {data.test} has {len(units):,} units. "
+            "A truth file needs one line for each unit, in the units' order."
+        )
+    if pc.min(left).as_py() < 0:
+        raise DataError(f"{table.location}: a remaining life cannot be {pc.min(left).as_py():g}.")
+    if table.cells.num_columns == 1:
+        return pa.table({UNIT: natsorted(units), LEFT: left})
+    named = table.column(data.unit, table.decision.forms[data.unit])
+    for unit in units - set(named.to_pylist()):
+        raise DataError(f"{table.location} has no row for unit {unit!r} of {data.test}.")
+    return pa.table({UNIT: named, LEFT: left})

@@ -1,0 +1,25 @@
+"""The list of formats, and telling which one a file is in."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from emberfit.spec.data import Data
+from emberfit.tables.formats import delimited, json_lines, parquet
+from emberfit.tables.formats.lines import read_head
+from emberfit.tables.formats.piece import Piece
+from emberfit.tables.locations import File
+from emberfit.tables.window import Span
+
+
+def pieces_of(
+    file: File, data: Data, expected: Collection[str], span: Span | None
+) -> Sequence[Piece]:
+    """By its content, not its name. An empty file has no pieces."""
+    if not file.start():
+        return []
+    if data.format == "parquet" or (not data.format and file.start(4) == b"PAR1"):
+        return parquet.pieces(file, span)
+    head = read_head(file, data.encoding)
+    if data.format == "jsonl" or (not data.format and re.match(r'\s*(\[\s*)?\{\s*"', head.text)):
+        return json_lines.pieces(file, head)
+    return delimited.pieces(file, head, data, expected)

@@ -1,0 +1,199 @@
+"""Delimited and whitespace-separated text, parsed by Arrow."""
+
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from emberfit.errors import DataError
+from emberfit.spec.data import Data
+from emberfit.tables.cells.masks import Mask, matches
+from emberfit.tables.formats.layout import Layout, find_layout
+from emberfit.tables.formats.lines import MAX_LINE, Head, LinesPiece, cut
+from emberfit.tables.formats.piece import Block
+from emberfit.tables.locations import File
+
+
+class CutInsideQuotes(DataError):
+    """A piece ends in the middle of a quoted cell, so its file must be read in one piece."""
+
+
+@dataclass(frozen=True)
+class TextPiece(LinesPiece):
+    layout: Layout
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.layout.names
+
+    def describe(self) -> str:
+        return f"{self.encoding} {self.layout.describe()}"
+
+    def parse(self, text: IO[str], size: int) -> Iterator[Block]:
+        lines_before = 0 if self.start else self.layout.lines_before_rows
+        for _ in range(lines_before):
+            text.readline()
+        while True:
+            lines = self._whole_rows(text, size)
+            block = self._block(lines, lines_before)
+            self._check_ending(lines, block)
+            yield block
+            if not lines:
+                return
+            lines_before = block.last_line
+
+    def _whole_rows(self, text: IO[str], size: int) -> str:
+        """Whole lines, and as many more as it takes to close a quoted cell."""
+        dialect = self.layout.dialect
+        lines = dialect.tidy(self.whole_lines(text, size))
+        if not dialect.quote or dialect.quote not in lines:
+            return lines
+        closed = self._closed_length(lines)
+        done, rest = [lines[:closed]], lines[closed:]
+        while rest:
+            more = text.readline(MAX_LINE)
+            if not more and self.stop is not None:
+                raise CutInsideQuotes(self.file.name)
+            if not more or len(rest) > MAX_LINE:
+                raise DataError(
+                    f"{self.file.name}: the quote that opens {rest[:40]!r} is never closed. The "
+                    "file may be truncated; if quotes are plain text in it, set data.quote=''."
+                )
+            rest += more
+            if dialect.quote in more:
+                rest = dialect.tidy(rest)
+                closed = self._closed_length(rest)
+                done, rest = [*done, rest[:closed]], rest[closed:]
+        return "".join(done)
+
+    def _closed_length(self, lines: str) -> int:
+        """The length up to the first quote that opens a cell and does not close it."""
+        match = self._closed.match(lines)
+        return match.end() if match else 0
+
+    @cached_property
+    def _closed(self) -> re.Pattern[str]:
+        dialect = self.layout.dialect
+        q, d, e = (re.escape(mark) for mark in (dialect.quote, dialect.delimiter, dialect.escape))
+        escaped = f"|{e}." if e else ""
+        plain = f"[^{q}{e}]++{escaped}|(?<=[^{d}\n]){q}"
+        on_one_line = f"{q}(?:[^{q}{e}\n]++|{q}{q}{escaped})*+{q}"
+        # Two stray quotes would swallow the rows between them, so this one must end its cell.
+        on_many_lines = f"{q}(?:[^{q}{e}]++|{q}{q}{escaped})*+{q}(?= *(?:{d}|\n|$))"
+        return re.compile(f"(?:{plain}|{on_one_line}|{on_many_lines})*+", re.DOTALL)
+
+    def _block(self, lines: str, lines_before: int) -> Block:
+        names = self.layout.names
+        table, misfits = self._cells(lines)
+        broken = {}
+        if misfits:
+            table, broken = self._with_misfits(table, misfits)
+        for surplus in table.columns[len(names) :]:
+            for row in np.flatnonzero(_filled(surplus)).tolist():
+                cells = [column[row].as_py() or "" for column in table.columns]
+                broken[row] = self._misfit(len(cells), self.layout.dialect.delimiter.join(cells))
+        starts = lines_before + self._line_numbers(lines, table, broken)
+        keep = _has_cells(table)
+        keep[list(broken)] = True
+        table = table.select(range(len(names))).rename_columns(names)
+        if not keep.all():
+            positions = np.cumsum(keep) - 1
+            broken = {int(positions[row]): fault for row, fault in broken.items()}
+            table = table.filter(keep)
+        return Block(table, starts[keep], lines_before + lines.count("\n"), broken)
+
+    def _cells(self, lines: str) -> tuple[pa.Table, dict[int, str]]:
+        """The rows of the usual width, and by position the text of the others."""
+        dialect, names = self.layout.dialect, [str(i) for i in range(self.layout.width)]
+        schema = pa.schema(dict.fromkeys(names, pa.string()))
+        content, misfits = lines.encode(), {}
+
+        def set_aside(row: csv.InvalidRow) -> str:
+            misfits[row.number - 1] = row.text
+            return "skip"
+
+        parsing = csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char=dialect.quote or False,
+            escape_char=dialect.escape or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        )
+        reading = csv.ReadOptions(
+            column_names=names, use_threads=False, block_size=len(content) + 9
+        )
+        as_text = csv.ConvertOptions(
+            column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
+        )
+        if not content:
+            return schema.empty_table(), {}
+        return csv.read_csv(io.BytesIO(content), reading, parsing, as_text), misfits
+
+    def _with_misfits(
+        self, table: pa.Table, misfits: dict[int, str]
+    ) -> tuple[pa.Table, dict[int, tuple[str, str]]]:
+        """Put rows of another width back: mended if only empty cells differ, else as nulls."""
+        count, broken, mended = len(self.layout.names), {}, []
+        for position, text in misfits.items():
+            row = self.layout.dialect.rows(text or " ")[0]
+            fits = row.reach <= count <= len(row.cells)
+            if row.reach and not fits:
+                broken[position] = self._misfit(len(row.cells), text)
+            cells = row.cells[:count] if fits else []
+            mended.append(dict(zip(table.column_names, cells, strict=False)))
+        is_misfit = np.isin(np.arange(len(table) + len(mended)), list(misfits))
+        order = np.argsort(np.argsort(is_misfit, kind="stable"))
+        rows = pa.concat_tables([table, pa.Table.from_pylist(mended, table.schema)])
+        return rows.take(order), broken
+
+    def _misfit(self, cells: int, text: str) -> tuple[str, str]:
+        return f"{cells} cell(s) where {len(self.layout.names)} are expected", text
+
+    def _line_numbers(
+        self, lines: str, table: pa.Table, broken: dict[int, tuple[str, str]]
+    ) -> NDArray[np.int64]:
+        spans = np.ones(len(table), np.int64)
+        if lines.count("\n", 0, -1) >= len(table) > 0:  # some cells hold line breaks
+            for column in table.columns:
+                spans += pc.count_substring(column, "\n").fill_null(0).to_numpy()
+            for row, (_, text) in broken.items():
+                spans[row] = text.count("\n") + 1
+        return np.cumsum(spans) - spans + 1
+
+    def _check_ending(self, lines: str, block: Block) -> None:
+        fault = block.broken.get(len(block.table) - 1)
+        if fault and lines.endswith(fault[1]) and self.layout.dialect.rows(fault[1])[0].values():
+            raise DataError(
+                f"{self.file.name} looks truncated: it ends without a line break, in a row with "
+                f"{fault[0]} ({fault[1][:60]!r}). Copy it again, or remove that row."
+            )
+
+
+def pieces(file: File, head: Head, data: Data, expected: Collection[str]) -> list[TextPiece]:
+    layout = find_layout(file.name, head.text, data, expected)
+    return cut(TextPiece(file, file.size, head.encoding, 0, None, layout)) if layout else []
+
+
+def _filled(column: pa.ChunkedArray) -> Mask:
+    if column.null_count == len(column):
+        return np.zeros(len(column), bool)
+    return matches(column.combine_chunks(), r"\S")
+
+
+def _has_cells(table: pa.Table) -> Mask:
+    found = np.zeros(len(table), bool)
+    for column in table.columns:
+        if found.all():
+            break
+        open_rows = np.flatnonzero(~found)
+        found[open_rows] = _filled(column.take(open_rows))
+    return found

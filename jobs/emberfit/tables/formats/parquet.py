@@ -1,0 +1,123 @@
+"""Parquet, with the many types of its writers brought down to a few."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import types
+
+from emberfit.errors import DataError
+from emberfit.tables.columns import folded
+from emberfit.tables.formats.piece import PIECE_BYTES, Block, Piece, check_names
+from emberfit.tables.locations import File
+from emberfit.tables.window import Span
+
+_CELL_BYTES = 8
+
+
+@dataclass(frozen=True)
+class ParquetPiece(Piece):
+    names: tuple[str, ...]
+    unread: tuple[str, ...]
+    """Columns of lists, maps, structs or bytes."""
+    row_groups: tuple[int, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.names
+
+    def describe(self) -> str:
+        left_out = f" (nested or binary, so left out: {', '.join(self.unread)})"
+        return "Parquet" + left_out * bool(self.unread)
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        rows, seen = max(size // (_CELL_BYTES * len(self.names)), 100), 0
+        with _opened(self.file) as parquet:
+            batches = parquet.iter_batches(rows, self.row_groups, use_threads=False)
+            for batch in batches if self.row_groups else [parquet.schema_arrow.empty_table()]:
+                table = pa.table({name: _simple(batch[name]) for name in self.names})
+                lines = seen + 1 + np.arange(len(table))
+                seen += len(table)
+                yield Block(table, lines, seen, typed=True)
+
+
+def pieces(file: File, span: Span | None) -> list[ParquetPiece]:
+    with _opened(file) as parquet:
+        schema, footer = parquet.schema_arrow, parquet.metadata
+    fields = [field for field in schema if not _is_row_index(field)]
+    check_names(file.name, [field.name for field in fields])
+    unread = tuple(field.name for field in fields if not _is_readable(field.type))
+    names = tuple(field.name for field in fields if field.name not in unread)
+    if not names:
+        raise DataError(f"{file.name} has no column of numbers, dates or text.")
+    found, groups, weight = [], [], 0
+    for index in range(footer.num_row_groups):
+        group = footer.row_group(index)
+        if group.num_rows and not (span and _is_outside(group, span)):
+            groups.append(index)
+            weight += max(group.total_byte_size, group.num_rows * len(names) * _CELL_BYTES)
+        if weight >= PIECE_BYTES:
+            found.append(ParquetPiece(file, weight, names, unread, tuple(groups)))
+            groups, weight = [], 0
+    if groups or not found:
+        found.append(ParquetPiece(file, weight, names, unread, tuple(groups)))
+    return found
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[pq.ParquetFile]:
+    with file.open(decompress=False) as stream:
+        try:
+            yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+        except (pa.ArrowInvalid, OSError) as error:
+            raise DataError(
+                f"{file.name} is truncated or damaged, or is not Parquet. Copy it again. ({error})"
+            ) from None
+
+
+def _is_outside(group: pq.RowGroupMetaData, span: Span) -> bool:
+    for index in range(group.num_columns):
+        chunk = group.column(index)
+        if folded(chunk.path_in_schema) == folded(span.column):
+            limits = chunk.statistics
+            return bool(limits and limits.has_min_max and span.misses(limits.min, limits.max))
+    return False
+
+
+def _is_row_index(field: pa.Field) -> bool:
+    """The row numbers that pandas saves when a frame has been filtered."""
+    return field.name.startswith("__index_level_") and types.is_integer(field.type)
+
+
+def _is_readable(kind: pa.DataType) -> bool:
+    if types.is_dictionary(kind):
+        return _is_readable(kind.value_type)
+    is_bytes = types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind)
+    is_opaque = types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not (types.is_nested(kind) or is_bytes or is_opaque)
+
+
+def _simple(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if types.is_dictionary(kind):
+        return _simple(values.cast(kind.value_type))
+    if types.is_timestamp(kind):
+        return values.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
+    if types.is_date(kind):
+        return values.cast(pa.date32())
+    if types.is_duration(kind):
+        micros = values.cast(pa.duration("us"), safe=False).cast(pa.int64())
+        return pa.compute.divide(micros.cast(pa.float64(), safe=False), 1e6)
+    if types.is_decimal(kind) and kind.scale > 0:  # by way of text, for the nearest double
+        return values.cast(pa.string()).cast(pa.float64())
+    if types.is_floating(kind) or types.is_null(kind):
+        return values.cast(pa.float64())
+    if types.is_integer(kind) or types.is_decimal(kind):
+        try:
+            return values.cast(pa.int64())
+        except pa.ArrowInvalid:  # ids too long for an integer
+            return values.cast(pa.string())
+    return values if types.is_boolean(kind) else values.cast(pa.string())

@@ -1,0 +1,152 @@
+"""From a spec's `data` section to typed Parquet, and the summary of how that went."""
+
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from upath import UPath
+
+from emberfit.errors import DataError
+from emberfit.runs.files import remove
+from emberfit.spec.data import is_simulated
+from emberfit.spec.pipeline import Spec
+from emberfit.tables import refusals
+from emberfit.tables.columns import Profile
+from emberfit.tables.formats.delimited import TextPiece
+from emberfit.tables.labels import label_sources, needs_whole_lives
+from emberfit.tables.reading import Reading, read_sources
+from emberfit.tables.rules import Rules
+from emberfit.tables.sources import Opener
+from emberfit.tables.window import Span
+from emberfit.tables.workers import Engine
+from emberfit.workspace import Workspace
+
+
+def take_in(
+    spec: Spec,
+    workspace: Workspace,
+    engine: Engine,
+    out: UPath,
+    span: Span | None = None,
+    strict: bool = True,
+) -> dict[str, Any]:
+    """Write `out/train`, `out/test` and `out/rejected`.
+
+    Unless `strict`, undeclared codes and too many bad rows are notes and not errors.
+    """
+    rules, data = Rules(spec), spec.data
+    opener = Opener(workspace, engine, out / "scratch")
+    early_span = None if needs_whole_lives(data) else span
+    sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
+    if data.test:
+        sources["test"] = opener.open(data.test, "test", data, rules.named)
+    reading = read_sources(sources, rules, early_span, engine, out)
+    concerns = _concerns(reading, rules)
+    if concerns and strict:
+        raise DataError(concerns[0])
+    label_sources(reading, rules, opener, span, out)
+    remove(opener.scratch)
+
+    profiles, train = _profiles(reading, rules), reading.findings["train"]
+    if data.target:
+        refusals.check_target(rules, data.train, profiles[data.target], train.written.rows)
+    described = {part: _source(part, reading, rules) for part in sources}
+    return {
+        "rows": described["train"]["rows"],
+        "columns": [asdict(profile) for profile in profiles.values()],
+        "sources": described,
+        "settings": _settings(reading, rules),
+        "window": _window(span, reading, profiles) if span else None,
+        "notes": [*concerns, *_notes(reading, rules)],
+    }
+
+
+def _concerns(reading: Reading, rules: Rules) -> list[str]:
+    concerns = []
+    for part, found in reading.findings.items():
+        location = reading.sources[part].location
+        refusals.check_types(rules, location, reading.decision.forms, found)
+        if not rules.keeps_every_row:
+            concerns += filter(None, [refusals.too_many_rejected(rules, location, found)])
+        concerns += refusals.undeclared_codes(rules, location, found)
+    return concerns
+
+
+def _profiles(reading: Reading, rules: Rules) -> dict[str, Profile]:
+    kinds = {name: form.type for name, form in reading.decision.forms.items()}
+    if rules.data.life and rules.data.target:
+        kinds[rules.data.target] = "number"
+    columns = reading.findings["train"].written.columns
+    return {name: statistics.profile(name, kinds[name]) for name, statistics in columns.items()}
+
+
+def _source(part: str, reading: Reading, rules: Rules) -> dict[str, Any]:
+    source, found = reading.sources[part], reading.findings[part]
+    target = found.written.columns.get(rules.data.target or "")
+    return {
+        "location": source.location,
+        "simulated": is_simulated(source.location),
+        "files": source.files,
+        "reading": ", ".join([source.describe(), *_spellings(reading)]),
+        "rows": {
+            "read": found.read,
+            "kept": found.written.rows,
+            "rejected": 0 if rules.keeps_every_row else found.rejected,
+            "unlabelled": target.nulls if target else 0,
+        },
+        "columns": list(found.written.columns),
+        "labelled": bool(target and target.count),
+        "examples": [
+            {key: row[key] for key in ("file", "line", "reason")} | {"text": row["text"][:200]}
+            for _, row in found.examples
+        ],
+    }
+
+
+def _spellings(reading: Reading) -> list[str]:
+    """The choices that the cells' own look would not make plain to a reader."""
+    habits, tallies = reading.decision.habits, reading.findings["train"].tallies.values()
+    words = ["decimal commas"] if habits.decimal == "," else []
+    if habits.decimal == "." and any(tally.counts["either,"] for tally in tallies):
+        words.append("commas between thousands")
+    orders = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+    return words + ([f"dates {orders[habits.date_order]}"] if habits.date_order else [])
+
+
+def _settings(reading: Reading, rules: Rules) -> dict[str, Any]:
+    """Keys of `data` with which a later file, too small to show them, is read the same way."""
+    habits, first = reading.decision.habits, reading.sources["train"].pieces[0]
+    is_headerless = isinstance(first, TextPiece) and not first.layout.has_header
+    settings = {
+        "decimal": habits.decimal,
+        "date_order": habits.date_order,
+        "missing": rules.data.missing,
+        "not_missing": rules.data.not_missing,
+        "columns": rules.data.columns if is_headerless else None,
+    }
+    return {key: value for key, value in settings.items() if value}
+
+
+def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> dict[str, Any]:
+    found = reading.findings["train"]
+    newest, last_day = found.newest, profiles[span.column].max
+    if newest is None and last_day is not None:  # the window was cut after the scan
+        newest = datetime(1970, 1, 1) + timedelta(days=last_day)
+    return {
+        "column": span.column,
+        "start": span.start.isoformat(),
+        "end": span.end.isoformat(),
+        "timezone": str(span.end.tzinfo),
+        "rows": found.written.rows,
+        "newest": newest and span.instant(newest, reading.decision.forms[span.column]).isoformat(),
+        "pruned_files": reading.sources["train"].pruned_files,
+    }
+
+
+def _notes(reading: Reading, rules: Rules) -> list[str]:
+    notes = [f"Left as text: {doubt}" for doubt in reading.decision.doubts.values()]
+    life, target = rules.data.life, rules.data.target
+    is_derived = life and (life.all_failed or life.failure or life.events)
+    if is_derived and target in reading.findings["train"].tallies:
+        notes.append(f"The column {target!r} of data.train is replaced by labels from data.life.")
+    return notes

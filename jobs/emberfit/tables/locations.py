@@ -1,0 +1,142 @@
+"""From a location to its files. Light to import: a run's start and the CLI both use it."""
+
+import bz2
+import gzip
+import lzma
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+from urllib.parse import unquote
+from zlib import error as ZlibError
+
+import fsspec
+from upath import UPath
+
+from emberfit.errors import DataError
+
+TABLE, JDBC = "table:", "jdbc:"
+MAX_FILES = 100_000
+
+_HADOOP_SCHEMES = ("hdfs", "viewfs", "s3a", "s3n", "wasb", "wasbs", "abfss", "dbfs")
+_TRANSACTION_LOGS = ("_delta_log", ".hoodie")
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+
+
+@dataclass(frozen=True)
+class File:
+    path: UPath
+    size: int
+    relative: str
+    """Its path below the folder that the location names."""
+    name: str
+    """What messages call it."""
+    version: str = ""
+
+    @property
+    def partition(self) -> dict[str, str]:
+        """The values in folder names such as `day=2024-01-31`."""
+        pairs = (folder.partition("=") for folder in self.relative.split("/")[:-1])
+        return {
+            unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            for key, equals, value in pairs
+            if key and equals
+        }
+
+    def start(self, length: int = 8) -> bytes:
+        with self.open(decompress=False) as stream:
+            return stream.read(length)
+
+    @property
+    def compression(self) -> Any:
+        start = self.start()
+        return next(
+            (codec for mark, codec in _COMPRESSIONS.items() if start.startswith(mark)), None
+        )
+
+    @contextmanager
+    def open(self, decompress: bool = True) -> Iterator[IO[bytes]]:
+        codec = self.compression if decompress else None
+        try:
+            with self.path.open("rb") as stream:
+                yield codec.open(stream) if codec else stream
+        except (EOFError, gzip.BadGzipFile, ZlibError, lzma.LZMAError) as error:
+            raise DataError(
+                f"{self.name} is truncated or damaged: {error}. Copy it again."
+            ) from None
+        except (FileNotFoundError, PermissionError) as error:
+            raise DataError(f"{self.name} cannot be opened: {error.strerror}.") from None
+
+
+def needs_spark(location: str) -> bool:
+    """Whether only Spark can reach it: a table, or a URI that has no fsspec driver here."""
+    if location.startswith((TABLE, JDBC)):
+        return True
+    scheme, is_uri, _ = location.partition("://")
+    if not is_uri or "/" in scheme:
+        return False
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except (ValueError, ImportError):
+        return True
+    return scheme in _HADOOP_SCHEMES
+
+
+def list_files(location: str) -> list[File]:
+    """The data files of a file, folder or glob, in the order of their names."""
+    root, pattern = UPath(location), None
+    if not root.exists() and re.search(r"[*?[]", location):
+        root = next(folder for folder in root.parents if _is_plain_folder(folder))
+        pattern = UPath(location).path
+    if not root.exists():
+        raise DataError(f"{location} does not exist.")
+    found = _matches(root, pattern) if pattern else root.fs.find(root.path, detail=True)
+    files = [_file(root, path, details) for path, details in sorted(found.items())]
+    return data_files(location, files)
+
+
+def data_files(location: str, files: list[File]) -> list[File]:
+    """Leave out markers and hidden files, as Spark does."""
+    if any(part in _TRANSACTION_LOGS for file in files for part in file.relative.split("/")):
+        raise DataError(
+            f"{location} is a Delta or Hudi table, whose files include deleted rows. "
+            "Read it through Spark's catalog, as table:NAME."
+        )
+    files = [file for file in files if not re.search(r"(^|/)(\.|_[^=/]*(/|$))", file.relative)]
+    if not files:
+        raise DataError(f"{location} matches no data file.")
+    if len(files) > MAX_FILES:
+        raise DataError(f"{location} has {len(files):,} files; the limit is {MAX_FILES:,}.")
+    return files
+
+
+def is_parquet(location: str) -> bool:
+    """Whether the location's files can be seen from here and are Parquet."""
+    is_files = not (needs_spark(location) or location.startswith("simulated:"))
+    return is_files and list_files(location)[0].start(4) == b"PAR1"
+
+
+def _is_plain_folder(folder: UPath) -> bool:
+    return not re.search(r"[*?[]", str(folder)) or folder.exists()
+
+
+def _matches(root: UPath, pattern: str) -> dict[str, Any]:
+    literal_root = re.sub(r"[*?[]", r"[\g<0>]", root.path)
+    found = {}
+    for path, details in root.fs.glob(
+        literal_root + pattern[len(root.path) :], detail=True
+    ).items():
+        is_folder = details["type"] == "directory"
+        found |= root.fs.find(path, detail=True) if is_folder else {path: details}
+    return found
+
+
+def _file(root: UPath, path: str, details: dict[str, Any]) -> File:
+    relative = path.removeprefix(root.path).lstrip("/")
+    full = root / relative if relative else root
+    if details.get("islink"):
+        details = root.fs.info(str(full.resolve()))
+    stamps = ("mtime", "ETag", "etag", "generation", "LastModified", "last_modified", "created")
+    version = next((str(details[stamp]) for stamp in stamps if stamp in details), "")
+    return File(full, details["size"] or 0, relative, str(full), version)

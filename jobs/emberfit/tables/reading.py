@@ -1,0 +1,182 @@
+"""Reading a spec's sources together, so that a column means the same in all of them.
+
+Forms are decided from the heads and checked against every cell by the scan that uses them. Only
+if the whole input says otherwise is it scanned again.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import pyarrow.compute as pc
+from upath import UPath
+
+from emberfit.runs.files import remove
+from emberfit.tables import refusals
+from emberfit.tables.cells.column import Cells, Tally
+from emberfit.tables.cells.decide import Decision, Habits, decide
+from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
+from emberfit.tables.formats.lines import HEAD_BYTES
+from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
+from emberfit.tables.rules import Rules
+from emberfit.tables.scan import REJECTED, Findings, Scan, add_tallies, columns_of, tally
+from emberfit.tables.sources import Source
+from emberfit.tables.window import Span
+from emberfit.tables.workers import Engine, gather
+from emberfit.tables.writing import read_file, write_file
+
+_LEAST_WEIGHT = 256 << 10
+"""What opening a file costs, as bytes read."""
+
+Tallies = dict[str, dict[str, Tally]]
+"""By source, then by column."""
+
+
+@dataclass
+class Reading:
+    sources: dict[str, Source]
+    findings: dict[str, Findings]
+    decision: Decision
+    engine: Engine | None
+    """None if the input is small enough to be handled in this process."""
+
+
+def read_sources(
+    sources: dict[str, Source], rules: Rules, span: Span | None, engine: Engine, out: UPath
+) -> Reading:
+    """Write `out/<source>` and `out/rejected`. The span applies to the source `train`."""
+    try:
+        return _Reader(sources, rules, span, engine, out).read()
+    except CutInsideQuotes:
+        joined = {
+            part: replace(source, pieces=list(filter(None, (p.joined() for p in source.pieces))))
+            for part, source in sources.items()
+        }
+        return _Reader(joined, rules, span, engine, out).read()
+
+
+def given_habits(rules: Rules, source: Source) -> Habits:
+    first = source.pieces[0]
+    has_semicolons = isinstance(first, TextPiece) and first.layout.dialect.delimiter == ";"
+    return Habits(rules.data.decimal, rules.data.date_order, not has_semicolons)
+
+
+class _Reader:
+    def __init__(
+        self,
+        sources: dict[str, Source],
+        rules: Rules,
+        span: Span | None,
+        engine: Engine,
+        out: UPath,
+    ) -> None:
+        self.sources, self.rules, self.span, self.out = sources, rules, span, out
+        weights = [sum(map(_weight, source.pieces)) for source in sources.values()]
+        self.engine = engine if max(weights) > PIECE_BYTES else None
+        self.spelling = rules.spelling([])
+
+    def read(self) -> Reading:
+        tallies = {part: self._tally_head(source) for part, source in self.sources.items()}
+        for part, source in self.sources.items():
+            if source.pieces[0].columns is not None:  # so a wrong name costs no scan
+                refusals.check_named_columns(self.rules, part, source.location, list(tallies[part]))
+        scans = self._scans(tallies, self._decide(tallies))
+        findings = self._scan(scans)
+
+        tallies = {part: found.tallies for part, found in findings.items()}
+        for part, source in self.sources.items():
+            refusals.check_has_rows(source, findings[part], self.span if part == "train" else None)
+            check_names(source.location, list(tallies[part]))
+            refusals.check_named_columns(self.rules, part, source.location, list(tallies[part]))
+        decision = self._decide(tallies)
+        refusals.check_doubts(self.rules, self.sources["train"].location, decision)
+        final = self._scans(tallies, decision)
+        if any(final[part].forms != scans[part].forms for part in final):
+            findings = self._scan(final)
+        for part, found in findings.items():
+            self._number_lines(final[part], self.sources[part].pieces, found)
+        return Reading(self.sources, findings, decision, self.engine)
+
+    def _tally_head(self, source: Source) -> dict[str, Tally]:
+        piece = source.pieces[0]
+        tallies = {}
+        for block in islice(piece.blocks(HEAD_BYTES), 1):
+            for name, cells in columns_of(piece, block, self.spelling):
+                tallies[name] = tally(
+                    name, Cells(cells, self.rules.missing(name)), block, self.rules
+                )
+        self.spelling = self.rules.spelling([*self.spelling.values(), *tallies])
+        return tallies
+
+    def _decide(self, tallies: Tallies) -> Decision:
+        together: dict[str, Tally] = {}
+        for columns in tallies.values():
+            add_tallies(together, columns)
+        roles = {name: self.rules.role(name) for name in together}
+        return decide(together, roles, given_habits(self.rules, self.sources["train"]))
+
+    def _scans(self, tallies: Tallies, decision: Decision) -> dict[str, Scan]:
+        return {
+            part: Scan(
+                part=part,
+                rules=self.rules,
+                spelling=self.spelling,
+                forms={name: decision.forms[name] for name in columns},
+                span=self.span if part == "train" else None,
+                folder=self.out / part,
+                rejected=self.out / "rejected",
+            )
+            for part, columns in tallies.items()
+        }
+
+    def _scan(self, scans: dict[str, Scan]) -> dict[str, Findings]:
+        """One Spark job for all sources."""
+        for folder in (*scans, "rejected"):
+            remove(self.out / folder)
+        write_file(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
+        tasks = [(part, share) for part in scans for share in _shares(self.sources[part].pieces)]
+        return gather(
+            self.engine, lambda task: {task[0]: scans[task[0]].run(task[1])}, _merge, tasks
+        )
+
+    def _number_lines(self, scan: Scan, pieces: list[Piece], found: Findings) -> None:
+        """A task counts lines from its piece's start. Now that all are read, count from the file's."""
+        offsets = [0]
+        for number, piece in enumerate(pieces[1:]):
+            continues = piece.file == pieces[number].file
+            offsets.append(offsets[-1] + found.lines.get(number, 0) if continues else 0)
+        for number, example in found.examples:
+            example["line"] += offsets[number]
+        shifts = [(scan.rejects_of(n), offsets[n]) for n in found.pieces_with_rejects if offsets[n]]
+        if shifts:
+            gather(self.engine if found.rejected > 10_000 else None, _shift_lines, max, shifts)
+
+
+def _shift_lines(shift: tuple[UPath, int]) -> int:
+    path, offset = shift
+    rejects = read_file(path)
+    position = rejects.schema.get_field_index("line")
+    write_file(path, rejects.set_column(position, "line", pc.add(rejects["line"], offset)))
+    return offset
+
+
+def _weight(piece: Piece) -> int:
+    return max(piece.weight, _LEAST_WEIGHT)
+
+
+def _shares(pieces: list[Piece]) -> list[dict[int, Piece]]:
+    """Numbered pieces, grouped so that small files do not each cost a task and a Parquet file."""
+    shares: list[dict[int, Piece]] = []
+    weight = 0
+    for number, piece in enumerate(pieces):
+        if not shares or weight + _weight(piece) > PIECE_BYTES:
+            shares.append({})
+            weight = 0
+        shares[-1][number] = piece
+        weight += _weight(piece)
+    return shares
+
+
+def _merge(found: dict[str, Findings], more: dict[str, Findings]) -> dict[str, Findings]:
+    for part, findings in more.items():
+        found.setdefault(part, Findings()).add(findings)
+    return found

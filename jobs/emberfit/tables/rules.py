@@ -1,0 +1,83 @@
+"""What a spec says about how each column is to be read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from emberfit.spec.data import Codes, Data
+from emberfit.spec.pipeline import Spec
+from emberfit.tables.cells.column import MISSING
+from emberfit.tables.cells.decide import Role
+from emberfit.tables.columns import folded
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rules:
+    spec: Spec
+
+    @property
+    def data(self) -> Data:
+        return self.spec.data
+
+    @property
+    def failure(self) -> str | None:
+        return self.data.life.failure if self.data.life else None
+
+    @property
+    def keeps_every_row(self) -> bool:
+        """Scoring owes an answer to each row, if only that it could not be read."""
+        return self.spec.kind == "scoring"
+
+    @property
+    def makes_labels(self) -> bool:
+        return bool(self.data.life and self.data.target)
+
+    @cached_property
+    def named(self) -> list[str]:
+        """Columns that take the spec's spelling."""
+        extra = (self.failure, self.data.window_column)
+        return list({folded(n): n for n in (*extra, *self.spec.named_columns()) if n}.values())
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Columns without which a row has no place."""
+        return [name for name in (self.data.unit, self.data.time) if name]
+
+    def spelling(self, names: Iterable[str]) -> dict[str, str]:
+        """By folded name: the spec's spelling, or else the first one seen."""
+        return {folded(name): name for name in (*reversed(list(names)), *self.named)}
+
+    def guards(self, name: str) -> bool:
+        """Whether a bad cell in this column costs its row."""
+        return name in self.named or self.spec.uses(name)
+
+    def is_time(self, name: str) -> bool:
+        return folded(name) in (folded(self.data.time or ""), folded(self.data.window_column or ""))
+
+    def role(self, name: str) -> Role:
+        return Role(
+            declared="boolean" if name == self.failure else _lookup(self.data.types, name),
+            measure=name == self.data.target or self.is_time(name),
+            time=self.is_time(name),
+            lossless=name == self.data.unit or not self.guards(name),
+        )
+
+    def missing(self, name: str) -> tuple[str, ...]:
+        """Codes for all columns spare the keys: unit 999 is a unit."""
+        is_spared = name in self.keys and isinstance(self.data.missing, list)
+        declared = [] if is_spared else _codes(self.data.missing, name)
+        return tuple(code for code in (*MISSING, *declared) if code not in self.not_missing(name))
+
+    def not_missing(self, name: str) -> list[str]:
+        return _codes(self.data.not_missing, name)
+
+
+def _codes(codes: Codes, name: str) -> list[str]:
+    return codes if isinstance(codes, list) else _lookup(codes, name) or []
+
+
+def _lookup(by_column: Mapping[str, T], name: str) -> T | None:
+    return next((value for key, value in by_column.items() if folded(key) == folded(name)), None)

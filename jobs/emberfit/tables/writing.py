@@ -1,0 +1,61 @@
+"""Writing one Parquet file of a part, and profiling its rows on the way."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from upath import UPath
+
+from emberfit.tables.columns import ADDED
+from emberfit.tables.profile import Statistics
+
+
+@dataclass
+class Written:
+    rows: int = 0
+    columns: dict[str, Statistics] = field(default_factory=dict)
+
+    def add(self, other: Self) -> Self:
+        self.rows += other.rows
+        for name, statistics in other.columns.items():
+            self.columns.setdefault(name, Statistics()).add(statistics)
+        return self
+
+
+@dataclass
+class Writer:
+    file: pq.ParquetWriter
+    written: Written = field(default_factory=Written)
+
+    def write(self, table: pa.Table) -> None:
+        if len(table):
+            self.file.write_table(table)
+        names = [name for name in table.column_names if name not in ADDED]
+        columns = {name: Statistics.of(table[name].combine_chunks()) for name in names}
+        self.written.add(Written(len(table), columns))
+
+
+@contextmanager
+def part_writer(folder: UPath, number: int, schema: pa.Schema) -> Iterator[Writer]:
+    """A task that Spark repeats writes the same file again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    repetitive = [field.name for field in schema if field.type != pa.float64()]
+    with (
+        (folder / f"part-{number:05}.parquet").open("wb") as stream,
+        pq.ParquetWriter(stream, schema, use_dictionary=repetitive) as file,
+    ):
+        yield Writer(file)
+
+
+def read_file(path: UPath, columns: list[str] | None = None) -> pa.Table:
+    with path.open("rb") as stream:
+        return pq.ParquetFile(stream).read(columns, use_threads=False)
+
+
+def write_file(path: UPath, table: pa.Table) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as stream:
+        pq.write_table(table, stream)

@@ -1,0 +1,61 @@
+"""Running the ingest stage on its own, and reading back what it wrote."""
+
+from dataclasses import dataclass
+
+import pyarrow.parquet as pq
+
+from emberfit.runs.manifest import Trigger
+from emberfit.spec.load import parse_spec
+from emberfit.stages.runner import run_task, start_run
+from emberfit.tables import reading
+from emberfit.tables.formats import lines, parquet
+from emberfit.workspace import Workspace
+
+
+@dataclass
+class Ingested:
+    run: object
+
+    @property
+    def summary(self):
+        return self.run.summary("ingest")
+
+    @property
+    def types(self):
+        return {column["name"]: column["type"] for column in self.summary["columns"]}
+
+    def table(self, part="train"):
+        return pq.read_table(str(self.run.folder / "ingest" / part))
+
+    def column(self, name, part="train"):
+        return self.table(part)[name].to_pylist()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return str(path)
+
+
+def ingest(folder, content=None, trigger=None, spec=None, **data):
+    """`content` becomes the file data.train. The target is `y` unless another is given."""
+    if content is not None:
+        data["train"] = write(folder / "rows.csv", content)
+    values = {"name": "test", "data": {"target": "y"} | data} | (spec or {})
+    run = start_run(Workspace.locate(folder / "home"), parse_spec(values), trigger or Trigger())
+    run_task(run, "ingest")
+    done = Ingested(run)
+    for part, source in done.summary["sources"].items():
+        rows = source["rows"]
+        assert rows["read"] == rows["kept"] + rows["rejected"]
+        assert rows["kept"] == len(done.table(part))
+    return done
+
+
+def use_small_pieces(monkeypatch, size):
+    """So that a small file is shared out among Spark's tasks, as a large one is."""
+    for module in (lines, parquet, reading):
+        monkeypatch.setattr(module, "PIECE_BYTES", size)
+    monkeypatch.setattr(reading, "_LEAST_WEIGHT", 1)
+    monkeypatch.setattr(lines, "HEAD_BYTES", size)
+    monkeypatch.setattr(reading, "HEAD_BYTES", size)
