@@ -16,6 +16,6 @@ def spark_path(path: UPath) -> str:
     return str(path) if path.protocol else f"file://{path}"
 
 
-def read_parquet(spark: SparkSession, path: UPath) -> DataFrame:
-    """Read exactly this path: Spark takes what it reads, but not what it writes, as a glob."""
-    return spark.read.parquet(re.sub(r"[][{}*?\\]", r"\\\g<0>", spark_path(path)))
+def read_parquet(spark: SparkSession, *paths: UPath) -> DataFrame:
+    """Read exactly these paths: Spark takes what it reads, but not what it writes, as a glob."""
+    return spark.read.parquet(*(re.sub(r"[][{}*?\\]", r"\\\g<0>", spark_path(p)) for p in paths))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
@@ -30,20 +31,41 @@ def map_items(
     return _gather(_positions(spark, items, len(items)), lambda at: work(items[next(at)]))
 
 
+def map_shares(
+    spark: SparkSession, work: Callable[[list[Item]], Iterable[Result]], items: Sequence[Item]
+) -> list[Result]:
+    """One task per core, each with a run of adjacent items, so that it can share their set-up."""
+
+    def share(positions: Iterator[int]) -> list[Result]:
+        own = [items[position] for position in positions]
+        return list(work(own)) if own else []
+
+    return [result for results in _gather(_positions(spark, items), share) for result in results]
+
+
 def map_reduce(
     spark: SparkSession,
     work: Callable[[Item], Result],
     merge: Callable[[Result, Result], Result],
     items: Sequence[Item],
 ) -> Result:
-    """One task per core, each merging its own results, so the driver gets few of them."""
+    """Each task merges its own results, so the driver gets few of them."""
+    return flat_map_reduce(spark, lambda item: [work(item)], merge, items)
 
-    def share(positions: Iterator[int]) -> list[Result]:
-        results = (work(items[position]) for position in positions)
-        return [reduce(merge, results, first) for first in results]  # empty for an idle task
 
-    shares = _gather(_positions(spark, items), share)
-    return reduce(merge, (result for merged in shares for result in merged))
+def flat_map_reduce(
+    spark: SparkSession,
+    work: Callable[[Item], Iterable[Result]],
+    merge: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+) -> Result:
+    """As `map_reduce`, for items that give any number of results."""
+
+    def merged(own: list[Item]) -> list[Result]:
+        results = chain.from_iterable(map(work, own))
+        return [reduce(merge, results, first) for first in results]  # one, or none
+
+    return reduce(merge, map_shares(spark, merged, items))
 
 
 def map_to_frame(

@@ -55,14 +55,14 @@ def _resolve(location: str, info: ValidationInfo) -> str:
     return str((folder / Path(location).expanduser()).resolve())
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
 Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
 """A file, folder, glob or URI."""
 
-Many = Annotated[list[T], BeforeValidator(_as_list)]
+Many = Annotated[list[T], BeforeValidator(as_list)]
 """A list, or a single value that stands for a list of one."""
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]

@@ -1,8 +1,9 @@
 """Reading a spec from YAML, with overrides, and wording what is wrong with it."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
@@ -14,6 +15,8 @@ from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.spec.strict_yaml import parse_yaml
+
+S = TypeVar("S", bound=Spec)
 
 KINDS: dict[str, type[Spec]] = {
     "regression": RegressionSpec,
@@ -34,22 +37,35 @@ def load_spec(path: str | Path, overrides: Mapping[str, Any] | None = None) -> S
         raise SpecError(f"{path}: {error}") from None
     if not isinstance(values, dict):
         raise SpecError(f"{path}: a spec is a mapping of settings, with at least `data`.")
-    overrides = overrides or {}
-    for key, value in overrides.items():
-        _assign(values, key, value)
-    context = {"folder": path.parent, "typed": list(overrides.values())}
-    return parse_spec({"name": path.stem, **values}, str(path), context)
+    return parse_spec({"name": path.stem, **values}, str(path), overrides, path.parent)
 
 
 def parse_spec(
-    values: Mapping[str, Any], source: str = "spec", context: Mapping[str, Any] | None = None
+    values: Mapping[str, Any],
+    source: str = "spec",
+    overrides: Mapping[str, Any] | None = None,
+    folder: Path = Path(),
 ) -> Spec:
     """Check settings that are already in memory. `source` names them in messages."""
-    kind = str(values.get("kind", "regression"))
+    kind = str({**values, **(overrides or {})}.get("kind", "regression"))
     if kind not in KINDS:
         raise SpecError(f"{source}: kind: unknown kind {kind!r}. {did_you_mean(kind, KINDS)}")
+    return build_spec(KINDS[kind], values, source, overrides, folder)
+
+
+def build_spec(
+    kind: type[S],
+    values: Mapping[str, Any],
+    source: str,
+    overrides: Mapping[str, Any] | None = None,
+    folder: Path = Path(),
+) -> S:
+    values, overrides = deepcopy(dict(values)), overrides or {}
+    for key, value in overrides.items():
+        _assign(values, key, value)
     try:
-        return KINDS[kind].model_validate(dict(values), context=context)
+        context = {"folder": folder, "typed": list(overrides.values())}
+        return kind.model_validate(values, context=context)
     except ValidationError as error:
         faults = dict.fromkeys(f"{source}: {_describe(fault)}" for fault in error.errors())
         raise SpecError("\n".join(faults)) from None

@@ -1,14 +1,73 @@
 """The spec of a regression pipeline."""
 
-from typing import Literal
+from typing import Literal, Self
 
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from emberfit.spec.base import Section
+from emberfit.spec.families import Training
+from emberfit.spec.features import FeatureSettings, Selection
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.registry import Registry
+from emberfit.spec.split import Split
+
+
+class Evaluation(Section):
+    by: str | None = None
+    """The column whose groups get their own metrics; by default the unit."""
+    level: float = Field(0.9, ge=0.5, lt=1)
+    """The share of rows that prediction intervals should cover."""
+    in_service: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
+    """The remaining lives at which units are judged; by default up to 1.2 times the cap."""
 
 
 class RegressionSpec(Spec):
     kind: Literal["regression"] = "regression"
+    split: Split = Split()
+    features: FeatureSettings = FeatureSettings()
+    rank: Selection = Selection()
+    train: Training = Training()
+    evaluate: Evaluation = Evaluation()
     registry: Registry = Registry()
 
+    @model_validator(mode="after")
+    def _name_the_columns_that_are_needed(self) -> Self:
+        data, features = self.data, self.features
+        wears = "degradation" in self.train.families
+        histories = data.unit and data.time
+        needs = [
+            (True, data.target, "a regression needs data.target"),
+            (self.split.by == "unit", data.unit, "split.by: unit needs data.unit"),
+            (features.rolling, histories, "features.rolling needs data.unit and data.time"),
+            (features.fleet, histories, "features.fleet needs data.unit and data.time"),
+            (wears, data.life, "the degradation family needs data.life"),
+            (wears, features.fleet, "the degradation family needs features.fleet"),
+            (wears, not features.pca, "the degradation family needs sensors, not features.pca"),
+            (self.evaluate.in_service, data.life, "evaluate.in_service needs data.life"),
+        ]
+        for asked, present, message in needs:
+            if asked and not present:
+                raise ValueError(message)
+        return self
+
+    @property
+    def target(self) -> str:
+        assert self.data.target
+        return self.data.target
+
+    @property
+    def cap(self) -> float | None:
+        return self.data.life.cap if self.data.life else None
+
+    @property
+    def in_service(self) -> tuple[float, float] | None:
+        return self.evaluate.in_service or ((0, 1.2 * self.cap) if self.cap else None)
+
+    def named_columns(self) -> list[str]:
+        return [*super().named_columns(), *filter(None, [self.evaluate.by])]
+
     def uses(self, column: str) -> bool:
-        return True
+        return super().uses(column) or self.features.offers(column)
+
+    def tasks_of(self, stage: str) -> list[str]:
+        return [f"train_{name}" for name in self.train.chosen()] if stage == "train" else [stage]

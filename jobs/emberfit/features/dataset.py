@@ -1,0 +1,136 @@
+"""The split rows as features. They are computed inside each pass, which is cheaper than storing
+them, and means that training and scoring run the same function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from operator import add
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from emberfit.engine.tasks import flat_map_reduce
+from emberfit.features.encode import numbers
+from emberfit.features.frame import Frame
+from emberfit.features.moments import Moments, add_by_key
+from emberfit.features.transform import Features
+from emberfit.tables.parts import CELL, SERIES, Plan, read_part
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows of the wanted cells, among the other rows of their lives where features need those."""
+
+    table: pa.Table
+    frame: Frame
+    wanted: np.ndarray | slice
+    target: str
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self.frame.values[self.wanted]
+
+    @cached_property
+    def label(self) -> np.ndarray:
+        return numbers(self.table[self.target])[self.wanted]
+
+    @cached_property
+    def cell(self) -> np.ndarray:
+        return self.table[CELL].to_numpy()[self.wanted]
+
+    def observed(self) -> np.ndarray:
+        """The values, with NaN again where they were imputed."""
+        blanks, names = self.frame.blanks, self.frame.names
+        values = self.values.copy(order="K") if blanks else self.values
+        for name in blanks.keys() & set(names):
+            values[blanks[name][self.wanted], names.index(name)] = np.nan
+        return values
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Holds no session, so it can travel to the executors."""
+
+    parts: list[str]
+    plan: Plan
+    target: str
+    features: Features
+
+    def batches(
+        self, part: str, cells: Sequence[int], every_column: bool = False
+    ) -> Iterator[Batch]:
+        table = self.read(part, cells, every_column)
+        for chunk in self.features.chunks(table):
+            wanted = np.isin(chunk[CELL].to_numpy(), cells)
+            if wanted.any():
+                frame = self.features.apply(chunk)
+                yield Batch(chunk, frame, slice(None) if wanted.all() else wanted, self.target)
+
+    def read(self, part: str, cells: Sequence[int], every_column: bool = False) -> pa.Table:
+        lives = self.features.history != 0
+        needed = [*self.features.encoder.columns, self.target, CELL, *[SERIES] * lives]
+        table = read_part(part, None if every_column else needed)
+        keep = np.isin(table[CELL].to_numpy(), cells)
+        if lives:
+            series = table[SERIES].to_numpy()
+            keep = np.isin(series, series[keep])
+        return table if keep.all() else table.filter(keep)
+
+    def reduce(
+        self,
+        spark: SparkSession,
+        cells: Sequence[int],
+        summarise: Callable[[Batch], T],
+        merge: Callable[[T, T], T] = add,
+    ) -> T:
+        """One pass over the cells' rows, as one Spark job."""
+
+        def of_part(part: str) -> Iterator[T]:
+            return map(summarise, self.batches(part, cells))
+
+        return flat_map_reduce(spark, of_part, merge, self.parts)
+
+    def moments(self, spark: SparkSession) -> dict[int, Moments]:
+        """Cross-products of the features and the label, for each cell outside the test set."""
+        cells = self.plan.cells("train", "validation")
+        return self.reduce(spark, cells, _moments_by_cell, add_by_key)
+
+    def sample(
+        self,
+        spark: SparkSession,
+        cells: Sequence[int],
+        limit: int,
+        take: Callable[[Batch], np.ndarray],
+    ) -> np.ndarray:
+        """The rows of `take`: all of them, or about `limit`, evenly spread."""
+        parts, stride = self.thinned(cells, limit)
+
+        def of_part(part: str) -> Iterator[list[np.ndarray]]:
+            return ([take(batch)[::stride]] for batch in self.batches(part, cells))
+
+        return np.concatenate(flat_map_reduce(spark, of_part, add, parts))
+
+    def thinned(self, cells: Sequence[int], limit: int) -> tuple[list[str], int]:
+        """Which parts to read, and every how many rows, to get at most about `limit` rows.
+
+        Rows go to parts by hash, so the first parts are a random sample.
+        """
+        per_part = self.plan.rows(cells) / len(self.parts)
+        parts = self.parts[: max(2, ceil(limit / per_part))]
+        return parts, ceil(per_part * len(parts) / limit - 1e-9)
+
+
+def _moments_by_cell(batch: Batch) -> dict[int, Moments]:
+    joined, cells = np.hstack([batch.values, batch.label[:, None]]), np.unique(batch.cell).tolist()
+    if len(cells) == 1:
+        return {cells[0]: Moments.of(joined)}
+    return {cell: Moments.of(joined[batch.cell == cell]) for cell in cells}

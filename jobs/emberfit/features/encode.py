@@ -1,0 +1,99 @@
+"""From typed columns to numbers: numbers as they are, categories as indicators, dates as waves."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from emberfit.features.frame import Frame
+from emberfit.features.stored import Stored
+from emberfit.tables.parts import SERIES
+
+MICROS_PER_DAY = 86_400_000_000
+SEASONS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+"""Periods in days."""
+HARMONICS = 3
+"""Enough to give each weekday its own level."""
+
+
+def numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """Floats, with NaN for what is missing or infinite. Dates count in days since 1970."""
+    if pa.types.is_temporal(column.type):
+        micros = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return numbers(micros) / MICROS_PER_DAY
+    values = column.cast(pa.float64(), safe=False).to_numpy()
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
+
+
+def count_categories(column: pa.ChunkedArray) -> Counter[str]:
+    counts = pc.value_counts(_texts(column).drop_null())
+    return Counter(dict(zip(*(field.to_pylist() for field in counts.flatten()), strict=True)))
+
+
+class Encoder(Stored):
+    numeric: list[str]
+    categories: dict[str, list[str]]
+    """Each column's commonest values. Any other, seen or not, has no indicator set."""
+    dates: dict[str, list[str]]
+    """Each column's seasons."""
+    time: str | None
+    aged: bool
+    """Whether age stands in for the time column."""
+
+    @property
+    def columns(self) -> list[str]:
+        time = [self.time] if self.time else []
+        return list(dict.fromkeys([*self.numeric, *self.categories, *self.dates, *time]))
+
+    @property
+    def age_name(self) -> str:
+        return f"age ({self.time})"
+
+    def apply(self, table: pa.Table) -> Frame:
+        position = _position(table)
+        time = numbers(table[self.time]) if self.time else position.astype(float)
+        age = time - time[np.arange(len(time)) - position]
+        features = list(self._features(table, age))
+        values = np.empty((table.num_rows, len(features)), order="F")
+        for at, (_, feature) in enumerate(features):
+            values[:, at] = feature
+        return Frame([name for name, _ in features], values, position, age)
+
+    def _features(self, table: pa.Table, age: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        if self.aged:
+            yield self.age_name, age
+        for name in self.numeric:
+            yield name, numbers(table[name])
+        for name, known in self.categories.items():
+            found = pc.index_in(_texts(table[name]), pa.array(known, pa.string()))
+            codes = found.fill_null(-1).to_numpy()
+            yield from ((f"{name}={value}", codes == code) for code, value in enumerate(known))
+        for name, seasons in self.dates.items():
+            yield from _trend_and_season(name, numbers(table[name]), seasons)
+
+
+def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(pa.string())
+
+
+def _position(table: pa.Table) -> np.ndarray:
+    rows = np.arange(table.num_rows)
+    if SERIES not in table.schema.names:
+        return np.zeros_like(rows)
+    series = table[SERIES].to_numpy()
+    starts = np.where(series != np.roll(series, 1), rows, 0)
+    return rows - np.maximum.accumulate(starts)
+
+
+def _trend_and_season(
+    name: str, days: np.ndarray, seasons: list[str]
+) -> Iterator[tuple[str, np.ndarray]]:
+    yield f"{name}: trend", days
+    for season in seasons:
+        angle = 2 * np.pi * (days % SEASONS[season]) / SEASONS[season]
+        for harmonic in range(1, HARMONICS + 1):
+            yield f"{name}: {season} sin {harmonic}", np.sin(harmonic * angle)
+            yield f"{name}: {season} cos {harmonic}", np.cos(harmonic * angle)

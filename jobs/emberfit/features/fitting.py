@@ -1,0 +1,194 @@
+"""Fitting the features on training rows: one pass for each step that learns something."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from emberfit.engine.tasks import flat_map_reduce
+from emberfit.errors import DataError, SpecError
+from emberfit.features.dataset import Batch, Dataset
+from emberfit.features.encode import SEASONS, Encoder, count_categories
+from emberfit.features.frame import Frame
+from emberfit.features.history import Rolling, Trends
+from emberfit.features.moments import Moments, Spread, add_by_key
+from emberfit.features.pca import Pca
+from emberfit.features.products import Products
+from emberfit.features.regimes import Clusters, Regimes
+from emberfit.features.scale import Scale
+from emberfit.features.transform import Features, Step
+from emberfit.spec.features import matches
+from emberfit.spec.regression import RegressionSpec
+from emberfit.tables.columns import Profile
+from emberfit.tables.parts import CELL, Plan, read_part
+from emberfit.tables.roles import marks_a_split
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+MAX_FEATURES = 5000
+MAX_DISTINCT_CATEGORIES = 1_000_000
+REGIME_SAMPLE = 5000
+
+
+@dataclass
+class Fitter:
+    spark: SparkSession
+    spec: RegressionSpec
+    parts: list[str]
+    plan: Plan
+    inputs: Mapping[str, Profile]
+    left_out: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def fit(self) -> Dataset:
+        data = self._encode()
+        steps = (self._regimes, self._scale, self._trends, self._rolling, self._pca, self._products)
+        for fit_step in steps:
+            if step := fit_step(data):
+                names = step.apply(_no_rows(data.features.names)).names
+                data = replace(data, features=data.features.then(step, self._checked(names)))
+        return data
+
+    def _encode(self) -> Dataset:
+        spec = self.spec
+        aged = bool(spec.data.life or spec.features.fleet)
+        inputs = {n: p for n, p in self.inputs.items() if not (aged and n == spec.data.time)}
+        declared = spec.features.categorical
+        categorical = [n for n, p in inputs.items() if p.type == "text" or matches(n, declared)]
+        rest = [profile for name, profile in inputs.items() if name not in categorical]
+        dates = {p.name: _seasons(p) for p in rest if p.type in ("date", "timestamp")}
+        encoder = Encoder(
+            numeric=[profile.name for profile in rest if profile.name not in dates],
+            categories=self._categories(categorical),
+            dates=dates,
+            time=spec.data.time if aged else None,
+            aged=aged,
+        )
+        empty = pa.table({name: pa.nulls(0) for name in encoder.columns})
+        features = Features(encoder=encoder, names=self._checked(encoder.apply(empty).names))
+        return Dataset(self.parts, self.plan, spec.target, features)
+
+    def _categories(self, names: list[str]) -> dict[str, list[str]]:
+        if not names:
+            return {}
+        for name in names:
+            if (self.inputs[name].distinct or 0) > MAX_DISTINCT_CATEGORIES:
+                raise DataError(
+                    f"{self.spec.data.train}: {name!r} has more than the limit of "
+                    f"{MAX_DISTINCT_CATEGORIES:,} categories. List it in features.drop."
+                )
+        cells = self.plan.training()
+
+        def of_part(part: str) -> Iterator[dict[str, Counter[str]]]:
+            table = read_part(part, [*names, CELL])
+            table = table.filter(np.isin(table[CELL].to_numpy(), cells))
+            yield {name: count_categories(table[name]) for name in names}
+
+        counts = flat_map_reduce(self.spark, of_part, add_by_key, self.parts)
+        kept = {name: self._commonest(name, counts[name]) for name in names}
+        return {name: values for name, values in kept.items() if values}
+
+    def _commonest(self, name: str, counts: Counter[str]) -> list[str]:
+        settings = self.spec.features
+        if marks_a_split(counts) and not matches(name, settings.keep):
+            self.left_out[name] = "a split marker"
+            return []
+        values = sorted(counts, key=lambda value: (-counts[value], value))
+        if len(values) > settings.max_categories:
+            self.notes.append(
+                f"{name} has {len(values):,} categories; those past the commonest "
+                f"{settings.max_categories:,} count as one (features.max_categories)."
+            )
+        return values[: settings.max_categories]
+
+    def _regimes(self, data: Dataset) -> Step | None:
+        fleet = self.spec.features.fleet
+        settings, sensors = self._settings(data), self._sensors(data)
+        if not (fleet and settings and sensors):
+            return None
+        cells = self.plan.training()
+
+        def readings(batch: Batch) -> np.ndarray:
+            return batch.frame.columns([*settings, *sensors])[batch.wanted]
+
+        sample = data.sample(self.spark, cells, REGIME_SAMPLE, readings)
+        clusters = Clusters.find(settings, *np.hsplit(sample, [len(settings)]), self.spec.seed)
+        found = len(clusters.centres)
+        self.notes.append(f"Operating regimes: {found}, found from {len(sample):,} training rows.")
+        if found == 1:
+            return None
+
+        def spreads(batch: Batch) -> dict[int, Spread]:
+            conditions, values = np.hsplit(readings(batch), [len(settings)])
+            regime = np.where(np.isnan(conditions).all(axis=1), -1, clusters.assign(conditions))
+            return {int(at): Spread.of(values[regime == at]) for at in np.unique(regime)}
+
+        return Regimes.fit(clusters, sensors, data.reduce(self.spark, cells, spreads, add_by_key))
+
+    def _scale(self, data: Dataset) -> Step:
+        spread = data.reduce(self.spark, self.plan.training(), lambda b: Spread.of(b.values))
+        scale = Scale.fit(data.features.names, spread, self.spec.features.scale)
+        used = {*scale.names, *scale.flagged}
+        if not used:
+            raise DataError(f"{self.spec.data.train}: every feature is constant in training rows.")
+        why = "constant within each regime" if data.features.step(Regimes) else "constant"
+        self.left_out |= {name: why for name in data.features.names if name not in used}
+        return scale
+
+    def _trends(self, data: Dataset) -> Step | None:
+        fleet, sensors = self.spec.features.fleet, self._sensors(data)
+        if not (fleet and sensors):
+            return None
+        return Trends(sensors=sensors, windows=sorted(set(fleet.windows)), baseline=fleet.baseline)
+
+    def _rolling(self, data: Dataset) -> Step | None:
+        trends, sensors = data.features.step(Trends), self._sensors(data)
+        windows = sorted(set(self.spec.features.rolling) - set(trends.windows if trends else ()))
+        return Rolling(sensors=sensors, windows=windows) if windows and sensors else None
+
+    def _pca(self, data: Dataset) -> Step | None:
+        if not (keep := self.spec.features.pca):
+            return None
+        moments = data.reduce(self.spark, self.plan.training(), lambda b: Moments.of(b.values))
+        return Pca.fit(moments, keep)
+
+    def _products(self, data: Dataset) -> Step | None:
+        return Products() if self.spec.features.products else None
+
+    def _settings(self, data: Dataset) -> list[str]:
+        fleet = self.spec.features.fleet
+        patterns = [p + end for p in (fleet.settings if fleet else ()) for end in ("", "=*")]
+        return [name for name in data.features.names if matches(name, patterns)]
+
+    def _sensors(self, data: Dataset) -> list[str]:
+        others = {self.spec.data.time, *self._settings(data)}
+        numeric = set(data.features.encoder.numeric) - others
+        return [name for name in data.features.names if name in numeric]
+
+    def _checked(self, names: list[str]) -> list[str]:
+        if len(names) > MAX_FEATURES:
+            raise SpecError(
+                f"features: these settings make {len(names):,} features, and the limit is "
+                f"{MAX_FEATURES:,}. Narrow features.use, or lower features.max_categories."
+            )
+        for name, uses in Counter(names).items():
+            if uses > 1:
+                raise DataError(f"Column {name!r} has the name of a derived feature. Rename it.")
+        return names
+
+
+def _no_rows(names: list[str]) -> Frame:
+    return Frame(names, np.empty((0, len(names))), np.empty(0, int), np.empty(0))
+
+
+def _seasons(profile: Profile) -> list[str]:
+    """Those that the data repeats: with less than that, a season is the trend in disguise."""
+    span = (profile.max or 0) - (profile.min or 0)
+    seasons = [season for season, days in SEASONS.items() if span >= 1.5 * days]
+    return [season for season in seasons if season != "day" or profile.type == "timestamp"]

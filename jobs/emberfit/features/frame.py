@@ -1,0 +1,34 @@
+"""The matrix that feature steps pass along, with what they need to know of its rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Frame:
+    names: list[str]
+    values: np.ndarray
+    """Rows × features."""
+    position: np.ndarray
+    """How many rows of the same life come before each row."""
+    age: np.ndarray
+    """The time since the life's first row."""
+    blanks: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each feature with imputed values, which rows those are."""
+
+    def columns(self, names: Sequence[str]) -> np.ndarray:
+        index = {name: at for at, name in enumerate(self.names)}
+        return self.values[:, [index[name] for name in names]]
+
+    def replaced(self, names: Sequence[str], values: np.ndarray) -> Self:
+        return replace(self, names=list(names), values=values)
+
+    def extended(self, names: Sequence[str], blocks: Sequence[np.ndarray]) -> Self:
+        return self.replaced([*self.names, *names], np.hstack([self.values, *blocks]))
+
+    def lives(self) -> list[slice]:
+        starts = np.flatnonzero(self.position == 0)
+        return list(map(slice, starts, [*starts[1:], len(self.position)]))

@@ -1,0 +1,77 @@
+"""Pearson and Spearman correlations with the target, with missing values left out pair by pair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from emberfit.engine.tasks import map_items
+from emberfit.features.dataset import Dataset
+from emberfit.features.moments import Pairs
+from emberfit.tables.parts import Side
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+TASK_VALUES = 30_000_000
+"""How many values one task ranks; it takes a single column at least."""
+SPEARMAN_ROWS = 200_000
+"""In a pipeline, past this many rows, ranks come from a sample whose size the report states."""
+
+Reader = Callable[[np.ndarray], Iterable[tuple[np.ndarray, np.ndarray]]]
+"""Yields the given columns and the label, a batch of rows at a time."""
+
+
+def correlate(spark: SparkSession, data: Dataset, side: Side) -> tuple[list[dict[str, Any]], int]:
+    """The ranking over one side's rows, and how many of them Spearman's coefficient saw."""
+    cells, names = data.plan.cells(side), data.features.names
+    pairs = data.reduce(spark, cells, lambda batch: Pairs.of(batch.observed(), batch.label))
+    parts, stride = data.thinned(cells, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
+    rows = data.plan.rows(cells) * len(parts) // len(data.parts) // stride
+
+    def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for batch in chain.from_iterable(data.batches(part, cells) for part in parts):
+            yield batch.observed()[::stride, columns], batch.label[::stride]
+
+    return ranking(names, pairs, spearman(spark, read, len(names), rows)), rows
+
+
+def spearman(spark: SparkSession, read: Reader, columns: int, rows: int) -> np.ndarray:
+    """Ranks need a whole column in one place, so here tasks divide the columns, not the rows."""
+
+    def of_group(group: np.ndarray) -> list[float]:
+        blocks, labels = zip(*read(group), strict=True)
+        label = np.concatenate(labels)
+        label_ranks = midranks(label)
+        whole = (np.concatenate([block[:, at] for block in blocks]) for at in range(len(group)))
+        return [_rank_correlation(values, label, label_ranks) for values in whole]
+
+    tasks = min(columns, max(2, ceil(columns * rows / TASK_VALUES)))
+    return np.concatenate(map_items(spark, of_group, np.array_split(np.arange(columns), tasks)))
+
+
+def midranks(values: np.ndarray) -> np.ndarray:
+    """Tied values share the mean of their ranks."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - (sizes - 1) / 2)[group]
+
+
+def _rank_correlation(values: np.ndarray, label: np.ndarray, label_ranks: np.ndarray) -> float:
+    present = ~np.isnan(values)
+    if not present.all():
+        values, label_ranks = values[present], midranks(label[present])
+    return float(Pairs.of(midranks(values)[:, None], label_ranks).correlation()[0])
+
+
+def ranking(names: Sequence[str], pairs: Pairs, ranks: np.ndarray) -> list[dict[str, Any]]:
+    """Strongest first by Pearson's r; undefined ones last."""
+    pearson, rows = pairs.correlation(), pairs.count
+    order = np.argsort(-np.nan_to_num(np.abs(pearson), nan=-1), kind="stable")
+    return [
+        {"feature": names[at], "pearson": pearson[at], "spearman": ranks[at], "rows": rows[at]}
+        for at in order
+    ]

@@ -1,0 +1,179 @@
+"""One pass that writes every labelled row's prediction and sums up the errors."""
+
+import io
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from upath import UPath
+
+from emberfit.features.dataset import Batch, Dataset
+from emberfit.features.encode import numbers
+from emberfit.models.blend import Blend
+from emberfit.models.metrics import error_terms, life_terms
+from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.runs.files import write_whole
+from emberfit.spec.regression import RegressionSpec
+from emberfit.tables.columns import UNCAPPED
+from emberfit.tables.parts import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell
+
+POINTS = 2000
+"""Test rows that the report plots."""
+CURVES = 9
+CURVE_ROWS = 400
+"""Test units that the report plots, and about the most rows of each."""
+SOONEST = 15
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Bounded by the number of groups and units, whatever the number of rows."""
+
+    by_side: pd.DataFrame
+    by_group: pd.DataFrame
+    units: pd.DataFrame
+    points: pd.DataFrame
+    curves: pd.DataFrame
+    soonest: pd.DataFrame
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.by_side.add(other.by_side, fill_value=0),
+            self.by_group.add(other.by_group, fill_value=0),
+            _stack(self.units, other.units),
+            _stack(self.points, other.points).nsmallest(POINTS, "key"),
+            _first_lives(_stack(self.curves, other.curves)),
+            _stack(self.soonest, other.soonest).nsmallest(SOONEST, "prediction"),
+        )
+
+
+@dataclass(frozen=True)
+class Assessor:
+    spec: RegressionSpec
+    data: Dataset
+    pipeline: Pipeline
+    before_validation: Blend | None
+    """The refit has seen the validation rows, so they are predicted by the search's model."""
+    baseline: float
+    folder: str
+
+    def assess(self, part: str) -> list[Findings]:
+        cells = [*self.data.plan.counts, *[NO_LABEL] * bool(self.spec.data.life)]
+        tables = [self._predict(b) for b in self.data.batches(part, cells, every_column=True)]
+        if not tables:
+            return []
+        table = pa.concat_tables(tables)
+        self._write(table, UPath(self.folder) / f"{UPath(part).name[:10]}.parquet")
+        return [self._findings(self._rows(table))]
+
+    def _predict(self, batch: Batch) -> pa.Table:
+        plan = self.data.plan
+        side = np.full(len(batch.cell), len(SIDES))
+        for code, name in enumerate(SIDES):
+            side[np.isin(batch.cell, plan.cells(name))] = code
+        validation = side == SIDES.index("validation")
+        prediction = np.empty(len(side))
+        for blend, rows in (
+            (self.pipeline.blend, ~validation),
+            (self.before_validation, validation),
+        ):
+            if rows.any():
+                prediction[rows] = (blend or self.pipeline.blend).predict(batch.frame)[
+                    batch.wanted
+                ][rows]
+        table = batch.table if isinstance(batch.wanted, slice) else batch.table.filter(batch.wanted)
+        outputs = [prediction, *self.pipeline.intervals.around(prediction)]
+        added = {"split": pa.array([*SIDES, "unlabelled"]).take(side)} | dict(
+            zip(OUTPUTS, outputs, strict=True)
+        )
+        for name, values in added.items():
+            table = table.append_column(f"__{name}", pa.array(values))
+        return table
+
+    def _write(self, table: pa.Table, path: UPath) -> None:
+        """Our columns lose their underscores, unless the user has a column of that name."""
+        table = table.drop_columns([n for n in (CELL, KEY, SERIES) if n in table.schema.names])
+        taken = {name.casefold() for name in table.schema.names}
+        ours = {
+            f"__{name}": name
+            for name in ("split", "life", "uncapped", *OUTPUTS)
+            if name not in taken
+        }
+        content = io.BytesIO()
+        names = [ours.get(name, name) for name in table.schema.names]
+        pq.write_table(table.rename_columns(names), content, use_dictionary=False)
+        write_whole(path, content.getvalue())
+
+    def _rows(self, table: pa.Table) -> pd.DataFrame:
+        data, group = self.spec.data, self.spec.evaluate.by or self.spec.data.unit
+        columns = {name: table[f"__{name}"] for name in ("split", *OUTPUTS)}
+        columns |= {
+            "actual": numbers(table[self.spec.target]),
+            "key": table[KEY],
+            "cell": table[CELL],
+        }
+        if group:
+            columns["group"] = table[group].cast(pa.string()).fill_null("(missing)")
+        if data.unit and data.time:
+            columns |= {"unit": table[data.unit].cast(pa.string()), "series": table[SERIES]}
+            columns |= {
+                "time": numbers(table[data.time]),
+                "when": table[data.time].cast(pa.string()),
+            }
+        if data.life:
+            columns["uncapped"] = numbers(table[UNCAPPED])
+        return pa.table(columns).to_pandas(strings_to_categorical=True)
+
+    def _findings(self, rows: pd.DataFrame) -> Findings:
+        labelled, test = rows[rows.split != "unlabelled"], rows[rows.split == "test"]
+        terms = error_terms(labelled, self.baseline)
+        life, nothing = bool(self.spec.data.life), rows[:0]
+        return Findings(
+            by_side=_sums(terms, labelled.split),
+            by_group=_sums(terms.loc[test.index], test.group) if "group" in rows else terms[:0],
+            units=self._units(test) if life else nothing,
+            points=test.nsmallest(POINTS, "key"),
+            curves=_thinned(_first_lives(test)) if "series" in rows else nothing,
+            soonest=_in_service(rows).nsmallest(SOONEST, "prediction") if life else nothing,
+        )
+
+    def _units(self, test: pd.DataFrame) -> pd.DataFrame:
+        """A unit is judged at its last row if that was in service. If it was run to failure, it is
+        judged as if cut at a random in-service row: by the mean over all of those rows."""
+        last = ~test.series.duplicated(keep="last")
+        stopped = test.series.isin(test.series[last & (test.uncapped > 0)]) & bool(
+            self.spec.data.test
+        )
+        scored = test.cell.isin([code for code in test.cell.unique() if Cell.of(code).scored])
+        judged = test[np.where(stopped, last, scored)]
+        terms = life_terms(judged).assign(at_last_row=stopped[judged.index].astype(float))
+        return terms.groupby(judged.series).mean()
+
+
+def _sums(terms: pd.DataFrame, by: pd.Series) -> pd.DataFrame:
+    sums = terms.groupby(by, observed=True).sum()
+    return sums.set_axis(sums.index.astype(str))
+
+
+def _stack(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([rows for rows in (first, second) if len(rows)] or [first])
+
+
+def _first_lives(rows: pd.DataFrame) -> pd.DataFrame:
+    """A series is a hash, so the smallest are a random choice that tasks agree on."""
+    return rows[rows.series.isin(np.unique(rows.series)[:CURVES])] if len(rows) else rows
+
+
+def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
+    lives = rows.groupby("series")
+    stride = np.ceil(lives.series.transform("size") / CURVE_ROWS)
+    return rows[lives.cumcount(ascending=False) % stride == 0]
+
+
+def _in_service(rows: pd.DataFrame) -> pd.DataFrame:
+    """The last row of each life that has not ended in failure."""
+    last = rows.drop_duplicates("series", keep="last")
+    return last[last.uncapped != 0]

@@ -1,0 +1,41 @@
+"""A LightGBM model, kept in the library's own text format."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from emberfit.features.frame import Frame
+from emberfit.features.view import View
+from emberfit.models.model import Model
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+
+class Boosted(Model):
+    kind: Literal["boosted"] = "boosted"
+    view: View
+    text: str
+    rounds: int
+    origin: float
+    unit: float
+    """The trees fit (label − origin) ÷ unit, since LightGBM holds labels in single precision."""
+
+    def predict(self, frame: Frame) -> np.ndarray:
+        values = tree_inputs(self.view, frame.values)
+        scaled = _booster(self.text).predict(values, num_iteration=self.rounds)
+        return self.origin + self.unit * np.asarray(scaled)
+
+
+def tree_inputs(view: View, values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(view.apply(values), dtype=np.float32)
+
+
+@lru_cache(maxsize=8)
+def _booster(text: str) -> Booster:
+    from lightgbm import Booster
+
+    return Booster(model_str=text)

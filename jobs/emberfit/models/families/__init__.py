@@ -1,0 +1,1 @@
+"""One solver per module; `emberfit.spec.families` lists which family uses which."""

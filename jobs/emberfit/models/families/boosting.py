@@ -1,0 +1,171 @@
+"""Gradient boosting: LightGBM in parallel Spark tasks, or MLlib's past the memory budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, product
+from math import ceil, log2
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from emberfit.engine.tasks import map_shares
+from emberfit.features.dataset import Dataset
+from emberfit.features.moments import pooled
+from emberfit.features.view import View
+from emberfit.models.boosted import Boosted, tree_inputs
+from emberfit.models.problem import Params, Problem, Trial
+from emberfit.tables.parts import Fold
+
+if TYPE_CHECKING:
+    import lightgbm
+
+PATIENCE = 40
+"""Rounds without a better holdout error before a fold stops."""
+MLLIB_ROUNDS = 100
+MLLIB_RATE = 0.1
+"""Each of MLlib's trees costs several passes, so it grows fewer of them, and faster."""
+
+
+def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
+    plan = problem.data.plan
+    megabytes = plan.rows(plan.final().train) * len(problem.views[0].names) * 4 / 1e6
+    if megabytes <= problem.spec.train.memory_mb:
+        return _fit_with_lightgbm(problem, settings)
+    note = (
+        f"The training matrix takes {megabytes:,.0f} MB, more than train.memory_mb "
+        f"({problem.spec.train.memory_mb:,g}), so MLlib's distributed boosted trees "
+        "took LightGBM's place."
+    )
+    return _fit_with_mllib(problem, [Trial(params, note=note) for params in settings])
+
+
+def _fit_with_lightgbm(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
+    label = pooled(problem.moments, problem.data.plan.training())
+    origin, unit = float(label.mean[-1]), float(label.deviation[-1]) or 1.0
+    worker = _Worker(problem.data, problem.folds, problem.views, origin, unit, problem.spec.seed)
+    fits = map_shares(
+        problem.spark, worker.train, list(product(range(len(problem.folds)), settings))
+    )
+    rows = [problem.data.plan.rows(fold.holdout) for fold in problem.folds]
+    return [_settle(params, fits[at :: len(settings)], rows) for at, params in enumerate(settings)]
+
+
+def _settle(params: Params, fits: list[tuple[Boosted, np.ndarray]], rows: list[int]) -> Trial:
+    """Stop all folds at one round. A round for each would fit its own holdout's noise."""
+    models, curves = zip(*fits, strict=True)
+    if not any(rows):
+        return Trial(params, list(models))
+    longest = max(map(len, curves))
+    errors = np.array([np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves])
+    rounds = 1 + int(np.argmin(np.dot(rows, errors)))
+    stopped = [model.model_copy(update={"rounds": rounds}) for model in models]
+    return Trial(params | {"rounds": rounds}, stopped, errors[:, rounds - 1].tolist())
+
+
+@dataclass(frozen=True)
+class _Worker:
+    data: Dataset
+    folds: list[Fold]
+    views: list[View]
+    origin: float
+    unit: float
+    seed: int
+
+    def train(self, jobs: list[tuple[int, Params]]) -> Iterator[tuple[Boosted, np.ndarray]]:
+        """A model and its holdout error by round, for each job. A fold is binned once."""
+        for at, of_fold in groupby(jobs, key=lambda job: job[0]):
+            fold, view = self.folds[at], self.views[at]
+            train = self._binned(view, fold.train)
+            holdout = [self._binned(view, fold.holdout, train)] if fold.holdout else []
+            yield from (self._boost(params, view, train, holdout) for _, params in of_fold)
+
+    def _binned(
+        self, view: View, cells: list[int], reference: lightgbm.Dataset | None = None
+    ) -> lightgbm.Dataset:
+        import lightgbm
+
+        rows, end = self.data.plan.rows(cells), 0
+        values, label = np.empty((rows, len(view.names)), np.float32), np.empty(rows)
+        for part in self.data.parts:
+            for batch in self.data.batches(part, cells):
+                start, end = end, end + len(batch.label)
+                values[start:end] = tree_inputs(view, batch.values)
+                label[start:end] = (batch.label - self.origin) / self.unit
+        return lightgbm.Dataset(values, label, reference=reference, params=self._base()).construct()
+
+    def _boost(
+        self, params: Params, view: View, train: lightgbm.Dataset, holdout: list[lightgbm.Dataset]
+    ) -> tuple[Boosted, np.ndarray]:
+        import lightgbm
+
+        history: dict[str, dict[str, list[float]]] = {}
+        watch = [
+            lightgbm.record_evaluation(history),
+            lightgbm.early_stopping(PATIENCE, verbose=False),
+        ]
+        booster = lightgbm.train(
+            self._base() | {key: value for key, value in params.items() if key != "rounds"},
+            train,
+            params["rounds"],
+            holdout,
+            callbacks=watch if holdout else [],
+            keep_training_booster=True,  # or the rounds after this fold's best are thrown away
+        )
+        model = Boosted(
+            view=view,
+            text=booster.model_to_string(num_iteration=-1),
+            rounds=params["rounds"],
+            origin=self.origin,
+            unit=self.unit,
+            importance=dict(
+                zip(view.names, booster.feature_importance("gain").tolist(), strict=True)
+            ),
+        )
+        return model, self.unit**2 * np.array(history["valid_0"]["l2"] if holdout else [])
+
+    def _base(self) -> Params:
+        return {
+            "objective": "l2",
+            "seed": self.seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "feature_pre_filter": False,  # lets trials differ in min_data_in_leaf
+            "num_threads": 1,
+            "verbosity": -1,
+        }
+
+
+def _fit_with_mllib(problem: Problem, trials: list[Trial]) -> list[Trial]:
+    from pyspark.ml.regression import GBTRegressor
+
+    from emberfit.models.mllib import cached_rows
+    from emberfit.models.trees import Trees, export_trees
+
+    grown = np.zeros((len(problem.folds), len(trials)))
+    for sizes, fold, view in zip(grown, problem.folds, problem.views, strict=True):
+        with cached_rows(problem, view, fold.train, fold.holdout) as rows:
+            for at, trial in enumerate(trials):
+                params = trial.params
+                learner = GBTRegressor(
+                    maxDepth=ceil(log2(params["num_leaves"])),
+                    maxIter=min(params["rounds"], MLLIB_ROUNDS),
+                    stepSize=max(params["learning_rate"], MLLIB_RATE),
+                    minInstancesPerNode=params["min_data_in_leaf"],
+                    featureSubsetStrategy=str(float(params["feature_fraction"])),
+                    validationTol=0.001,
+                    seed=problem.spec.seed,
+                )
+                fitted = (
+                    learner.setValidationIndicatorCol("held_out") if fold.holdout else learner
+                ).fit(rows)
+                trees = export_trees(fitted, problem.scratch)
+                trial.models.append(
+                    Trees.of(view, trees, fitted.treeWeights, learner.getMaxDepth())
+                )
+                sizes[at] = len(trees)
+    for trial, rounds in zip(trials, grown.mean(axis=0), strict=True):
+        trial.params = trial.params | {"rounds": ceil(rounds)}
+    problem.score(trials)
+    return trials

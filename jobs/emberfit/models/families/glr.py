@@ -1,0 +1,43 @@
+"""MLlib's generalised linear regression.
+
+With a Gaussian family and the identity link it is exactly ridge, so that comes from moments.
+"""
+
+from collections.abc import Sequence
+
+from emberfit.models.families.elastic_net import solve
+from emberfit.models.linear import Linear, search_on_moments
+from emberfit.models.problem import Params, Problem, Trial
+
+CANONICAL_LINKS = {
+    "gaussian": "identity",
+    "poisson": "log",
+    "gamma": "inverse",
+    "binomial": "logit",
+}
+
+
+def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
+    settings = [p | {"link": p["link"] or CANONICAL_LINKS[p["family"]]} for p in settings]
+    ridges = [p for p in settings if (p["family"], p["link"]) == ("gaussian", "identity")]
+    others = [Trial(params) for params in settings if params not in ridges]
+    if others:
+        _fit_with_mllib(problem, others)
+        problem.score(others)
+    return [*search_on_moments(problem, ridges, solve), *others]
+
+
+def _fit_with_mllib(problem: Problem, trials: list[Trial]) -> None:
+    from pyspark.ml.regression import GeneralizedLinearRegression
+
+    from emberfit.models.mllib import cached_rows, failing_only
+
+    for fold, (view, train, _) in zip(problem.folds, problem.summaries(), strict=True):
+        with cached_rows(problem, view, fold.train) as rows:
+            for trial in (trial for trial in trials if not trial.failure):
+                with failing_only([trial]):
+                    fitted = GeneralizedLinearRegression(**trial.params).fit(rows)
+                    coefficients, link = fitted.coefficients.toArray(), trial.params["link"]
+                    trial.models.append(
+                        Linear.of(view, train, coefficients, fitted.intercept, link)
+                    )

@@ -1,0 +1,82 @@
+"""Held-out predictions of each family's best setting, and the choices that are made on them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import add
+from typing import Self
+
+import numpy as np
+
+from emberfit.engine.tasks import flat_map_reduce
+from emberfit.features.dataset import Batch
+from emberfit.models.blend import Bounds, choose_weights
+from emberfit.models.intervals import Intervals
+from emberfit.models.model import Model
+from emberfit.models.problem import Problem
+from emberfit.tables.parts import SERIES
+
+MAX_ROWS = 200_000
+"""How many held-out rows the driver gets."""
+GROUPS = 5
+
+
+@dataclass(frozen=True)
+class Holdout:
+    group: np.ndarray
+    """Divides the rows for cross-fitting, and keeps each life whole."""
+    label: np.ndarray
+    predictions: np.ndarray
+    """Rows × families."""
+    bounds: Bounds
+
+    @classmethod
+    def collect(
+        cls, problem: Problem, models: Mapping[str, Sequence[Model]], bounds: Bounds
+    ) -> Self:
+        data, folds = problem.data, problem.folds
+        parts, stride = data.thinned(problem.holdout_cells(), MAX_ROWS)
+
+        def of_part(part: str) -> Iterator[list[np.ndarray]]:
+            for at, fold in enumerate(folds):
+                for batch in data.batches(part, fold.holdout):
+                    guesses = [
+                        by_fold[at].predict(batch.frame)[batch.wanted]
+                        for by_fold in models.values()
+                    ]
+                    yield [np.column_stack([_group(batch), batch.label, *guesses])[::stride]]
+
+        rows = np.concatenate(flat_map_reduce(problem.spark, of_part, add, parts))
+        return cls(rows[:, 0], rows[:, 1], bounds.clip(rows[:, 2:]), bounds)
+
+    def choose(self, blend: bool, level: float) -> tuple[np.ndarray, Intervals]:
+        """The families' weights, and intervals for their weighted mean."""
+        weights = choose_weights(self.predictions - self.label[:, None], blend)
+        prediction = self.predictions @ weights
+        return weights, Intervals.calibrate(prediction, self.label, self.group, level, self.bounds)
+
+    def cross_validate(self, blend: bool, level: float) -> dict[str, float]:
+        """Judge `choose` itself: each group's weights and intervals come from the other groups."""
+        prediction, lower, upper = np.empty((3, len(self.label)))
+        for held in (self.group == group for group in np.unique(self.group)):
+            weights, intervals = (self if held.all() else self._where(~held)).choose(blend, level)
+            prediction[held] = self.predictions[held] @ weights
+            lower[held], upper[held] = intervals.around(prediction[held])
+        return {
+            "rows": len(self.label),
+            "rmse": float(np.sqrt(np.mean((prediction - self.label) ** 2))),
+            "mae": float(np.mean(np.abs(prediction - self.label))),
+            "coverage": float(np.mean((lower <= self.label) & (self.label <= upper))),
+            "width": float(np.mean(upper - lower)),
+        }
+
+    def family_rmse(self) -> np.ndarray:
+        return np.sqrt(np.mean((self.predictions - self.label[:, None]) ** 2, axis=0))
+
+    def _where(self, rows: np.ndarray) -> Self:
+        return type(self)(self.group[rows], self.label[rows], self.predictions[rows], self.bounds)
+
+
+def _group(batch: Batch) -> np.ndarray:
+    if SERIES in batch.table.schema.names:
+        return batch.table[SERIES].to_numpy()[batch.wanted] % GROUPS
+    return np.arange(len(batch.label)) * GROUPS // len(batch.label)

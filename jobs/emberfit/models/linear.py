@@ -1,0 +1,84 @@
+"""A linear model, perhaps behind a link function, and the search for one on moments alone."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Literal, Self
+
+import numpy as np
+
+from emberfit.features.frame import Frame
+from emberfit.features.moments import Moments
+from emberfit.features.stored import Array
+from emberfit.features.view import View
+from emberfit.models.model import Model
+from emberfit.models.problem import Params, Problem, Trial
+
+_INVERSE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda eta: eta,
+    "log": np.exp,
+    "inverse": np.reciprocal,
+    "sqrt": np.square,
+    "logit": lambda eta: (1 + np.tanh(eta / 2)) / 2,
+    "probit": lambda eta: import_module("scipy.special").ndtr(eta),
+    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+}
+
+Solver = Callable[[Moments, Sequence[Params]], list[np.ndarray]]
+"""From a fold's training moments to the coefficients for each setting."""
+
+
+class Linear(Model):
+    kind: Literal["linear"] = "linear"
+    view: View
+    coefficients: Array
+    intercept: float
+    link: str = "identity"
+
+    @classmethod
+    def of(
+        cls,
+        view: View,
+        moments: Moments,
+        coefficients: np.ndarray,
+        intercept: float,
+        link: str = "identity",
+    ) -> Self:
+        effects = np.abs(coefficients) * moments.deviation[:-1]
+        importance = dict(zip(view.names, effects.tolist(), strict=True))
+        return cls(
+            view=view,
+            coefficients=coefficients,
+            intercept=intercept,
+            link=link,
+            importance=importance,
+        )
+
+    def predict(self, frame: Frame) -> np.ndarray:
+        eta = self.view.apply(frame.values) @ self.coefficients + self.intercept
+        return _INVERSE_LINKS[self.link](eta)
+
+
+def search_on_moments(problem: Problem, settings: Sequence[Params], solve: Solver) -> list[Trial]:
+    """Fit and score every setting on every fold without reading a row."""
+    trials = [Trial(params) for params in settings]
+    for view, train, holdout in problem.summaries():
+        for trial, coefficients in zip(trials, solve(train, settings), strict=True):
+            if not np.isfinite(coefficients).all():
+                trial.failure = "diverged"
+                continue
+            centred = train.mean[-1] - train.mean[:-1] @ coefficients
+            intercept = float(centred) if has_intercept(trial.params) else 0.0
+            trial.models.append(Linear.of(view, train, coefficients, intercept))
+            if holdout:
+                trial.errors.append(holdout.squared_error(coefficients, intercept) / holdout.count)
+    return trials
+
+
+def has_intercept(params: Params) -> bool:
+    return params.get("fitIntercept", True)
+
+
+def second_moments(moments: Moments, intercept: bool) -> np.ndarray:
+    """Mean products of the features and the label: centred, if an intercept takes the means."""
+    covariance = moments.scatter / moments.count
+    return covariance if intercept else covariance + np.outer(moments.mean, moments.mean)

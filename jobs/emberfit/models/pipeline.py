@@ -1,0 +1,74 @@
+"""The fitted pipeline: one function, Arrow table in, Arrow table out, with no need of Spark."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
+
+from emberfit.errors import DataError
+from emberfit.features.stored import Stored
+from emberfit.features.transform import Features
+from emberfit.models.blend import Blend
+from emberfit.models.intervals import Intervals
+from emberfit.tables.columns import LIFE, ColumnType
+from emberfit.tables.parts import SERIES
+
+FILE = "pipeline.json"
+OUTPUTS = ("prediction", "lower", "upper")
+
+
+class Pipeline(Stored):
+    format: Literal[1] = 1
+    inputs: dict[str, ColumnType]
+    """The columns that `predict` reads."""
+    target: str
+    unit: str | None
+    time: str | None
+    key_columns: dict[str, ColumnType]
+    """Those whose hash tells whether a row was among the training rows."""
+    features: Features
+    blend: Blend
+    intervals: Intervals
+
+    def save(self, folder: Path | UPath) -> None:
+        super().save(folder / FILE)
+
+    @classmethod
+    def load(cls, folder: str | Path | UPath) -> Self:
+        return super().load(UPath(folder) / FILE)
+
+    @property
+    def history(self) -> int | None:
+        """How many earlier rows of its life a row's features need; None for all of them."""
+        return self.features.history
+
+    def predict(self, table: pa.Table) -> pa.Table:
+        """The prediction and its interval for each row, in the rows' order.
+
+        With units, pass whole histories, in any order. A `__life` column tells a unit's lives apart.
+        """
+        if absent := [name for name in self.inputs if name not in table.schema.names]:
+            raise DataError(f"The model needs the missing columns {', '.join(map(repr, absent))}.")
+        order, arranged = self._arranged(table)
+        prediction = np.empty(table.num_rows)
+        chunks = [
+            self.blend.predict(self.features.apply(c)) for c in self.features.chunks(arranged)
+        ]
+        prediction[order] = np.concatenate([np.empty(0), *chunks])
+        return pa.table([prediction, *self.intervals.around(prediction)], names=OUTPUTS)
+
+    def _arranged(self, table: pa.Table) -> tuple[np.ndarray | slice, pa.Table]:
+        """Each life's rows together and in time order."""
+        inputs = table.select(list(self.inputs))
+        if self.history == 0:
+            return slice(None), inputs
+        units = pc.rank(table[self.unit].cast(pa.string()), tiebreaker="dense").to_numpy()
+        lives = table[LIFE].fill_null(0).to_numpy() if LIFE in table.schema.names else 0
+        series = (units.astype(np.int64) << 32) + lives
+        inputs = inputs.append_column(SERIES, pa.array(series))
+        keys = pa.table({"series": series, "time": table[self.time]})
+        order = pc.sort_indices(keys, [("series", "ascending"), ("time", "ascending")]).to_numpy()
+        return order, inputs.take(order)

@@ -1,0 +1,93 @@
+"""What a model family is given, and what it gives back.
+
+A family's solver is a module with `fit(problem, settings) -> list[Trial]`. It gets the whole grid
+and all folds at once, so that it can share work between them. The refit is the same call with one
+setting and one fold that holds nothing out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import isfinite, nan, sqrt
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from upath import UPath
+
+from emberfit.engine.tasks import flat_map_reduce
+from emberfit.features.dataset import Dataset
+from emberfit.features.moments import Moments, pooled
+from emberfit.features.view import View
+from emberfit.models.model import Model
+from emberfit.spec.regression import RegressionSpec
+from emberfit.tables.parts import Fold
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Params = dict[str, Any]
+
+
+@dataclass
+class Trial:
+    """One setting: a model and a holdout mean squared error for each fold, or why it failed."""
+
+    params: Params
+    models: list[Model] = field(default_factory=list)
+    errors: list[float] = field(default_factory=list)
+    failure: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    spark: SparkSession
+    spec: RegressionSpec
+    data: Dataset
+    moments: dict[int, Moments]
+    folds: list[Fold]
+    views: list[View]
+    scratch: UPath
+    """A folder that the executors can see, for what a library insists on writing."""
+
+    def summaries(self) -> Iterator[tuple[View, Moments, Moments | None]]:
+        """Each fold's view, with the moments of its training and its holdout rows."""
+        for fold, view in zip(self.folds, self.views, strict=True):
+            holdout = view.project(pooled(self.moments, fold.holdout)) if fold.holdout else None
+            yield view, view.project(pooled(self.moments, fold.train)), holdout
+
+    def label_deviation(self) -> float:
+        return float(pooled(self.moments, self.data.plan.training()).deviation[-1])
+
+    def holdout_cells(self) -> list[int]:
+        return [cell for fold in self.folds for cell in fold.holdout]
+
+    def rmse(self, trial: Trial) -> float:
+        """Over all holdout rows; NaN for a trial that failed."""
+        if trial.failure or not all(map(isfinite, trial.errors)):
+            return nan
+        rows = [self.data.plan.rows(fold.holdout) for fold in self.folds]
+        return sqrt(np.average(trial.errors, weights=rows))
+
+    def score(self, trials: Sequence[Trial]) -> None:
+        """Fill in the errors of every trial and fold, from one pass over the holdout rows."""
+        fitted = [trial for trial in trials if not trial.failure]
+        if not (fitted and self.holdout_cells()):
+            return
+        data, folds, models = self.data, self.folds, [trial.models for trial in fitted]
+
+        def squared_errors(part: str) -> Iterator[np.ndarray]:
+            for at, fold in enumerate(folds):
+                for batch in data.batches(part, fold.holdout):
+                    sums = np.zeros((len(models), len(folds)))
+                    for row, by_fold in zip(sums, models, strict=True):
+                        residual = by_fold[at].predict(batch.frame)[batch.wanted] - batch.label
+                        row[at] = residual @ residual
+                    yield sums
+
+        sums = flat_map_reduce(self.spark, squared_errors, add, data.parts)
+        errors = sums / [data.plan.rows(fold.holdout) for fold in folds]
+        for trial, by_fold in zip(fitted, errors.tolist(), strict=True):
+            trial.errors = by_fold

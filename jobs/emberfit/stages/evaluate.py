@@ -1,0 +1,115 @@
+"""Judge the chosen model. This is the first stage to use a test label."""
+
+from operator import add
+from typing import Any
+
+import pandas as pd
+from upath import UPath
+
+from emberfit.engine.tasks import flat_map_reduce
+from emberfit.features.dataset import Dataset
+from emberfit.features.moments import Pairs, load_moments, pooled
+from emberfit.models.assessment import Assessor, Findings
+from emberfit.models.blend import Blend
+from emberfit.models.metrics import baseline_metrics, last_cycle_metrics, model_metrics
+from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.runs.files import write_json
+from emberfit.runs.folder import Run, Summary
+from emberfit.spec.regression import RegressionSpec
+from emberfit.stages.features import dataset
+from emberfit.tables.parts import SIDES
+
+GROUPS_SHOWN = 200
+
+
+def run(run: Run, out: UPath) -> Summary:
+    spec, data = run.spec_as(RegressionSpec), dataset(run)
+    (out / "predictions").mkdir()
+    assessor = _assessor(run, data, out / "predictions")
+    findings = flat_map_reduce(run.spark, assessor.assess, add, data.parts)
+    sides = {side: findings.by_side.loc[side] for side in SIDES if side in findings.by_side.index}
+    metrics: dict[str, Any] = {side: model_metrics(sums) for side, sums in sides.items()}
+    metrics["baseline"] = baseline_metrics(sides["test"])
+    metrics["cross_validation"] = run.summary("refit")["held_out"]
+    if len(findings.units):
+        metrics["last_cycle"] = last_cycle_metrics(findings.units.sort_index(), spec.seed)
+    at_last_rows = bool(len(findings.units) and findings.units.at_last_row.all())
+    groups = _groups(findings, out / "groups.parquet")
+    if groups:
+        metrics["median_group"] = groups["median"]
+    write_json(out / "metrics.json", metrics)
+    return {
+        "baselines": {side: baseline_metrics(sums) for side, sums in sides.items()},
+        "groups": groups,
+        "at_last_rows": at_last_rows,
+        "test_correlations": _test_correlations(run, data),
+        "points": findings.points[["actual", *OUTPUTS]].to_dict("list"),
+        "curves": _curves(findings),
+        "soonest": _soonest(findings),
+        "result": {"metrics": metrics},
+        "headline": _headline(metrics, spec, at_last_rows),
+    }
+
+
+def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
+    searched = run.folder / "refit" / "before_validation.json"
+    moments = load_moments(run.folder / "rank" / "moments.npz")
+    return Assessor(
+        spec=run.spec_as(RegressionSpec),
+        data=data,
+        pipeline=Pipeline.load(run.folder / "refit" / "model"),
+        before_validation=Blend.load(searched) if searched.exists() else None,
+        baseline=float(pooled(moments, data.plan.final().train).mean[-1]),
+        folder=str(folder),
+    )
+
+
+def _groups(findings: Findings, path: UPath) -> dict[str, Any] | None:
+    """Test metrics for each group: all of them in a file, and the worst in the summary."""
+    sums = findings.by_group
+    if not len(sums):
+        return None
+    baseline = baseline_metrics(sums)["rmse"]
+    table = pd.DataFrame(model_metrics(sums)).assign(baseline_rmse=baseline)
+    median = table.median().to_dict()
+    table = table.assign(rows=sums["rows"].astype(int)).rename_axis("group").reset_index()
+    path.write_bytes(table.to_parquet())
+    worst = table.nlargest(GROUPS_SHOWN, "rmse").to_dict("records")
+    return {"count": len(table), "median": median, "worst": worst}
+
+
+def _test_correlations(run: Run, data: Dataset) -> dict[str, float]:
+    pairs = data.reduce(
+        run.spark, data.plan.cells("test"), lambda b: Pairs.of(b.observed(), b.label)
+    )
+    return dict(zip(data.features.names, pairs.correlation(), strict=True))
+
+
+def _curves(findings: Findings) -> list[dict[str, Any]]:
+    lives = findings.curves.groupby("series") if len(findings.curves) else []
+    columns = ["time", "actual", *OUTPUTS]
+    return [{"unit": rows.unit.iloc[0], **rows[columns].to_dict("list")} for _, rows in lives]
+
+
+def _soonest(findings: Findings) -> list[dict[str, Any]]:
+    if not len(findings.soonest):
+        return []
+    return findings.soonest[["unit", "split", "when", *OUTPUTS, "uncapped"]].to_dict("records")
+
+
+def _headline(metrics: dict[str, Any], spec: RegressionSpec, at_last_rows: bool) -> list[str]:
+    test, level = metrics["test"], spec.evaluate.level
+    lines = [
+        f"Test: RMSE {test['rmse']:,.6g} (the mean alone: {metrics['baseline']['rmse']:,.6g}), "
+        f"MAE {test['mae']:,.6g}, R² {test['r2']:.3f}; "
+        f"{level:.0%} intervals cover {test['coverage']:.0%}"
+    ]
+    if last := metrics.get("last_cycle"):
+        low, high = last["rmse_interval"]
+        where = "last cycle" if at_last_rows else "in-service cuts"
+        lines.append(
+            f"At the {where} of {last['units']:,} units: RMSE {last['rmse']:.2f} "
+            f"({low:.2f} to {high:.2f}), NASA score {last['nasa_score']:,.0f}; "
+            f"intervals cover {last['coverage']:.0%} and are {last['width']:.1f} wide"
+        )
+    return lines

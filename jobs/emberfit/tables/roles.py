@@ -1,0 +1,105 @@
+"""Which columns may become features, and why the others may not."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from emberfit.errors import DataError, SpecError, did_you_mean
+from emberfit.spec.features import matches
+from emberfit.spec.regression import RegressionSpec
+from emberfit.tables.columns import LIFE, UNCAPPED, ColumnType, Profile
+
+_ID_WORDS = {"id", "uuid", "guid", "serial", "unnamed", "rowid", "rownum"}
+_ID_NAMES = {"index", "idx", "key", "pk", "row", "row number", "row num", "row no", "index level 0"}
+_MARKER_NAME = re.compile(
+    r"(is |in |data |cv |k ?)?(split|fold|train|training|test|train test|holdout)( set| flag)?"
+)
+_MARKER_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "holdout"}
+_FEW_VALUES = 20
+_NEARLY_ALL = 0.9
+"""Of the rows; distinct counts are approximate."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    inputs: dict[str, ColumnType]
+    left_out: dict[str, str]
+    """The reason for each column."""
+
+
+def assign_roles(spec: RegressionSpec, profiles: Mapping[str, Profile], rows: int) -> Roles:
+    columns = {name: profile for name, profile in profiles.items() if name not in (LIFE, UNCAPPED)}
+    _check_patterns(spec, columns)
+    del columns[spec.target]
+    reasons = {name: _reason(spec, profile, rows) for name, profile in columns.items()}
+    inputs = {name: columns[name].type for name, reason in reasons.items() if not reason}
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    if not inputs:
+        why = "; ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:10])
+        raise DataError(
+            f"{spec.data.train}: no column can serve as a feature ({why or 'it has no other'}). "
+            "To use a column all the same, list it in features.keep."
+        )
+    return Roles(inputs, left_out)
+
+
+def marks_a_split(values: Iterable[str]) -> bool:
+    folded = {value.casefold() for value in values}
+    return len(folded) > 1 and folded <= _MARKER_VALUES
+
+
+def _check_patterns(spec: RegressionSpec, columns: Iterable[str]) -> None:
+    """A misspelt `drop` would let a leak through, so every entry must match a column."""
+    features = spec.features
+    lists = {key: getattr(features, key) for key in ("use", "drop", "keep", "categorical")}
+    lists["fleet.settings"] = features.fleet.settings if features.fleet else []
+    for key, patterns in lists.items():
+        for pattern in patterns:
+            if not any(matches(name, [pattern]) for name in columns):
+                raise SpecError(
+                    f"features.{key}: {spec.data.train} has no column {pattern!r}. "
+                    + did_you_mean(pattern, columns)
+                )
+
+
+def _reason(spec: RegressionSpec, profile: Profile, rows: int) -> str | None:
+    name, data, features = profile.name, spec.data, spec.features
+    if not features.offers(name):
+        return "dropped by the spec"
+    if matches(name, [*features.keep, *features.categorical]) or name == data.time:
+        return None
+    if name == data.unit:
+        return "the unit's id"
+    if profile.nulls == rows:
+        return "empty"
+    return _suspicion(profile, rows - profile.nulls)
+
+
+def _suspicion(profile: Profile, filled: int) -> str | None:
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", profile.name).lower())
+    distinct = profile.distinct or 0
+    if _MARKER_NAME.fullmatch(" ".join(words)) and profile.type != "number":
+        return "a split marker" if distinct <= _FEW_VALUES else None
+    if profile.type == "text" and distinct > _FEW_VALUES:
+        if (profile.words or 0) >= 4 and distinct > filled / 10:
+            return "free text"
+        if distinct > filled / 2:
+            return "an id"
+    named_as_id = bool(_ID_WORDS & {*words[:1], *words[-1:]}) or " ".join(words) in _ID_NAMES
+    if named_as_id and _could_be_id(profile):
+        return "an id"
+    return "a row number" if _counts_rows(profile, filled) else None
+
+
+def _could_be_id(profile: Profile) -> bool:
+    """Ids are whole numbers or text, though a spreadsheet may have stored them as 1.0, 2.0, …."""
+    if profile.type == "number":
+        return all(float(end or 0).is_integer() for end in (profile.min, profile.max))
+    return profile.type in ("integer", "text")
+
+
+def _counts_rows(profile: Profile, filled: int) -> bool:
+    if profile.type != "integer" or profile.min is None or profile.max is None:
+        return False
+    consecutive = profile.max - profile.min + 1 == filled
+    return consecutive and (profile.distinct or 0) > max(_FEW_VALUES, _NEARLY_ALL * filled)
