@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
+from tests.kernels import direct
 
 from emberfit.kernels.estimate import densities
 from emberfit.kernels.shapes import KERNELS
-from tests.kernels import direct
 
 GRIDS = {
     "even": {"points": 101},

@@ -76,23 +76,23 @@ def smooth(workspace: Workspace, **options: Any) -> Outcome:
 def _estimate(
     workspace: Workspace, kind: str, file: str, assignments: tuple[str, ...], **options: Any
 ) -> Outcome:
-    from emberfit.runs.manifest import Trigger
+    from emberfit.engine.session import start_early
     from emberfit.spec.kernels import KernelSpec
-    from emberfit.spec.load import _assign, parse_overrides, parse_spec
+    from emberfit.spec.load import parse_overrides, parse_spec
 
     given = {key: value for key, value in options.items() if value is not None}
     if "grid" in given:
         given["grid"] = {"points": given["grid"]}
     values = {"name": f"quick-{kind}", "kind": kind, "data": {"train": file}, **given}
-    for key, value in parse_overrides(assignments).items():
-        _assign(values, key, value)
-    spec = parse_spec(values, kind)
+    spec = parse_spec(values, kind, parse_overrides(assignments))
     assert isinstance(spec, KernelSpec)
+    start_early(workspace)
 
-    from emberfit.engine.session import start_early
     from emberfit.kernels.source import parquet_in_place
+    from emberfit.runs.manifest import Trigger
     from emberfit.stages.order import tasks
-    from emberfit.stages.runner import run_task, start_run
+    from emberfit.stages.runner import run_task
+    from emberfit.stages.start import start_run
 
     skipped = ("ingest", "validate") if parquet_in_place(spec) else ()
     if workspace.spark == "sail" and not skipped:
@@ -102,7 +102,6 @@ def _estimate(
             "Leave it out to use Spark."
         )
     run = start_run(workspace, spec, Trigger(quick=True))
-    start_early(workspace)
     # The plotting code loads while this thread waits for the engine.
     Thread(target=import_module, args=[f"emberfit.report.{kind}"]).start()
     for task in tasks(spec):

@@ -30,7 +30,7 @@ class Lattice:
     def of(cls, sketch: Sketch) -> Self:
         low, high = sketch.bulk()
         bulk = sketch.only((sketch.high >= low) & (sketch.low <= high))
-        size = 2 ** int(np.clip(math.ceil(math.log2(2 * len(bulk.x))), 8, 12))
+        size = 2 ** int(np.clip(math.ceil(math.log2(2 * bulk.rows.sum())), 8, 12))
         step = (high - low) / (size - 1)
         at = np.rint((np.clip(bulk.x, low, high) - low) / step).astype(int)
         rows, weight = np.bincount(at, bulk.rows, size), np.bincount(at, bulk.weight, size)

@@ -65,8 +65,8 @@ def modes(x: np.ndarray, y: np.ndarray, kernel: Kernel, resolution: float) -> li
     found: list[int] = []
     for peak in peaks[np.argsort(-y[peaks], kind="stable")][:50]:
         # The way to any higher peak leads through a valley: this is the shallowest.
-        valleys = [y[min(peak, other) : max(peak, other)].min() for other in found]
-        noise = math.sqrt(y[peak] * kernel.roughness / resolution)
-        if not found or y[peak] - max(valleys) > max(4 * noise, 0.1 * y[peak]):
+        valley = max((y[min(peak, other) : max(peak, other)].min() for other in found), default=0)
+        noise = math.sqrt((y[peak] + valley) * kernel.roughness / resolution)
+        if not found or y[peak] - valley > max(4 * noise, 0.1 * y[peak]):
             found.append(peak)
     return x[found].tolist()

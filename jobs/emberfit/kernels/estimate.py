@@ -84,8 +84,8 @@ def estimate_regression(source: Source, spec: SmoothSpec) -> Estimate:
         x, h, curve = request.grid, request.bandwidth, request.census
         fits = local_fits(cells, x, kernel, h)
         widening = math.sqrt(dependence(sketch, kernel, h, block)) if block else 1.0
-        y, margin = fits.value[spec.degree], widening * fits.margin(spec.degree, spec.level)
-        points = {"x": x, "y": y, "lower": y - margin, "upper": y + margin}
+        lower, upper = fits.band(spec.degree, spec.level, widening)
+        points = {"x": x, "y": fits.value[spec.degree], "lower": lower, "upper": upper}
         points |= {"degree_0": fits.value[0], "degree_1": fits.value[1]}
         facts = _facts(curve, sketch, x, is_time) | {"leave_out": block, "widening": widening}
         curves.append(Curve(spec.measured()[curve.column], curve.group, h, points, sketch, facts))

@@ -1,11 +1,16 @@
-"""Local constant (Nadaraya-Watson) and local linear fits: Fan and Gijbels (1996), chapter 3."""
+"""Local constant (Nadaraya-Watson) and local linear fits: Fan and Gijbels (1996), chapter 3.
 
+Confidence bands come from the local quadratic fit, which has next to none of their bias. That is
+the robust bias correction of Calonico, Cattaneo and Farrell (2018).
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from emberfit.kernels.cells import Cells, Window, windows
-from emberfit.kernels.shapes import Kernel, times
+from emberfit.kernels.shapes import Kernel, Series, plus, times
 
 _GAUSSIAN_REACH = 8
 """Bandwidths from a point to its nearest row, beyond which a Gaussian fit is undefined."""
@@ -13,19 +18,22 @@ _GAUSSIAN_REACH = 8
 
 @dataclass(frozen=True)
 class LocalFits:
-    """Both degrees' fits on a grid, NaN where no row is in reach."""
+    """Fits on a grid, NaN where no row is in reach."""
 
     value: np.ndarray
+    """`value[degree]`, for degrees 0 to 2."""
     error: np.ndarray
-    """`value[degree]` and its standard error."""
+    """The standard error of the quadratic fit."""
     freedom: np.ndarray
     """The degrees of freedom of the noise's estimate."""
 
-    def margin(self, degree: int, level: float) -> np.ndarray:
-        """Half the width of a pointwise confidence band."""
+    def band(self, degree: int, level: float, widening: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """A pointwise band for the true curve, stretched where needed to hold this degree's fit."""
         from scipy.special import stdtrit
 
-        return stdtrit(self.freedom, (1 + level) / 2) * self.error[degree]
+        margin = stdtrit(self.freedom, (1 + level) / 2) * self.error * widening
+        fit, centre = self.value[degree], self.value[2]
+        return np.minimum(centre - margin, fit), np.maximum(centre + margin, fit)
 
 
 def local_fits(cells: Cells, grid: np.ndarray, kernel: Kernel, bandwidth: float) -> LocalFits:
@@ -34,40 +42,51 @@ def local_fits(cells: Cells, grid: np.ndarray, kernel: Kernel, bandwidth: float)
     fits = np.concatenate(blocks, axis=1)
     if not kernel.compact:
         reach = _GAUSSIAN_REACH * bandwidth
-        nearby = np.searchsorted(cells.low, grid + reach) - np.searchsorted(
-            cells.high, grid - reach
-        )
-        fits[:, nearby <= 0] = np.nan
-    return LocalFits(cells.y_origin + fits[:2], fits[2:4], fits[4])
+        first = np.searchsorted(cells.high, grid - reach, "left")
+        fits[:, first >= np.searchsorted(cells.low, grid + reach, "right")] = np.nan
+    return LocalFits(cells.y_origin + fits[:3], fits[3], fits[4])
 
 
 def _fit(window: Window) -> np.ndarray:
-    """Weighted least squares at each point, about the rows' own centre to keep the digits."""
-    kernel, total, one = window.kernel, window.total, np.ones(())
-    weight = total(kernel)
+    """Weighted least squares at each point: with orthogonal terms, each degree adds one."""
+    total = window.total
+    weight = total(window.kernel)
     weight[weight <= 0] = np.nan
+    values = [0 * weight]
+    residual, unspent = total(window.kernel, "wyy"), weight
+    influence: Series = []  # of a row's y on the fit
+    for weighted, at_point, per_norm in _orthogonal_terms(window, weight):
+        projection = total(weighted, "wy")
+        values.append(values[-1] + projection * per_norm * at_point)
+        influence = plus(influence, times(weighted, [(per_norm * at_point)[:, None]]))
+        residual = residual - projection**2 * per_norm
+        unspent = unspent - total(times(weighted, weighted), "ww") * per_norm
+    noise = np.where(unspent > 1e-3 * weight, np.maximum(residual, 0) / unspent, np.nan)
+    error = np.sqrt(noise * total(times(influence, influence), "ww"))
+    freedom = unspent * weight / total(times(window.kernel, window.kernel), "ww")
+    return np.array([*values[1:], error, np.maximum(freedom, 1)])
+
+
+def _orthogonal_terms(
+    window: Window, weight: np.ndarray
+) -> Iterator[tuple[Series, np.ndarray, np.ndarray]]:
+    """K·p, p(0) and 1/Σ w K p² for the polynomials p of degree 0, 1 and 2 that are orthogonal.
+
+    The last is 0 where x has too few values for that degree, so the fit falls back to a lower one.
+    """
+    kernel, total, one = window.kernel, window.total, np.ones(())
+    yield kernel, one, 1 / weight
+
     centre = total(times(kernel, [window.u, one])) / weight
-    offset = [window.u - centre[:, None], one]
-    tilted = times(kernel, offset)
-    spread = total(times(tilted, offset))
-    # One value of x gives no slope, and the line falls back to the mean.
-    sloped = spread > 1e-20 * weight * centre**2
-    per_spread = np.where(sloped, 1 / spread, 0)
-    mean = total(kernel, "wy") / weight
-    slope = (total(tilted, "wy") - mean * total(tilted)) * per_spread
+    line = [window.u - centre[:, None], one]
+    square = times(line, line)
+    variance = total(times(kernel, square)) / weight
+    sloped = variance > 1e-20 * centre**2
+    yield times(kernel, line), -centre, np.where(sloped, 1 / (variance * weight), 0)
 
-    # The fits are weighted sums of y, so their variances follow from the squared weights.
-    flat, mixed, steep = (
-        total(times(left, right), "ww")
-        for left, right in ((kernel, kernel), (kernel, tilted), (tilted, tilted))
-    )
-    lever = centre * per_spread
-    of_mean = flat / weight**2
-    of_line = of_mean - 2 * lever * mixed / weight + lever**2 * steep
-
-    # The noise is measured about the line for both degrees, so that a slope does not inflate it.
-    residual = total(kernel, "wyy") - mean**2 * weight - slope**2 * spread
-    left = 1 - of_mean - steep * per_spread / weight
-    noise = np.where(left > 1e-3, np.maximum(residual, 0) / weight / left, np.nan)
-    errors = np.sqrt(noise * np.array([of_mean, of_line]))
-    return np.array([mean, mean - slope * centre, *errors, np.maximum(left / of_mean, 1)])
+    skew = np.where(sloped, total(times(kernel, times(square, line))) / (variance * weight), 0)
+    parabola = plus(square, plus(times(line, [-skew[:, None]]), [-variance[:, None]]))
+    weighted = times(kernel, parabola)
+    norm = total(times(weighted, parabola))
+    curved = sloped & (norm > 1e-9 * weight * variance * (variance + skew**2))
+    yield weighted, centre**2 + skew * centre - variance, np.where(curved, 1 / norm, 0)

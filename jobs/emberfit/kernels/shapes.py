@@ -7,6 +7,7 @@ cell's power sums give its kernel sum exactly.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -42,6 +43,10 @@ class Kernel:
     def per_gaussian(self) -> float:
         """The bandwidth that smooths as much as a Gaussian's of 1 (Marron and Nolan, 1988)."""
         return (2 * math.sqrt(math.pi) * self.roughness / self.variance**2) ** 0.2
+
+
+def plus(first: Series, second: Series) -> Series:
+    return [left + right for left, right in zip_longest(first, second, fillvalue=np.zeros(()))]
 
 
 def times(first: Series, second: Series) -> Series:

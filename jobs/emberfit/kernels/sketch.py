@@ -123,7 +123,7 @@ class Sketch:
         low, high, _ = self.core
         fence = 5 * (high - low)
         ranges = []
-        for share in (0.005, 0.025, 0.1, 0.25):
+        for share in (0.005, 0.01, 0.025, 0.05, 0.1, 0.25):
             share = max(share, min(2 / self.rows.sum(), 0.25))  # one row is never a tail of its own
             start = min(low - fence, self.quantile(share))
             stop = max(high + fence, self.quantile(1 - share))

@@ -7,6 +7,7 @@ of a small unit, which keeps the powers small and so keeps the digits.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,10 @@ class Request:
     """For a regression: a typical y, to take from each before summing."""
 
     @property
+    def largest(self) -> float:
+        return max(abs(self.census.low), abs(self.census.high))
+
+    @property
     def unit(self) -> float:
         """A power of two, so that x / unit and its distance from a whole number are exact."""
         width = (self.census.high - self.census.low) / 256 or math.inf
@@ -49,12 +54,14 @@ def sum_cells(
     rows, stretch = (_by_arithmetic if even else _by_join)(observations, requests, kernel)
     units = F.col("x") * F.col("per_unit")
     # Both terms only rise with x, so their sum changes wherever either does.
-    cell, t = stretch + F.rint(units), units - F.rint(units)
+    cell, t = stretch + _rounded(units), units - _rounded(units)
+    if all(request.largest < 2**51 * request.unit for request in requests):
+        cell = cell.cast("long")  # which the JVM groups by a third faster
     degrees = _degrees(kernel, regression="y" in observations.fields)
     found = power_sums(rows, cell, t, degrees, "w" in observations.fields, len(requests))
     cells = []
     for request, (extents, sums) in zip(requests, found, strict=True):
-        origin = np.rint(extents["low"] / request.unit) * request.unit
+        origin = _rounded(extents["low"] / request.unit) * request.unit
         y_origin = request.y_origin or 0
         cells.append(
             Cells(**extents, origin=origin, unit=request.unit, sums=sums, y_origin=y_origin)
@@ -62,12 +69,17 @@ def sum_cells(
     return cells
 
 
+def _rounded(value: Any) -> Any:
+    """The nearest whole number, the same in NumPy and on any engine: `rint`s differ on halves."""
+    return value + 1.5 * 2**52 - 1.5 * 2**52
+
+
 def _degrees(kernel: Kernel, regression: bool) -> dict[str, int]:
     degree = kernel.degree
     if not regression:
         return {"w": max(degree, 1), "ww": 0}
     # K² needs more powers to be exact, but they would move a band by under a thousandth.
-    return {"w": degree + 2, "ww": degree + 2, "wy": degree + 1, "wyy": degree}
+    return {"w": degree + 4, "ww": degree + 4, "wy": degree + 2, "wyy": degree}
 
 
 def _rows(
@@ -115,7 +127,7 @@ def _nearest(value: Column) -> tuple[Column, Column]:
     Testing a row against that value settles ties at a kernel's edge as a direct sum does.
     """
     start, step, last = F.col("start"), F.col("step"), F.col("last")
-    position = _clipped(F.rint((value - start) * (1 / step)), last)
+    position = _clipped(_rounded((value - start) * (1 / step)), last)
     return position, F.when(position < last, position * step + start).otherwise(F.col("end"))
 
 

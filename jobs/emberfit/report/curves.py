@@ -37,15 +37,19 @@ def render_curves(
     ranked = sorted(curves, key=lambda curve: -curve.facts["rows"])
     compared = sorted((curve for curve in curves if curve.compared), key=_distance, reverse=True)
 
+    title = partial(_title, spec)
+
     def plot_each(chosen: list[Curve], draw: Callable[[Curve, Axes], None]) -> list[Any]:
         size = plots.WIDE if len(chosen) == 1 else plots.HALF
-        return [plot(curve, partial(draw, curve), title(curve, spec), size) for curve in chosen]
+        return [plot(curve, partial(draw, curve), title(curve), size) for curve in chosen]
 
     def plot(curve: Curve, draw: Callable[[Axes], None], heading: str, size: Any) -> Any:
         def on(axes: Axes) -> None:
             draw(axes)
             xlabel, ylabel = map(plots.shorten, names(curve))
-            axes.set(title=plots.shorten(heading, 56), xlabel=xlabel, ylabel=ylabel)
+            axes.set(xlabel=xlabel, ylabel=ylabel)
+            if len(curves) > 1:
+                axes.set_title(plots.shorten(heading, round(9 * size[0])))
             if curve.facts["is_time"]:
                 axes.xaxis_date()  # matplotlib also counts days since 1970
 
@@ -67,14 +71,22 @@ def render_curves(
         plots=plot_each(ranked[:MAX_DRAWN], draw),
         comparisons=plot_each(compared[:4], _draw_comparison),
         label=partial(label, by=spec.by),
+        title=title,
         position=position,
         width=width,
         **values,
     )
 
 
-def title(curve: Curve, spec: KernelSpec) -> str:
-    return label(curve.column, curve.group, spec.by)
+def _title(spec: KernelSpec, curve: Curve) -> str:
+    """As short as tells the run's curves apart."""
+    if not spec.by:
+        return curve.column
+    return _group(curve) if len(spec.measured()) == 1 else f"{_group(curve)}: {curve.column}"
+
+
+def _group(curve: Curve) -> str:
+    return "(missing)" if curve.group is None else str(curve.group)
 
 
 def shows_truth(spec: KernelSpec) -> bool:
@@ -127,7 +139,7 @@ def _by_column(ranked: list[Curve]) -> dict[str, list[Curve]]:
 
 def _draw_together(curves: list[Curve], axes: Axes) -> None:
     for curve in curves:
-        group = plots.shorten("missing" if curve.group is None else curve.group, 20)
+        group = plots.shorten(_group(curve), 20)
         axes.plot(curve.points["x"], curve.points["y"], label=group)
 
 
@@ -135,4 +147,4 @@ def _draw_comparison(curve: Curve, axes: Axes) -> None:
     x, y, reference = (curve.compared[name] for name in ("x", "y", "reference"))
     axes.fill_between(x, y, reference, color=plots.GREY, alpha=0.4, linewidth=0)
     axes.plot(x, y, color=plots.EMBER, label="This run")
-    axes.plot(x, reference, color=plots.BLUE, label="Reference")
+    axes.plot(x, reference, color=plots.BLUE, linestyle="--", label="Reference")

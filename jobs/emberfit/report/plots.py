@@ -28,9 +28,10 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.titley": 1.0,
+    "axes.titlepad": 13,  # clear of an axis's multiplier
+    "axes.titlelocation": "left",
     "axes.formatter.limits": (-4, 7),
     "grid.color": "#eef0f2",
     "xtick.color": "#5b636d",

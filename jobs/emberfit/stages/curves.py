@@ -6,6 +6,7 @@ from emberfit.errors import DataError
 from emberfit.kernels.curve import Curve, label, save_curves
 from emberfit.kernels.estimate import Estimate
 from emberfit.kernels.reference import Comparison, compare_with
+from emberfit.report.formats import number
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.kernels import KernelSpec
 
@@ -37,7 +38,7 @@ def _describe(curve: Curve, spec: KernelSpec) -> str:
     facts = curve.facts
     parts = [f"{facts['rows']:,} rows"]
     parts += [f"{count:,} {reason}" for reason, count in facts["left_out"].items() if count]
-    parts.append(f"bandwidth {curve.bandwidth:.4g}{' days' if facts['is_time'] else ''}")
+    parts.append(f"bandwidth {number(curve.bandwidth)}{' days' if facts['is_time'] else ''}")
     if facts["outside"]:
         parts.append(f"{100 * facts['outside']:.2g}% outside the grid")
     if "distance" in facts:

@@ -1,0 +1,136 @@
+"""`emberfit density` and `emberfit smooth`, as a user runs them."""
+
+import json
+import subprocess
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tests.kernels import direct
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=300)
+WHOLE = np.append(RNG.integers(0, 1000, 298), [0, 999])
+DAYS = 19_000 + np.arange(300) / 8
+ODD = "a.`b` $\\x$ <script>"
+
+
+@pytest.fixture(scope="module")
+def table():
+    times = (DAYS * 86_400).astype("int64") * 10**9
+    return pa.table(
+        {
+            "Value": X,
+            ODD: np.append(X[:297], [np.nan, np.inf, -np.inf]),
+            "whole": WHOLE.astype("uint32"),
+            "price": [Decimal(int(cents)) / 100 for cents in WHOLE],
+            "nanos": pa.array(times, pa.timestamp("ns")),
+            "micros": pa.array(times // 1000, pa.timestamp("us", "Asia/Tokyo")),
+            "day": pa.array(DAYS.astype("int32"), pa.date32()),
+            "same": np.ones(300),
+            "kind": pa.array(["<i>", "_b", None] * 100).dictionary_encode(),
+            "clock": pa.array(np.arange(300), pa.time64("ns")),  # Spark cannot read this one
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def file(table, tmp_path_factory):
+    path = tmp_path_factory.mktemp("rows") / "my rows.parquet"
+    pq.write_table(table, path)
+    return path
+
+
+@pytest.fixture
+def sail(tmp_path):
+    """A process of its own, since PySpark speaks to one kind of engine at a time."""
+
+    def invoke(*arguments, status=0):
+        command = [sys.executable, "-m", "emberfit", *map(str, arguments), "--spark", "sail"]
+        done = subprocess.run([*command, "--home", tmp_path, "--json"], capture_output=True)
+        assert done.returncode == status, done.stderr.decode()
+        return json.loads(done.stdout) if status == 0 else done.stderr.decode()
+
+    return invoke
+
+
+@pytest.fixture(params=["cli", "sail"])
+def engine(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_density_reads_parquet_of_every_type_in_place(engine, file):
+    expected = {"value": X, ODD: X[:297], "whole": WHOLE, "price": WHOLE / 100}
+    expected |= {"nanos": DAYS, "micros": DAYS, "day": np.floor(DAYS)}
+    columns = [f"--column={name}" for name in (*expected, "same")]
+    found = engine("density", file, *columns, "--bandwidth", 20, "--grid", 64)
+
+    assert [curve["column"] for curve in found["curves"]] == list(expected)
+    for curve, values in zip(found["curves"], expected.values(), strict=True):
+        grid = np.linspace(values.min(), values.max(), 64)
+        np.testing.assert_allclose(curve["x"], grid, rtol=1e-14)
+        np.testing.assert_allclose(curve["y"], direct.density(values, grid, 20), rtol=1e-9)
+    assert found["curves"][1]["left_out"] == {"infinite": 2, "missing": 1}
+    assert "constant" in found["skipped"][0]["reason"]
+    assert "ingest" not in found["seconds"]
+    page = Path(found["report"]).read_text()
+    assert "<script>" not in page
+    assert "$\\x$ &lt;script&gt;</text>" in page
+
+
+def test_smooth_by_a_partition_column_with_nulls_in_gaps(engine, table, tmp_path):
+    pq.write_to_dataset(table.select(["Value", "whole", "kind"]), tmp_path / "parts", ["kind"])
+    options = ("--x", "whole", "--y", "value", "--by", "kind", "--degree", 1, "--bandwidth", 9)
+    grid = "grid={points: 50, spacing: random}"
+    found = engine("smooth", tmp_path / "parts", *options, "--set", grid)
+
+    assert [curve["group"] for curve in found["curves"]] == ["<i>", "_b", None]
+    for start, curve in enumerate(found["curves"]):
+        x, y, at = WHOLE[start::3], X[start::3], np.array(curve["x"])
+        assert None in curve["y"]
+        expected = direct.regression(x, y, at, 9, degree=1)
+        np.testing.assert_allclose(np.array(curve["y"], float), expected, atol=1e-9)
+    saved = pq.read_table(Path(found["run_dir"]) / "smooth" / "curves.parquet")
+    assert saved["y"].to_pylist() == [y for curve in found["curves"] for y in curve["y"]]
+    assert "<i>" not in Path(found["report"]).read_text()
+
+
+def test_sail_refuses_other_input(sail, tmp_path):
+    (tmp_path / "rows.csv").write_text("x\n1\n2\n")
+    assert "Parquet" in sail("density", tmp_path / "rows.csv", "--column", "x", status=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--column valeu", "no column 'valeu'. Did you mean 'Value'?"),
+        ("--column same", "No curve for same: it is constant"),
+        ("--column value --bandwidth 0", "bandwidth: must be a finite number above 0"),
+        ("--column value --bandwidth scot", "Did you mean 'scott'?"),
+        ("--column value --grid 1", "grid.points"),
+        ("--column value --kernel box", "'epanechnikov'"),
+        ("--column value --set compare.reference=nowhere", "not the folder of a finished"),
+    ],
+)
+def test_bad_usage_is_explained(cli, file, options, message):
+    assert message in cli("density", file, *options.split(), status=2)
+
+
+def test_text_is_refused_and_a_constant_sinks_no_other_column(cli, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("x,same,word\n" + "".join(f"{x},1,w{x}\n" for x in X))
+    found = cli("density", path, "--column", "X", "--column", "same")
+    assert [curve["column"] for curve in found["curves"]] == ["X"]
+    assert "'word' holds text" in cli("density", path, "--column", "word", status=2)
+
+
+def test_melbourne_keeps_its_seasons_and_loses_its_weather(cli, real_data):
+    path = real_data / "tables" / "melbourne_min_temperature.csv"
+    (curve,) = cli("smooth", path, "--x", "Date", "--y", "Temp")["curves"]
+    assert 14 < curve["bandwidth"] < 60
+    is_cold = np.array(curve["y"]) < np.mean(curve["y"])
+    assert (np.diff(is_cold.astype(int)) == 1).sum() == 10

@@ -1,0 +1,82 @@
+"""Scheduled kernel runs: intervals, references, and the check that follows the report."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from emberfit.errors import DataError
+from emberfit.runs.manifest import Trigger
+from emberfit.spec.load import load_spec, parse_spec
+from emberfit.stages.order import tasks
+from emberfit.stages.runner import run_task
+from emberfit.stages.start import start_run
+
+SHIPPED = Path(__file__).parents[2] / "include" / "pipelines"
+
+
+@pytest.fixture
+def daily(tmp_path):
+    """Three days of rows. On the third, x and y both move by 1."""
+    rng, day = np.random.default_rng(0), np.repeat([0, 1, 2], 3000)
+    x = rng.normal(size=len(day)) + (day == 2)
+    at = pd.Timestamp("2026-03-01 12:00") + pd.to_timedelta(day, "D")
+    rows = pd.DataFrame({"at": at, "x": x, "y": 2 * x + (day == 2) + rng.normal(0, 0.1, len(x))})
+    rows.to_parquet(tmp_path / "rows.parquet")
+    data = {"train": str(tmp_path / "rows.parquet"), "window": {"last": "interval", "column": "at"}}
+    return {"name": "daily", "data": data}
+
+
+def start(workspace, spec, day):
+    begin, end = (datetime(2026, 3, day + later, tzinfo=UTC) for later in (0, 1))
+    return start_run(workspace, spec, Trigger(start=begin, end=end), f"day-{day}")
+
+
+def finish(run):
+    for task in tasks(run.spec):
+        if task != "validate":  # which has its own tests, and is slow
+            run_task(run, task)
+    return run.summary(run.spec.kind)["result"]
+
+
+def test_a_shift_fails_the_check_after_the_report_is_out(workspace, daily):
+    spec = parse_spec(daily | {"kind": "density", "columns": "x", "compare": {"threshold": 0.1}})
+    assert finish(start(workspace, spec, 1))["reference"] is None
+
+    third = start(workspace, spec, 3)
+    with pytest.raises(DataError, match=r"Since run day-1, x has moved by 0\.3"):
+        finish(third)
+    assert "x has moved past the threshold of 0.1" in third.report.read_text()
+    (curve,) = third.summary("density")["result"]["curves"]
+    assert curve["distance"] == pytest.approx(2 * stats.norm.cdf(0.5) - 1, abs=0.03)
+
+    backfilled = finish(start(workspace, spec, 2))
+    assert backfilled["reference"]["run"] == "day-1"  # not the run that was started last
+    assert backfilled["curves"][0]["rows"] == 3000
+    assert finish(start(workspace, spec, 2)) == backfilled
+
+
+def test_a_fit_is_compared_with_a_pinned_run(workspace, daily):
+    values = daily | {"kind": "smooth", "x": "x", "y": "y", "degree": 1}
+    pinned = start(workspace, parse_spec(values | {"name": "other"}), 1)
+    finish(pinned)
+    spec = parse_spec(values | {"compare": {"reference": str(pinned.folder)}})
+    (curve,) = finish(start(workspace, spec, 3))["curves"]
+    assert curve["distance"] == pytest.approx(1 / 2, abs=0.03)  # y moved by 1, and its σ is 2
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "error"),
+    [("density", stats.norm(2, 3).pdf, 0.01), ("smooth", lambda x: np.sin(20 * x / np.pi), 0.15)],
+)
+def test_shipped_specs_recover_their_true_curves(workspace, name, truth, error):
+    run = start_run(workspace, load_spec(SHIPPED / f"{name}.yaml"))
+    (curve,) = finish(run)["curves"]
+    assert len(curve["x"]) == 128
+    np.testing.assert_allclose(curve["y"], truth(np.array(curve["x"])), atol=error)
+    page = run.report.read_text()
+    assert "Simulated data" in page
+    assert ">True " in page
