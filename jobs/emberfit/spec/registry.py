@@ -1,7 +1,43 @@
 """The `registry` section: what a model must achieve to become the champion."""
 
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PositiveInt
+
 from emberfit.spec.base import Section
 
+Error = Literal[
+    "rmse",
+    "mse",
+    "mae",
+    "last_cycle.rmse",
+    "last_cycle.rmse_uncapped",
+    "last_cycle.nasa_score",
+    "last_cycle.width",
+]
+Merit = Literal["r2", "last_cycle.coverage"]
 
-class Registry(Section):
+
+def _without_password(uri: str) -> str:
+    if urlsplit(uri).password:
+        raise ValueError(
+            "a spec is copied into every run, so it may hold no password. "
+            "Put the URI in MLFLOW_TRACKING_URI instead."
+        )
+    return uri
+
+
+class Server(Section):
+    uri: Annotated[str, AfterValidator(_without_password)] | None = None
+    """An MLflow server or database. By default MLFLOW_TRACKING_URI, or SQLite under the home."""
+
+
+class Registry(Server):
     enabled: bool = True
+    at_most: dict[Error, float] = Field(default_factory=dict)
+    at_least: dict[Merit, float] = Field(default_factory=dict)
+    min_rows: PositiveInt = 30
+    """The fewest rows that neither model trained on with which a champion can be beaten."""
+    min_gain: float = Field(0, ge=0, lt=1)
+    """The share by which the candidate must lower the champion's RMSE."""

@@ -1,0 +1,59 @@
+"""The report of a regression run. It reads only the stages' summaries, never the rows."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from emberfit.report import regression_plots as plots
+from emberfit.report.page import render_page
+from emberfit.runs.folder import Run, Summary
+from emberfit.spec.regression import RegressionSpec
+from emberfit.tables import ingested
+
+MAX_TABLE_ROWS = 200
+
+_DECISION = re.compile(r"(?<=<!--decision-->).*(?=<!--/decision-->)", re.DOTALL)
+
+
+def render(run: Run) -> str:
+    spec = run.spec_as(RegressionSpec)
+    stages = {
+        name: run.summary(name) for name in ("split", "features", "rank", "refit", "evaluate")
+    }
+    refit, evaluate = stages["refit"], stages["evaluate"]
+    ranking = stages["rank"]["result"]["ranking"]
+    points = pd.DataFrame(evaluate["points"], dtype=float)
+    time = ingested.profiles(run).get(spec.data.time or "")
+    dated = bool(time and time.type in ("date", "timestamp"))
+    return render_page(
+        run,
+        "regression.html",
+        **stages,
+        metrics=evaluate["result"]["metrics"],
+        ranking=ranking,
+        limit=MAX_TABLE_ROWS,
+        points=len(points),
+        notes=[note for task in spec.tasks_of("train") for note in run.summary(task)["notes"]],
+        settings=_settings,
+        plots={
+            "correlations": plots.correlations(ranking, evaluate["test_correlations"]),
+            "importance": plots.importance(refit["importance"]),
+            "grids": plots.grids(refit["leaderboard"]),
+            "against_actual": plots.against_actual(points, spec.target),
+            "residuals": plots.residuals(points, spec.target),
+            "errors": plots.errors(points),
+            "coverage": plots.coverage(points, spec.evaluate.level, spec.target),
+            "units": [plots.unit_curve(curve, spec, dated) for curve in evaluate["curves"]],
+        },
+    )
+
+
+def with_decision(run: Run, decision: Summary) -> str:
+    """The run's page with the registry's decision, which is made after the page is drawn."""
+    section = render_page(run, "regression_decision.html", decision=decision)
+    return _DECISION.sub(lambda _: section, run.report.read_bytes().decode())
+
+
+def _settings(params: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {plots.setting(value)}" for name, value in params.items())

@@ -1,0 +1,175 @@
+"""The plots of the regression report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from emberfit.report.plots import BLUE, EMBER, GREY, HALF, INK, SMALL, plot, shorten
+from emberfit.spec.regression import RegressionSpec
+
+BARS = 14
+MAX_GRIDS = 12
+_BAR_CHART = (HALF[0], 4.0)
+_DOTS: dict[str, Any] = {"s": 9, "color": BLUE, "linewidths": 0, "rasterized": True}
+_GUIDE: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": "--"}
+
+Entry = dict[str, Any]
+
+
+def correlations(ranking: list[Entry], on_test: dict[str, float | None]) -> Markup | None:
+    """The strongest positive and negative ones; either kind may fill the other's room."""
+    defined = [entry for entry in ranking if entry["pearson"]]
+    positive = [entry for entry in defined if entry["pearson"] > 0]
+    negative = [entry for entry in defined if entry["pearson"] < 0]
+    positive = positive[: max(BARS // 2, BARS - len(negative))]
+    shown = positive + negative[: BARS - len(positive)][::-1]
+
+    def draw(axes: Axes) -> None:
+        values = [entry["pearson"] for entry in shown]
+        colours = [BLUE if value > 0 else EMBER for value in values]
+        _bars(axes, [entry["feature"] for entry in shown], values, colours)
+        tested = np.array([on_test.get(entry["feature"]) for entry in shown], float)
+        axes.scatter(tested, range(len(shown)), 14, INK, zorder=3, label="On test rows")
+        axes.axvline(0, color=GREY, linewidth=1)
+        axes.set_xlabel("Pearson's r with the target")
+
+    return plot(draw, "The strongest correlations", _BAR_CHART) if shown else None
+
+
+def importance(shares: dict[str, float]) -> Markup | None:
+    def draw(axes: Axes) -> None:
+        names = list(shares)[:BARS]
+        _bars(axes, names, [shares[name] for name in names], BLUE)
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+        axes.set_xlabel("Share of the model's importance")
+
+    return plot(draw, "The most important features", _BAR_CHART) if shares else None
+
+
+def grids(leaderboard: list[Entry]) -> list[Markup]:
+    """One plot for each parameter that a family's grid varies, the best family first."""
+    tried: dict[tuple[str, str], list[tuple[Any, float | None]]] = {}
+    for trial in leaderboard:
+        for name, value in trial["params"].items():
+            rmse = None if trial["failure"] else trial["rmse"]
+            tried.setdefault((trial["family"], name), []).append((value, rmse))
+    varied = [
+        (key, trials)
+        for key, trials in tried.items()
+        if len({setting(value) for value, _ in trials}) > 1 and trials[0][1] is not None
+    ]
+    return [_grid(*key, trials) for key, trials in varied[:MAX_GRIDS]]
+
+
+def setting(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def against_actual(points: pd.DataFrame, target: str) -> Markup:
+    def draw(axes: Axes) -> None:
+        axes.scatter(points.actual, points.prediction, alpha=_alpha(points), **_DOTS)
+        axes.axline((points.actual.median(),) * 2, slope=1, **_GUIDE)
+        axes.set(xlabel=f"Actual {shorten(target)}", ylabel="Predicted")
+
+    return plot(draw, "Predicted against actual values", HALF)
+
+
+def residuals(points: pd.DataFrame, target: str) -> Markup:
+    def draw(axes: Axes) -> None:
+        ordered = points.sort_values("prediction")
+        x = ordered.prediction
+        axes.scatter(x, ordered.actual - x, alpha=_alpha(points), **_DOTS)
+        band = ordered.iloc[np.unique(np.linspace(0, len(ordered) - 1, 300).astype(int))]
+        for edge in (band.lower, band.upper):
+            axes.plot(band.prediction, edge - band.prediction, color=EMBER, linewidth=1.2)
+        axes.axhline(0, **_GUIDE)
+        axes.set(xlabel=f"Predicted {shorten(target)}", ylabel="Actual − predicted")
+
+    return plot(draw, "Residuals against predictions, with the interval", HALF)
+
+
+def errors(points: pd.DataFrame) -> Markup:
+    def draw(axes: Axes) -> None:
+        bins = int(np.clip(np.sqrt(len(points)), 5, 50))
+        counts, edges = np.histogram((points.actual - points.prediction).dropna(), bins)
+        axes.stairs(counts, edges, fill=True, color=BLUE, alpha=0.75)
+        axes.axvline(0, **_GUIDE)
+        axes.set(xlabel="Actual − predicted", ylabel="Rows")
+
+    return plot(draw, "A histogram of the residuals", HALF)
+
+
+def coverage(points: pd.DataFrame, level: float, target: str) -> Markup:
+    """Overall coverage can hide a range of predictions in which the intervals are too narrow."""
+
+    def draw(axes: Axes) -> None:
+        groups = int(np.clip(len(points) // 50, 1, 10))
+        band = np.ceil(points.prediction.rank(pct=True) * groups)
+        covered = points.actual.between(points.lower, points.upper).groupby(band)
+        share, x = covered.mean(), points.prediction.groupby(band).median()
+        axes.plot(x, share, "o-", color=BLUE, markersize=4, clip_on=False)
+        axes.axhline(level, **_GUIDE)
+        axes.set(xlabel=f"Predicted {shorten(target)}", ylabel="Inside the interval")
+        axes.set_ylim(max(0, min(share.min() - 0.05, level - 0.2)), 1)
+        axes.yaxis.set_major_formatter("{x:.0%}")
+
+    return plot(draw, "The intervals' coverage by prediction", HALF)
+
+
+def unit_curve(curve: Entry, spec: RegressionSpec, dated: bool) -> Markup:
+    def draw(axes: Axes) -> None:
+        rows = pd.DataFrame({key: curve[key] for key in curve if key != "unit"}, dtype=float)
+        time = pd.to_datetime(rows.time, unit="D") if dated else rows.time
+        axes.fill_between(time, rows.lower, rows.upper, color=EMBER, alpha=0.16, linewidth=0)
+        marker = "o" if len(rows) == 1 else ""
+        axes.plot(time, rows.actual, marker=marker, color=INK, linewidth=1.2)
+        axes.plot(time, rows.prediction, marker=marker, color=EMBER, linewidth=1.4)
+        axes.set_title(shorten(f"{spec.data.unit} {curve['unit']}"))
+        if spec.data.life:
+            axes.set_ylim(0, 1.06 * spec.cap if spec.cap else None)
+
+    return plot(draw, f"Actual and predicted values of unit {curve['unit']}", SMALL)
+
+
+def _grid(family: str, name: str, trials: list[tuple[Any, float | None]]) -> Markup:
+    """The trials come best first. Values are evenly spaced, since a grid often holds 0."""
+    values = sorted({value for value, _ in trials}, key=lambda v: (isinstance(v, str), v or 0))
+    scores = pd.DataFrame([(values.index(v), rmse) for v, rmse in trials], dtype=float)
+    best = scores.groupby(0)[1].min()
+
+    def draw(axes: Axes) -> None:
+        axes.plot(best, "o-", color=BLUE, markersize=3.5)
+        axes.plot(*scores.iloc[0], "o", color=EMBER, markersize=7)
+        axes.set_ylim(axes.get_ylim())  # the line sets the scale, however bad other trials are
+        axes.scatter(scores[0], scores[1], 10, GREY)
+        step = -(-len(values) // 6)
+        axes.set_xticks(range(0, len(values), step), [_tick(v) for v in values[::step]])
+        for at in best.index[best.isna()]:
+            axes.text(
+                at, 0.5, "failed", rotation=90, transform=axes.get_xaxis_transform(), ha="center"
+            )
+        axes.set(title=f"{family}: {name}", xlim=(-0.4, len(values) - 0.6))
+        axes.ticklabel_format(axis="y", useOffset=False)
+
+    return plot(draw, f"The error of {family} against {name}", SMALL)
+
+
+def _tick(value: Any) -> str:
+    return f"{value:.2g}" if isinstance(value, float) and abs(value) < 10 else setting(value)
+
+
+def _bars(axes: Axes, names: Sequence[str], values: Sequence[float], colour: Any) -> None:
+    axes.barh(range(len(names)), values, 0.68, color=colour, alpha=0.85)
+    axes.set_yticks(range(len(names)), [shorten(name, 30) for name in names])
+    axes.set_ylim(max(len(names), BARS // 2) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid(False, axis="y")
+
+
+def _alpha(points: pd.DataFrame) -> float:
+    return 0.3 if len(points) > 500 else 0.7

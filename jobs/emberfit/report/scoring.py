@@ -1,0 +1,98 @@
+"""The report of a scoring run: what was scored, and how far its input has drifted."""
+
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from emberfit.kernels.sample import default_grid, sample_density
+from emberfit.report import plots
+from emberfit.report.formats import percent
+from emberfit.report.page import render_page
+from emberfit.runs.files import read_json
+from emberfit.runs.folder import Run
+from emberfit.scoring.card import FILE, Card
+from emberfit.scoring.distributions import SAMPLE_ROWS, Distribution
+from emberfit.scoring.model import output_name
+
+MAX_PLOTS = 12
+MAX_BARS = 8
+_TRAINING = "#8b939d"
+
+
+def render(run: Run) -> str:
+    score, drift = run.summary("score"), run.summary("drift")
+    training = Card.model_validate(read_json(run.folder / "score" / FILE)).distributions
+    stored = read_json(run.folder / "drift" / "distributions.json")
+    now = {name: Distribution.model_validate(values) for name, values in stored.items()}
+    features = [
+        found | {"training": training[found["feature"]], "now": now[output_name(found["feature"])]}
+        for found in drift["features"]
+    ]
+    return render_page(
+        run,
+        "scoring.html",
+        score=score,
+        drift=drift,
+        features=features,
+        drift_plots=[_drift_plot(feature) for feature in features[:MAX_PLOTS]],
+        predictions=_predictions_plot(now["prediction"], score["target"]) if now else None,
+        sample_rows=SAMPLE_ROWS,
+    )
+
+
+def _drift_plot(feature: dict[str, Any]) -> Markup:
+    sides = [("Training", feature["training"], _TRAINING)]
+    sides.append(("Now", feature["now"], plots.EMBER if feature["drifted"] else plots.BLUE))
+
+    def draw(axes: Axes) -> None:
+        (_draw_shares if feature["training"].shares else _draw_densities)(axes, sides)
+        axes.set_title(
+            f"{plots.shorten(feature['feature'], 24)} · {percent(feature['distance'], 0)}"
+        )
+
+    return plots.plot(draw, f"{feature['feature']}, now and in training", plots.SMALL)
+
+
+def _predictions_plot(predictions: Distribution, target: str) -> Markup:
+    def draw(axes: Axes) -> None:
+        _draw_densities(axes, [("", predictions, plots.BLUE)])
+        axes.set_xlabel(f"Predicted {plots.shorten(target)}")
+
+    return plots.plot(draw, "The density of the predictions", (plots.WIDE[0], 2.4))
+
+
+def _draw_densities(axes: Axes, sides: list[tuple[str, Distribution, str]]) -> None:
+    """With one bandwidth, so that a difference in shape is the data's."""
+    values = [np.array(distribution.quantiles) for _, distribution, _ in sides]
+    grids = [default_grid(each) if len(each) else None for each in values]
+    bandwidth = max((found[1] for found in grids if found), default=0)
+    for (label, _, colour), each, found in zip(sides, values, grids, strict=True):
+        if found:
+            x = np.linspace(found[0][0] - bandwidth, found[0][-1] + bandwidth, 200)
+            y = sample_density(each, x, bandwidth)
+            axes.fill_between(x, y, color=colour, alpha=0.15, linewidth=0)
+            axes.plot(x, y, color=colour, label=label)
+        elif len(each):  # a single value
+            axes.axvline(each[0], color=colour, label=label)
+    axes.set(yticks=[], ylim=(0, None))
+    axes.spines.left.set_visible(False)
+    axes.locator_params(axis="x", nbins=4)
+
+
+def _draw_shares(axes: Axes, sides: list[tuple[str, Distribution, str]]) -> None:
+    (_, training, _), (_, now, _) = sides
+    largest = {
+        value: max(training.shares.get(value, 0), now.shares.get(value, 0))
+        for value in training.shares | now.shares
+    }
+    values = sorted(largest, key=lambda value: -largest[value])[:MAX_BARS]
+    at = np.arange(len(values))
+    for offset, (label, distribution, colour) in zip((-0.2, 0.2), sides, strict=True):
+        shares = [distribution.shares.get(value, 0) for value in values]
+        axes.barh(at + offset, shares, 0.4, color=colour, label=label)
+    axes.set_yticks(at, [plots.shorten(value, 14) for value in values])
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    axes.grid(False, axis="y")

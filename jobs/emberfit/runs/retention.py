@@ -1,0 +1,45 @@
+"""Pruning old runs' copies of their input. What a run found or made is never pruned."""
+
+from datetime import UTC, datetime, timedelta
+
+from upath import UPath
+
+from emberfit.runs.files import remove, write_whole
+from emberfit.runs.folder import Run
+from emberfit.runs.history import other_runs
+
+INTERMEDIATE = ("ingest", "split", "features", "rank", "train_")
+"""The tasks whose files, but for their JSON, only later tasks of the same run read."""
+ABANDONED_AFTER = timedelta(days=7)
+"""Until then, an unfinished run may be in progress or waiting for its rerun."""
+
+_MARKER = "pruned"
+
+
+def prune(run: Run) -> None:
+    """Prune the pipeline's runs past the newest `keep_runs`, of which this one counts as one."""
+    for old in other_runs(run)[run.spec.keep_runs - 1 :]:
+        if _is_over(old):
+            _prune(old.folder)
+
+
+def is_pruned(folder: UPath) -> bool:
+    return (folder / _MARKER).exists()
+
+
+def _is_over(run: Run) -> bool:
+    last_reader = "register" if run.manifest.spec["kind"] == "regression" else "report"
+    return run.finished(last_reader) or datetime.now(UTC) - run.manifest.created > ABANDONED_AFTER
+
+
+def _prune(folder: UPath) -> None:
+    if is_pruned(folder):
+        return
+    write_whole(folder / _MARKER, b"")  # first, so that a half-pruned run is never resumed
+    for task in folder.iterdir():
+        if task.name.startswith("_draft-"):
+            remove(task)
+        elif task.name.startswith(INTERMEDIATE) and task.is_dir():
+            for path in task.iterdir():
+                if path.suffix != ".json":
+                    remove(path)

@@ -1,0 +1,90 @@
+"""Small summaries of columns, and how far one has moved from another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from emberfit.tables.columns import ColumnType
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+SAMPLE_ROWS = 25_000
+SAMPLE_CELLS = 5_000_000
+QUANTILES = 500
+CATEGORIES = 50
+COMPARED = ("integer", "number", "boolean", "text")
+"""Not dates and times, which are bound to move on."""
+
+_BINS = 10
+
+
+class Distribution(BaseModel):
+    rows: int
+    missing: float
+    """The share of empty cells. The rest describes the others."""
+    quantiles: list[float] = []
+    """Of numbers: evenly spaced, so that they stand in for the values."""
+    shares: dict[str, float] = {}
+    """Of text and booleans: the commonest values'."""
+
+    @classmethod
+    def of(cls, cells: pd.Series, kind: ColumnType) -> Self:
+        present = cells.dropna()
+        summary = cls(rows=len(cells), missing=1 - len(present) / max(len(cells), 1))
+        if kind in ("text", "boolean"):
+            shares = present.astype(str).value_counts(normalize=True)
+            summary.shares = shares.head(CATEGORIES).to_dict()
+        elif points := min(len(present), QUANTILES):
+            levels = (np.arange(points) + 0.5) / points
+            values = present.to_numpy(float)
+            summary.quantiles = np.quantile(values, levels, method="inverted_cdf").tolist()
+        return summary
+
+    @property
+    def median(self) -> float | None:
+        return float(np.median(self.quantiles)) if self.quantiles else None
+
+
+def summarise(
+    frame: DataFrame, types: Mapping[str, ColumnType], rows: int, seed: int
+) -> dict[str, Distribution]:
+    """Each comparable column of a frame of `rows` rows, from one bounded sample."""
+    from emberfit.tables.expressions import column
+
+    names = [name for name, kind in types.items() if kind in COMPARED]
+    if not (names and rows):
+        return {}
+    share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(names)) / rows
+    sample = frame.select(*map(column, names)).sample(min(share, 1.0), seed).toArrow()
+    return {name: Distribution.of(sample[name].to_pandas(), types[name]) for name in names}
+
+
+def distance(training: Distribution, now: Distribution) -> tuple[float, float]:
+    """The share of rows that would have to change bins, and what chance alone may make it.
+
+    This is total variation over training's deciles or commonest values, with a bin for empty cells.
+    """
+    before, after = _binned(training, training), _binned(now, training)
+    # Chance gives 0.4 √(bins / rows) on average, and seldom twice that.
+    chance = 0.8 * math.sqrt(np.count_nonzero(before) * (1 / training.rows + 1 / now.rows))
+    return float(np.abs(before - after).sum() / 2), min(chance, 1.0)
+
+
+def _binned(found: Distribution, training: Distribution) -> np.ndarray:
+    if training.quantiles:
+        deciles = np.quantile(training.quantiles, np.arange(1, _BINS) / _BINS, method="lower")
+        edges, values = np.unique(deciles), found.quantiles
+        # A value on an edge has a bin of its own, so that a constant that moves is seen.
+        bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+        shares = np.bincount(bins, minlength=2 * len(edges) + 1) / max(len(values), 1)
+    else:
+        common = [found.shares.get(value, 0) for value in list(training.shares)[: 2 * _BINS]]
+        shares = np.array([*common, max(0, 1 - sum(common))])
+    return np.append(shares * (1 - found.missing), found.missing)

@@ -1,0 +1,124 @@
+"""register: log the run to MLflow, and decide whether its model becomes the champion."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from upath import UPath
+
+from emberfit.models.pipeline import Pipeline
+from emberfit.report.regression import with_decision
+from emberfit.runs.files import write_whole
+from emberfit.runs.folder import Run, Summary
+from emberfit.runs.gate import Contender, Contest, Rule, judge
+from emberfit.runs.manifest import MANIFEST
+from emberfit.runs.registry import ModelRegistry, Version
+from emberfit.scoring.card import Card
+from emberfit.scoring.contest import hold_contest
+from emberfit.scoring.model import Model
+from emberfit.scoring.pyfunc import save_model
+from emberfit.spec.regression import RegressionSpec
+
+
+def preload(run: Run) -> None:
+    """Also makes the embedded registry, if this is its first use."""
+    settings = run.spec_as(RegressionSpec).registry
+    if settings.enabled:
+        ModelRegistry(run.workspace, settings.uri)
+
+
+def run(run: Run, out: UPath) -> Summary:
+    spec = run.spec_as(RegressionSpec)
+    if not spec.registry.enabled:
+        return {"promoted": False}
+    registry = ModelRegistry(run.workspace, spec.registry.uri)
+    pipeline = Pipeline.load(run.folder / "refit" / "model")
+    version = _register(run, registry, pipeline)
+
+    with registry.lock(spec.name):
+        champion = registry.champion(spec.name)
+        rival = None if champion == version else champion  # it has won before, if this is a retry
+        rules = _judge(run, registry, pipeline, version, rival)
+        if promoted := champion == version or all(rule.passed for rule in rules):
+            registry.promote(version)
+
+    sentence = _explain(version, rules, promoted, rival)
+    decision = {
+        "name": spec.name,
+        "version": version.number,
+        "promoted": promoted,
+        "champion": version.number if promoted else champion and champion.number,
+        "reason": sentence,
+    }
+    summary = decision | {"rules": [asdict(rule) for rule in rules]}
+    page = with_decision(run, summary)
+    write_whole(run.report, page.encode())
+    registry.client.log_text(version.record, page, "report.html")
+    registry.client.set_tag(version.record, "emberfit.decision", sentence)
+    registry.client.set_terminated(version.record)
+    return summary | {"result": {"registry": decision}, "headline": [sentence]}
+
+
+def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
+    spec, manifest = run.spec_as(RegressionSpec), run.folder / MANIFEST
+    chosen = run.summary("refit")["result"]["model"]
+    params = dict(_flatten(chosen | {"spec": run.manifest.spec}))
+    metrics = {
+        name: value
+        for name, value in _flatten(_metrics(run))
+        if isinstance(value, int | float) and math.isfinite(value)
+    }
+    # A retry is the same record; a run that was cleared and refitted is another.
+    key = sha256(manifest.read_bytes() + (run.folder / "refit" / MANIFEST).read_bytes()).hexdigest()
+    record = registry.record(spec.name, run.folder.name, key, params, metrics)
+    if version := registry.version_of(record):
+        return version
+    registry.client.log_text(record, manifest.read_bytes().decode(), MANIFEST)
+    with TemporaryDirectory() as scratch:
+        model = save_model(run.folder / "refit" / "model", Card.learn(run, pipeline), Path(scratch))
+        registry.client.log_artifacts(record, str(model), "model")
+    target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
+    candidate = Contender(target, run.summary("ingest")["sources"]["train"]["simulated"])
+    return registry.add_version(spec.name, record, str(run.folder), candidate)
+
+
+def _judge(
+    run: Run, registry: ModelRegistry, pipeline: Pipeline, version: Version, rival: Version | None
+) -> list[Rule]:
+    def contest() -> Contest:
+        assert rival
+        with registry.model_folder(rival) as folder:
+            champion = Model.from_mlflow(folder).pipeline
+        return hold_contest(run, pipeline, champion, rival.run_dir)
+
+    settings, trigger = run.spec_as(RegressionSpec).registry, run.manifest.trigger
+    champion = rival.contender if rival else None
+    return judge(version.contender, _metrics(run), settings, trigger, champion, contest)
+
+
+def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version | None) -> str:
+    subject = f"Version {version.number}"
+    if promoted:
+        replaced = f", in place of version {rival.number}" if rival else ""
+        simulated = " It was trained on simulated data." if version.simulated else ""
+        return f"{subject} is the champion of {version.name}{replaced}.{simulated}"
+    standing = f"version {rival.number} stays champion" if rival else "there is no champion yet"
+    reasons = " ".join(rule.detail for rule in rules if not rule.passed)
+    return f"{subject} is not promoted; {standing}. {reasons}"
+
+
+def _metrics(run: Run) -> dict[str, Any]:
+    return run.summary("evaluate")["result"]["metrics"]
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys for what is set. Keys that are users' column names stay inside a value."""
+    for key, value in values.items():
+        if isinstance(value, dict) and all(name.isidentifier() for name in value):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value

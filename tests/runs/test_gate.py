@@ -1,0 +1,58 @@
+import pytest
+
+from emberfit.runs.gate import Contender, Contest, judge
+from emberfit.runs.manifest import Trigger
+from emberfit.spec.registry import Registry
+
+REAL, SIMULATED = Contender("y", False, 1), Contender("y", True, 1)
+METRICS = {
+    "test": {"rmse": 2.0, "r2": 0.8},
+    "baseline": {"rmse": 5.0},
+    "last_cycle": {"coverage": 0.85},
+}
+
+
+def objections(
+    candidate=REAL, champion=REAL, metrics=METRICS, contest=None, trigger=None, **settings
+):
+    contest = contest or Contest(100, 2.0, 2.1)
+    trigger = Trigger(**trigger or {})
+    rules = judge(candidate, metrics, Registry(**settings), trigger, champion, lambda: contest)
+    return " ".join(rule.detail for rule in rules if not rule.passed)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {},
+        {"at_most": {"rmse": 2}, "at_least": {"r2": 0.8, "last_cycle.coverage": 0.84}},
+        {"champion": None, "trigger": {"backfill": True, "overridden": ["data.train"]}},
+        {"champion": Contender("z", True, 1), "trigger": {"overridden": ["data.train"]}},
+        {"candidate": SIMULATED, "champion": SIMULATED},
+    ],
+)
+def test_promoted(case):
+    assert objections(**case) == ""
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"champion": None, "metrics": METRICS | {"baseline": {"rmse": 2.0}}}, "baseline's 2"),
+        ({"metrics": {"test": {"rmse": None}}}, "no labelled test rows"),
+        ({"champion": None, "at_most": {"rmse": 1.9}}, "at most 1.9"),
+        ({"at_least": {"last_cycle.coverage": 0.9}}, "coverage is 0.85"),
+        ({"at_most": {"last_cycle.width": 30}}, "undefined"),
+        ({"contest": Contest(100, 2.0, 2.0)}, "does not beat the champion's 2"),
+        ({"contest": Contest(100, float("nan"), 2.0)}, "does not beat"),
+        ({"min_gain": 0.1}, "by 10%"),
+        ({"contest": Contest(29, 1.0, 9.0)}, "Only 29 test rows"),
+        ({"contest": Contest(0, obstacle="It is gone.")}, "It is gone."),
+        ({"trigger": {"backfill": True}}, "backfill"),
+        ({"trigger": {"overridden": ["seed"]}}, "overrides seed"),
+        ({"candidate": Contender("z", False)}, "another target needs another name"),
+        ({"candidate": SIMULATED}, "simulated data"),
+    ],
+)
+def test_not_promoted(case, reason):
+    assert reason in objections(**case)
