@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import pyarrow.parquet as pq
+from upath import UPath
 
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_task, start_run
 from emberfit.tables import reading
 from emberfit.tables.formats import lines, parquet
+from emberfit.tables.intake import take_in
 from emberfit.workspace import Workspace
 
 
@@ -50,6 +52,12 @@ def ingest(folder, content=None, trigger=None, spec=None, **data):
         assert rows["read"] == rows["kept"] + rows["rejected"]
         assert rows["kept"] == len(done.table(part))
     return done
+
+
+def taken_in(spec, folder):
+    """The rows of data.train, for a spec that starts no run of its own."""
+    take_in(spec, Workspace.locate(folder), None, UPath(folder / "out"))
+    return pq.read_table(folder / "out/train")
 
 
 def use_small_pieces(monkeypatch, size):

@@ -10,14 +10,20 @@ from datetime import UTC, date, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.tables.ingesting import ingest, write
+from tests.tables.ingesting import ingest, taken_in, write
+
+from emberfit.tables.inspection import Inspection
 
 ROWS = [
     {"city": "Köln", "day": date(2024, 1, 31), "count": 1200, "y": 1234.5},
     {"city": "São Paulo", "day": date(2024, 2, 1), "count": None, "y": -0.25},
     {"city": "Oslo", "day": date(2023, 12, 5), "count": 7, "y": 3.0},
 ]
-CLEAN = "city,day,count,y\nKöln,2024-01-31,1200,1234.5\nSão Paulo,2024-02-01,,-0.25\nOslo,2023-12-05,7,3.0\n"
+CLEAN = """city,day,count,y
+Köln,2024-01-31,1200,1234.5
+São Paulo,2024-02-01,,-0.25
+Oslo,2023-12-05,7,3.0
+"""
 SEMICOLONS = CLEAN.replace(",", ";")
 
 
@@ -81,6 +87,8 @@ FORMS = {
     "dotted dates": swapped(CLEAN, day=["31.01.2024", "1.2.2024", "05.12.2023"]),
     "year first": swapped(CLEAN, day=["2024/01/31", "2024/2/1", "2023/12/05"]),
     "month names": swapped(SEMICOLONS, day=["31 Jan 2024", "February 1st, 2024", "05-DEC-23"]),
+    "a ruled line": CLEAN.replace(",y\n", ",y\n----,---,-----,-\n"),
+    "symbols that pass for Windows-1252": CLEAN.replace("ö", "o\u0308").replace("-0.25", "−0.25"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "JSON Lines": "".join(json.dumps(row, default=str) + "\n\n" for row in ROWS),
@@ -103,6 +111,8 @@ def test_each_form_gives_the_clean_rows(tmp_path, form):
         ("a,1\nb,2\n", {"c0": ["a", "b"], "c1": [1, 2]}),
         ("NA,1\n5,2\n", {"c0": [None, 5], "c1": [1, 2]}),
         ("# note\n1,2\n3,4\n", {"c0": [1, 3], "c1": [2, 4]}),
+        ('x,n\n"$1,200",1\n$5,2\n', {"x": [1200, 5], "n": [1, 2]}),
+        ("x\nJan 5, 2024\n", {"x": [date(2024, 1, 5)]}),
         ("x\n1,5\n2,25\n", {"x": [1.5, 2.25]}),
         ("city\nNew York\nParis\nLos Angeles\n", {"city": ["New York", "Paris", "Los Angeles"]}),
         ("Temp, C;Rain, mm\n1,5;2,5\n3,5;4,5\n", {"Temp, C": [1.5, 3.5], "Rain, mm": [2.5, 4.5]}),
@@ -131,17 +141,10 @@ def test_headers_and_types(inspected, content, expected):
 
 @pytest.fixture
 def inspected(tmp_path):
-    import pyarrow.parquet as pq
-    from upath import UPath
-
-    from emberfit.tables.inspection import Inspection
-    from emberfit.tables.intake import take_in
-    from emberfit.workspace import Workspace
-
     def read(content, **data):
-        spec = Inspection(data={"train": write(tmp_path / "rows", content), **data})
-        take_in(spec, Workspace.locate(tmp_path), None, UPath(tmp_path / "out"))
-        return pq.read_table(tmp_path / "out/train").to_pydict()
+        return taken_in(
+            Inspection(data={"train": write(tmp_path / "rows", content), **data}), tmp_path
+        ).to_pydict()
 
     return read
 
@@ -177,7 +180,7 @@ def test_times(inspected, cell):
         ("x;n\n-200,0;1\n1,5;2\nerror;3\n", {"missing": [-200, "error"]}, [None, 1.5, None]),
         ("x,n\n0,0\n1,0\n", {"missing": {"n": 0}}, [0, 1]),
         ("x,n\nNA,1\nDE,2\n", {"not_missing": "NA"}, ["NA", "DE"]),
-        ("x,n\nМосква,1\n".encode("cp1251"), {"encoding": "cp1251"}, ["Москва"]),
+        ("x,n\nЖизнь,1\n".encode("cp1251"), {"encoding": "cp1251"}, ["Жизнь"]),
         ("x:n\n1:2\n", {"delimiter": ":"}, [1]),
         ('x,n\n"a,1\nb,2\n', {"quote": ""}, ['"a', "b"]),
         ("a,b\nx,n\nc,d\n", {"skip": 1}, ["c"]),

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.tables.ingesting import ingest, write
+from tests.tables.ingesting import ingest, taken_in, write
 
 from emberfit.errors import DataError
+from emberfit.spec.load import parse_spec
 
 KEYS = {"unit": "u", "time": "t"}
 COLUMNS = ["id", "cycle", "setting1", "setting2", "setting3", *(f"s{i}" for i in range(1, 22))]
@@ -107,18 +108,10 @@ def test_all_failed_says_nothing_of_test_units(with_test):
 
 
 def test_scoring_input_keeps_every_row_and_gets_lives(tmp_path):
-    import pyarrow.parquet as pq
-    from upath import UPath
-
-    from emberfit.spec.load import parse_spec
-    from emberfit.tables.intake import take_in
-    from emberfit.workspace import Workspace
-
     rows = write(tmp_path / "rows.csv", "u,t,broke,x\na,2,0,oops\nragged\n,1,0,1\na,1,1,2\n")
     data = {"train": rows, "life": {"failure": "broke"}, "types": {"x": "number"}, **KEYS}
     spec = parse_spec({"name": "s", "kind": "scoring", "model": "m", "inputs": ["x"], "data": data})
-    take_in(spec, Workspace.locate(tmp_path), None, UPath(tmp_path / "out"))
-    found = pq.read_table(tmp_path / "out/train").sort_by("__row").to_pydict()
+    found = taken_in(spec, tmp_path).sort_by("__row").to_pydict()
     assert found["__problem"] == [
         "x: 'oops' is not a number",
         "1 cell(s) where 4 are expected",

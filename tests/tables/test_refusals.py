@@ -10,6 +10,7 @@ import pytest
 from tests.tables.ingesting import ingest, write
 
 from emberfit.errors import DataError, SpecError
+from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import parse_spec
 
 ROWS = "x,y\n" + "".join(f"{i},{i * i % 17}.5\n" for i in range(60))
@@ -128,3 +129,23 @@ def test_a_password_never_enters_a_spec(location):
     with pytest.raises(SpecError, match="take the password out") as refusal:
         parse_spec({"name": "a", "data": {"train": location, "target": "y"}})
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_last_row_of_totals_is_set_aside(tmp_path):
+    content = "x,y\n" + "".join(f"shop {i},{i}\n" for i in range(30))
+    assert ingest(tmp_path, content + "Total,435\n").column("reason", "rejected") == [
+        "a row of totals"
+    ]
+    assert ingest(tmp_path, content + "Total,1\nTotal,2\n").summary["rows"]["rejected"] == 0
+
+
+def test_words_in_the_test_file_do_not_retype_a_training_column(tmp_path):
+    test = write(tmp_path / "test.csv", "x,y\n" + "".join(f"w{i},1\n" for i in range(30)))
+    with pytest.raises(DataError, match=r"test.csv: column 'x' holds text such as 'w0'"):
+        ingest(tmp_path, ROWS, test=test)
+
+
+def test_a_stored_login_goes_only_to_the_specs_own_server(tmp_path):
+    data = {"train": "jdbc:none:elsewhere", "jdbc": {"table": "t", "connection": "warehouse"}}
+    with pytest.raises(SpecError, match="cannot be set for one run"):
+        ingest(tmp_path, trigger=Trigger(overridden=["data.train"]), **data)

@@ -4,7 +4,6 @@ import codecs
 import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +15,7 @@ from pydantic import (
 )
 
 from emberfit.spec.base import Location, Many, Section
+from emberfit.spec.schedule import Zone
 
 SIMULATED = "simulated:"
 
@@ -70,7 +70,7 @@ class Window(Section):
     """A span such as 30d, 12h, 2w or 90min before the run's end, or `interval` for its own."""
     column: str | None = None
     """A date or timestamp column; data.time by default."""
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     """Where days begin, and the zone of times that are written without one."""
     partitions: Many[str] = Field([], max_length=4)
     """Folder keys that follow the column: one date, or year, month, day and hour in that order."""
@@ -81,15 +81,6 @@ class Window(Section):
         if text != "interval" and not _SPAN.fullmatch(text):
             raise ValueError(f"write a span such as 30d, 12h, 2w or 90min, or interval, not {text}")
         return text
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"unknown zone {name!r}. Write one such as Europe/Paris.") from None
-        return name
 
     @property
     def span(self) -> timedelta | None:
@@ -123,6 +114,7 @@ class Data(Section):
     encoding: str | None = None
     delimiter: str | None = None
     quote: str | None = Field(None, max_length=1)
+    escape: str | None = Field(None, max_length=1)
     skip: NonNegativeInt | None = None
     header: bool | None = None
     columns: list[str] | None = None
@@ -156,6 +148,11 @@ class Data(Section):
             return name and codecs.lookup(name).name
         except LookupError:
             raise ValueError(f"unknown encoding {name!r}. Write one such as cp1252.") from None
+
+    @field_validator("decimal", mode="before")
+    @classmethod
+    def _named_mark(cls, mark: Any) -> Any:
+        return {"point": ".", "comma": ","}.get(str(mark), mark)
 
     @field_validator("delimiter")
     @classmethod

@@ -4,18 +4,34 @@ from typing import Any
 
 from upath import UPath
 
+from emberfit.errors import SpecError
 from emberfit.runs.folder import Run, Summary
 from emberfit.tables.intake import take_in
+from emberfit.tables.locations import JDBC
 from emberfit.tables.refusals import describe_reject
 from emberfit.tables.window import Span
 
 
 def run(run: Run, out: UPath) -> Summary:
+    _check_login_stays_home(run)
     span = Span.of(run.spec.data, run.manifest.trigger, run.manifest.created)
     summary = take_in(run.spec, run.workspace, lambda: run.spark, out, span)
     sources = summary["sources"]
     headline = [line for part in sources for line in _headline(part, sources[part])]
     return summary | {"headline": headline}
+
+
+def _check_login_stays_home(run: Run) -> None:
+    """Whoever may trigger a run must not be able to send a stored login to another server."""
+    data, overridden = run.spec.data, run.manifest.trigger.overridden
+    inputs = {"train": data.train, "test": data.test, "truth": data.truth}
+    inputs["life.events"] = data.life.events if data.life else None
+    for key, location in inputs.items() if data.jdbc and data.jdbc.connection else ():
+        if location and location.startswith(JDBC) and f"data.{key}" in overridden:
+            raise SpecError(
+                f"data.{key}: a URL that gets the login of data.jdbc.connection cannot be set "
+                "for one run. Change it in the spec."
+            )
 
 
 def _headline(part: str, source: dict[str, Any]) -> list[str]:

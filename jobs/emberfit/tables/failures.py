@@ -33,7 +33,9 @@ class SmallTable:
     def read(
         cls, opener: Opener, location: str, part: str, data: Data, decision: Decision
     ) -> "SmallTable":
-        unset = dict.fromkeys(("format", "delimiter", "quote", "skip", "header", "columns"))
+        unset = dict.fromkeys(
+            ("format", "delimiter", "quote", "escape", "skip", "header", "columns")
+        )
         expected = [name for name in (data.unit, data.time) if name]
         source = opener.open(location, part, data.model_copy(update=unset), expected)
         if sum(piece.weight for piece in source.pieces) > MAX_BYTES:
@@ -54,10 +56,10 @@ class SmallTable:
             choices = did_you_mean(name, self.cells.column_names)
             raise DataError(f"{self.location} has no column {name!r}. {choices}")
         written = self.cells[folded(name)].combine_chunks()
-        cells = Cells(written)
+        cells = Cells(written, compact_dates=True)
         if form is None:
-            tallies, roles = {name: cells.tally(compact_dates=True)}, {name: Role(None, True, True)}
-            decision = decide(tallies, roles, self.decision.habits)
+            role = Role(measure=True, time=True)
+            decision = decide({name: cells.tally()}, {name: role}, self.decision.habits)
             for doubt in decision.doubts.values():
                 raise DataError(f"{self.location}: {doubt}")
             form = decision.forms[name]

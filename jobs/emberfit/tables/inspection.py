@@ -9,10 +9,9 @@ from uuid import uuid4
 
 from upath import UPath
 
-from emberfit.errors import SpecError
 from emberfit.runs.files import remove
 from emberfit.runs.manifest import Trigger
-from emberfit.spec.load import _assign, _describe
+from emberfit.spec.load import build_spec
 from emberfit.spec.pipeline import Spec
 from emberfit.tables.intake import take_in
 from emberfit.tables.window import Span
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Inspection(Spec):
+    """Reads every column as a run would read those that it uses."""
+
     name: str = "inspect"
     kind: str = "inspect"
 
@@ -33,15 +34,7 @@ class Inspection(Spec):
 def inspect_input(
     workspace: Workspace, location: str, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
-    from pydantic import ValidationError
-
-    values: dict[str, Any] = {"data": {"train": location}}
-    for key, value in overrides.items():
-        _assign(values, key, value)
-    try:
-        spec = Inspection.model_validate(values)
-    except ValidationError as error:
-        raise SpecError("\n".join(map(_describe, error.errors()))) from None
+    spec = build_spec(Inspection, {"data": {"train": location}}, "inspect", overrides)
 
     def engine() -> SparkSession:
         from emberfit.engine.session import connect

@@ -41,6 +41,7 @@ def take_in(
     if data.test:
         sources["test"] = opener.open(data.test, "test", data, rules.named)
     reading = read_sources(sources, rules, early_span, engine, out)
+    refusals.check_same_meaning(rules, reading.findings, reading.decision.forms)
     concerns = _concerns(reading, rules)
     if concerns and strict:
         raise DataError(concerns[0])
@@ -62,7 +63,7 @@ def take_in(
 
 
 def _concerns(reading: Reading, rules: Rules) -> list[str]:
-    concerns = []
+    concerns: list[str] = []
     for part, found in reading.findings.items():
         location = reading.sources[part].location
         refusals.check_types(rules, location, reading.decision.forms, found)

@@ -61,12 +61,14 @@ class File:
         try:
             with self.path.open("rb") as stream:
                 yield codec.open(stream) if codec else stream
-        except (EOFError, gzip.BadGzipFile, ZlibError, lzma.LZMAError) as error:
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise DataError(f"{self.name} cannot be opened: {error.strerror}.") from None
+        except (EOFError, OSError, ZlibError, lzma.LZMAError) as error:
+            if not codec or getattr(error, "errno", None):  # the disk's fault, not the file's
+                raise
             raise DataError(
                 f"{self.name} is truncated or damaged: {error}. Copy it again."
             ) from None
-        except (FileNotFoundError, PermissionError) as error:
-            raise DataError(f"{self.name} cannot be opened: {error.strerror}.") from None
 
 
 def needs_spark(location: str) -> bool:
@@ -123,7 +125,7 @@ def _is_plain_folder(folder: UPath) -> bool:
 
 def _matches(root: UPath, pattern: str) -> dict[str, Any]:
     literal_root = re.sub(r"[*?[]", r"[\g<0>]", root.path)
-    found = {}
+    found: dict[str, Any] = {}
     for path, details in root.fs.glob(
         literal_root + pattern[len(root.path) :], detail=True
     ).items():

@@ -10,15 +10,16 @@ from itertools import islice
 import pyarrow.compute as pc
 from upath import UPath
 
+from emberfit.errors import DataError
 from emberfit.runs.files import remove
 from emberfit.tables import refusals
-from emberfit.tables.cells.column import Cells, Tally
+from emberfit.tables.cells.column import Tally
 from emberfit.tables.cells.decide import Decision, Habits, decide
 from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
 from emberfit.tables.formats.lines import HEAD_BYTES
 from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
 from emberfit.tables.rules import Rules
-from emberfit.tables.scan import REJECTED, Findings, Scan, add_tallies, columns_of, tally
+from emberfit.tables.scan import REJECTED, Findings, Scan, add_tallies, cells_of
 from emberfit.tables.sources import Source
 from emberfit.tables.window import Span
 from emberfit.tables.workers import Engine, gather
@@ -98,12 +99,13 @@ class _Reader:
 
     def _tally_head(self, source: Source) -> dict[str, Tally]:
         piece = source.pieces[0]
-        tallies = {}
-        for block in islice(piece.blocks(HEAD_BYTES), 1):
-            for name, cells in columns_of(piece, block, self.spelling):
-                tallies[name] = tally(
-                    name, Cells(cells, self.rules.missing(name)), block, self.rules
-                )
+        tallies = {
+            name: cells.tally()
+            for block in islice(piece.blocks(HEAD_BYTES), 1)
+            for name, cells in cells_of(piece, block, self.spelling, self.rules)
+        }
+        if not tallies:
+            raise DataError(f"{piece.file.name} has no JSON object with a key in its first lines.")
         self.spelling = self.rules.spelling([*self.spelling.values(), *tallies])
         return tallies
 
@@ -139,7 +141,7 @@ class _Reader:
         )
 
     def _number_lines(self, scan: Scan, pieces: list[Piece], found: Findings) -> None:
-        """A task counts lines from its piece's start. Now that all are read, count from the file's."""
+        """Tasks count lines from their piece's start; now they can count from the file's."""
         offsets = [0]
         for number, piece in enumerate(pieces[1:]):
             continues = piece.file == pieces[number].file

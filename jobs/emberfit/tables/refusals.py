@@ -52,6 +52,20 @@ def check_doubts(rules: Rules, location: str, decision: Decision) -> None:
             raise DataError(f"{location}: {doubt}")
 
 
+def check_same_meaning(rules: Rules, findings: dict[str, Findings], forms: dict[str, Form]) -> None:
+    """Words in the test file must not turn the training file's numbers into categories."""
+    for name, tally in findings["test"].tallies.items() if "test" in findings else ():
+        train = findings["train"].tallies.get(name, Tally()).counts
+        were_numbers = 0 < train["cells"] == train["number"] and not train["padded"]
+        is_open = rules.guards(name) and name != rules.data.unit and not rules.role(name).declared
+        if forms[name].type == "text" and were_numbers and tally.words and is_open:
+            raise DataError(
+                f"{rules.data.test}: column {name!r} holds text such as {tally.words[0][:40]!r}, "
+                f"but numbers in {rules.data.train}. If it is a category, set "
+                f"data.types.{name}=text."
+            )
+
+
 def check_types(rules: Rules, location: str, forms: dict[str, Form], found: Findings) -> None:
     data = rules.data
     wanted = {

@@ -16,13 +16,12 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from emberfit.tables.cells.column import ARROW_TYPES, Cells, Form, Tally
-from emberfit.tables.cells.decide import STORED_AS_TEXT
 from emberfit.tables.cells.masks import Mask, only, present
 from emberfit.tables.columns import PROBLEM, ROW, folded
 from emberfit.tables.formats.piece import Block, Piece
 from emberfit.tables.rules import Rules
 from emberfit.tables.window import Span
-from emberfit.tables.writing import Writer, Written, part_writer, write_file
+from emberfit.tables.writing import Written, part_writer, write_file
 
 BLOCK_BYTES = 16 << 20
 EXAMPLES = 5
@@ -90,95 +89,16 @@ class Scan:
         found = Findings()
         with part_writer(self.folder, min(pieces), self.schema) as writer:
             for number, piece in pieces.items():
-                rejects = [
-                    self._convert(number, piece, block, writer, found)
-                    for block in piece.blocks(BLOCK_BYTES)
-                ]
-                self._set_aside(number, pa.concat_tables([REJECTED.empty_table(), *rejects]), found)
+                rejects = [REJECTED.empty_table()]
+                for block in piece.blocks(BLOCK_BYTES):
+                    rows = _Rows(self, piece, block)
+                    writer.write(rows.kept(first_row=number << 40))
+                    rejects.append(rows.rejects())
+                    found.add(rows.found)
+                    found.lines[number] = block.last_line
+                self._set_aside(number, pa.concat_tables(rejects), found)
         found.written = writer.written
         return found
-
-    def _convert(
-        self, number: int, piece: Piece, block: Block, writer: Writer, found: Findings
-    ) -> pa.Table:
-        """Write a block's good rows, and return the others."""
-        found.lines[number] = block.last_line
-        written = dict(columns_of(piece, block, self.spelling))
-        values, failures = {}, {}
-        for name in dict.fromkeys([*written, *self.forms]):
-            as_written = written.get(name, pa.nulls(len(block.lines), pa.string()))
-            cells = Cells(as_written, self.rules.missing(name))
-            if name in written:
-                add_tallies(found.tallies, {name: tally(name, cells, block, self.rules)})
-            if name in self.forms:
-                values[name], failures[name] = cells.read(self.forms[name])
-        inside = self._inside(values, failures, block, found)
-        problems = self._problems(block, written, values, failures, inside, found)
-        is_bad = present(problems)
-        found.read += int(inside.sum())
-        found.rejected += int(is_bad.sum())
-        values |= {ROW: pa.array((number << 40) + block.lines), PROBLEM: problems}
-        table = pa.table([values[name] for name in self.schema.names], self.schema)
-        keep = inside if self.keeps_bad_rows else inside & ~is_bad
-        writer.write(table if keep.all() else table.filter(keep))
-        return self._rejects(piece, block, problems, np.flatnonzero(is_bad))
-
-    def _inside(
-        self, values: dict[str, pa.Array], failures: dict[str, Mask], block: Block, found: Findings
-    ) -> Mask:
-        """Rows in the window, and bad rows that might be."""
-        name = self.spelling.get(folded(self.span.column), "") if self.span else ""
-        if not (self.span and name in values and pa.types.is_temporal(values[name].type)):
-            return np.ones(len(block.lines), bool)
-        started, not_ended = self.span.compare(values[name], self.forms[name])
-        found.add(Findings(newest=pc.max(values[name].filter(not_ended)).as_py()))
-        inside = (started & not_ended) | failures[name]
-        inside[list(block.broken)] = True
-        return inside
-
-    def _problems(
-        self,
-        block: Block,
-        written: dict[str, pa.Array],
-        values: dict[str, pa.Array],
-        failures: dict[str, Mask],
-        inside: Mask,
-        found: Findings,
-    ) -> pa.Array:
-        """For each row, the first reason to set it aside."""
-        problems = pa.nulls(len(inside), pa.string())
-        if block.broken:
-            reasons = [block.broken.get(row, (None,))[0] for row in range(len(inside))]
-            problems = pa.array(reasons, pa.string())
-            found.faults[None] += len(block.broken)
-        for name, failed in failures.items():
-            if failed.any() and self.rules.guards(name):
-                kind = self.forms[name].type
-                ending = f"' is not {_NOT_A.get(kind, f'a {kind}')}"
-                cells = pc.utf8_slice_codeunits(written[name].cast(pa.string()), 0, 60)
-                reason = pc.binary_join_element_wise(f"{name}: '", cells, ending, "")
-                problems = pc.coalesce(problems, only(reason, failed & inside))
-                found.faults[name] += int((failed & inside).sum())
-        for name in self.rules.keys:
-            if name in values and values[name].null_count:
-                reason = pa.repeat(f"{name} is missing", len(inside))
-                problems = pc.coalesce(problems, only(reason, inside & ~present(values[name])))
-        return problems
-
-    def _rejects(self, piece: Piece, block: Block, problems: pa.Array, rows: Any) -> pa.Table:
-        if not len(rows):
-            return REJECTED.empty_table()
-        cells = [
-            column.take(rows).cast(pa.string()).fill_null("") for column in block.table.columns
-        ]
-        joined = (
-            pc.binary_join_element_wise(*cells, ", ").to_pylist() if cells else [""] * len(rows)
-        )
-        texts = [
-            block.broken.get(row, ("", text))[1] for row, text in zip(rows, joined, strict=True)
-        ]
-        places = [[self.part] * len(rows), [piece.file.name] * len(rows), block.lines[rows]]
-        return pa.table([*places, problems.take(rows), texts], REJECTED)
 
     def _set_aside(self, number: int, rejects: pa.Table, found: Findings) -> None:
         if len(rejects):
@@ -190,22 +110,96 @@ class Scan:
         return self.rejected / f"part-{self.part}-{piece:05}.parquet"
 
 
-def columns_of(
-    piece: Piece, block: Block, spelling: dict[str, str]
-) -> Iterator[tuple[str, pa.Array]]:
+class _Rows:
+    """One block, converted."""
+
+    def __init__(self, scan: Scan, piece: Piece, block: Block) -> None:
+        self.scan, self.piece, self.block = scan, piece, block
+        self.count, self.found = len(block.lines), Findings()
+        self.cells = dict(cells_of(piece, block, scan.spelling, scan.rules))
+        self.found.tallies = {name: cells.tally() for name, cells in self.cells.items()}
+        self.values: dict[str, pa.Array] = {}
+        self.failed: dict[str, Mask] = {}
+        for name, form in scan.forms.items():
+            cells = self.cells.get(name) or Cells(pa.nulls(self.count, pa.string()))
+            self.values[name], self.failed[name] = cells.read(form)
+        self.inside = self._inside()
+        self.problems = self._problems()
+        self.is_bad = present(self.problems)
+        self.found.read, self.found.rejected = int(self.inside.sum()), int(self.is_bad.sum())
+
+    def kept(self, first_row: int) -> pa.Table:
+        schema = self.scan.schema
+        values = self.values | {ROW: pa.array(first_row + self.block.lines), PROBLEM: self.problems}
+        table = pa.table([values[name] for name in schema.names], schema)
+        keep = self.inside if self.scan.keeps_bad_rows else self.inside & ~self.is_bad
+        return table if keep.all() else table.filter(keep)
+
+    def rejects(self) -> pa.Table:
+        rows, block = np.flatnonzero(self.is_bad).tolist(), self.block
+        if not rows:
+            return REJECTED.empty_table()
+        cells = [
+            column.take(rows).cast(pa.string()).fill_null("") for column in block.table.columns
+        ]
+        texts = pc.binary_join_element_wise(*cells or [pa.repeat("", len(rows))], ", ").to_pylist()
+        texts = [
+            block.broken.get(row, ("", text))[1] for row, text in zip(rows, texts, strict=True)
+        ]
+        part, file = (pa.repeat(name, len(rows)) for name in (self.scan.part, self.piece.file.name))
+        return pa.table([part, file, block.lines[rows], self.problems.take(rows), texts], REJECTED)
+
+    def _inside(self) -> Mask:
+        """Rows in the window, and bad rows that might be."""
+        span = self.scan.span
+        times = self.values.get(span.column) if span else None
+        if not (span and times is not None and pa.types.is_temporal(times.type)):
+            return np.ones(self.count, bool)
+        started, not_ended = span.compare(times, self.scan.forms[span.column])
+        self.found.newest = pc.max(times.filter(not_ended)).as_py()
+        inside = (started & not_ended) | self.failed[span.column]
+        inside[list(self.block.broken)] = True
+        return inside
+
+    def _problems(self) -> pa.Array:
+        """For each row, the first reason to set it aside."""
+        problems, rules = pa.nulls(self.count, pa.string()), self.scan.rules
+        if broken := self.block.broken:
+            problems = pa.array([broken.get(row, [None])[0] for row in range(self.count)])
+            self.found.faults[None] = len(broken)
+        for name, failed in self.failed.items():
+            if failed.any() and rules.guards(name):
+                problems = pc.coalesce(problems, only(self._reasons(name), failed & self.inside))
+                self.found.faults[name] = int((failed & self.inside).sum())
+        for name in rules.keys:
+            if name in self.values and self.values[name].null_count:
+                is_missing = self.inside & ~present(self.values[name])
+                reasons = pa.repeat(f"{name} is missing", self.count)
+                problems = pc.coalesce(problems, only(reasons, is_missing))
+        return problems
+
+    def _reasons(self, name: str) -> pa.Array:
+        kind = self.scan.forms[name].type
+        cells = pc.utf8_slice_codeunits(self.cells[name].text, 0, 60)
+        ending = f"' is not {_NOT_A.get(kind, f'a {kind}')}"
+        return pc.binary_join_element_wise(f"{name}: '", cells, ending, "")
+
+
+def cells_of(
+    piece: Piece, block: Block, spelling: dict[str, str], rules: Rules
+) -> Iterator[tuple[str, Cells]]:
     """A block's own columns, then those that its folders' names give."""
-    for name, cells in zip(block.table.column_names, block.table.columns, strict=True):
-        yield spelling.get(folded(name), name), cells.combine_chunks()
+    table = block.table
+    columns = {
+        name: (cells.combine_chunks(), block.typed)
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    }
     for name, value in piece.file.partition.items():
-        if folded(name) not in block.own_names:
-            yield spelling.get(folded(name), name), pa.repeat(value, len(block.lines))
-
-
-def tally(name: str, cells: Cells, block: Block, rules: Rules) -> Tally:
-    found = cells.tally(compact_dates=rules.is_time(name))
-    if block.typed and cells.is_text and folded(name) in block.own_names:
-        found.counts[STORED_AS_TEXT] = found.counts["cells"]
-    return found
+        if folded(name) not in map(folded, table.column_names):
+            columns[name] = pa.repeat(value, len(block.lines)), False
+    for written, (cells, typed) in columns.items():
+        name = spelling.get(folded(written), written)
+        yield name, Cells(cells, rules.missing(name), typed, rules.is_time(name))
 
 
 def add_tallies(tallies: dict[str, Tally], others: dict[str, Tally]) -> None:

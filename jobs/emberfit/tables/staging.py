@@ -17,6 +17,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from upath import UPath
 
+from emberfit.engine.errors import EngineError
 from emberfit.engine.paths import spark_path
 from emberfit.errors import DataError, SpecError
 from emberfit.spec.data import Jdbc
@@ -39,7 +40,11 @@ def stage(
             return [replace(file, name=location) for file in list_files(str(to))]
         return _copy_files(spark, location, span, to)
     except (PySparkException, Py4JJavaError) as error:
-        raise DataError(f"Spark cannot read {location}: {_cause(error)}") from None
+        cause = _cause(error)
+        may_pass = re.search("(?i)connection.* (refused|failed|reset)|timed out", cause)
+        raise (EngineError if may_pass else DataError)(
+            f"Spark cannot read {location}: {cause}"
+        ) from None
 
 
 def _open_table(spark: SparkSession, location: str, part: str, jdbc: Jdbc | None) -> DataFrame:
@@ -88,11 +93,11 @@ def _near(rows: DataFrame, span: Span) -> DataFrame:
 def _starts_near(keys: list[str], start: datetime, end: datetime) -> Column:
     """Whether the day, month or year that the keys spell may overlap; true if they spell none."""
     text = F.concat_ws("-", *map(column, keys))
-    period = F.when(text.rlike(r"^\d+$"), "year").when(text.rlike(r"^\d+-\d+$"), "month")
-    earliest = F.coalesce(
-        F.call_function("trunc", F.lit(start.date()), period), F.lit(start.date())
-    )
-    return F.coalesce(text.try_cast("date").between(earliest, F.lit(end.date())), F.lit(True))
+    parts = F.size(F.split(text, "-"))
+    first = F.when(parts == 1, start.date().replace(month=1, day=1))
+    first = first.when(parts == 2, start.date().replace(day=1)).otherwise(start.date())
+    day = F.when(text.rlike(r"^\d{4}(-|$)"), text.try_cast("date"))
+    return F.coalesce(day.between(first, F.lit(end.date())), F.lit(True))
 
 
 def _copy_files(spark: SparkSession, location: str, span: Span | None, to: UPath) -> list[File]:

@@ -40,12 +40,12 @@ class Span:
             return None
         zone = ZoneInfo(window.timezone)
         end = _in_zone(trigger.end or now, zone)
-        if window.span and window.last.endswith(("d", "w")):
+        if trigger.start and (not window.span or "start" in trigger.overridden):
+            start = _in_zone(trigger.start, zone)
+        elif window.span and window.last.endswith(("d", "w")):
             start = end - window.span  # by the calendar: a day may have 23 or 25 hours
         elif window.span:
             start = (end.astimezone(UTC) - window.span).astimezone(zone)
-        elif trigger.start and trigger.end:
-            start = _in_zone(trigger.start, zone)
         else:
             raise UserError(
                 "data.window.last is `interval`, but this run has no data interval. Give it a "

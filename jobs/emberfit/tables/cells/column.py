@@ -28,6 +28,7 @@ MISSING = (
     *("NaN", "nan", "NaT", "?"),
 )
 FEW_WORDS = 3
+STORED_AS_TEXT = "stored as text"
 
 _PLACEHOLDERS = ("none", "-", "--", "–", "—", ".")
 """Missing among numbers and dates; among words they may be a category."""
@@ -60,22 +61,30 @@ class Tally:
         self.words = list(dict.fromkeys(self.words + other.words))[: FEW_WORDS + 1]
 
 
+@dataclass(eq=False)
 class Cells:
-    """Text, or values that a typed format gave. `missing` are the values that stand for none."""
+    written: pa.Array
+    """Text, or values that a typed format gave."""
+    missing: tuple[str, ...] = MISSING
+    typed: bool = False
+    """The format has types, so any text is text by its writer's choice."""
+    compact_dates: bool = False
+    """Integers such as 20240131 may be dates."""
 
-    def __init__(self, cells: pa.Array, missing: tuple[str, ...] = MISSING) -> None:
-        self._cells, self._missing = cells, missing
+    def tally(self) -> Tally:
+        if self._plain is None or self._may_be_compact_dates(self._plain[0]):
+            found = self._tally_closely()
+        else:
+            values, mark = self._plain
+            count = len(values) - values.null_count
+            found = Tally(Counter(dict.fromkeys(_traits(values.type, mark), count)))
+        if self.typed and self._is_text:
+            found.counts[STORED_AS_TEXT] = found.counts["cells"]
+        return found
 
-    def tally(self, compact_dates: bool = False) -> Tally:
-        """`compact_dates` also looks at whether integers such as 20240131 are dates."""
-        if self._plain is None:
-            return self._tally_closely()
-        values, mark = self._plain
+    def _may_be_compact_dates(self, values: pa.Array) -> bool:
         is_integer = values.type == pa.int64()
-        if compact_dates and is_integer and 19e6 < (pc.max(values).as_py() or 0) < 21e6:
-            return self._tally_closely()
-        count = len(values) - values.null_count
-        return Tally(Counter(dict.fromkeys(_traits(values.type, mark), count)))
+        return self.compact_dates and is_integer and 19e6 < (pc.max(values).as_py() or 0) < 21e6
 
     def _tally_closely(self) -> Tally:
         """Look at every distinct cell, with no short cut for plain ones."""
@@ -94,7 +103,7 @@ class Cells:
 
     def read(self, form: Form) -> tuple[pa.Array, Mask]:
         """The values, and which cells are neither such a value nor missing."""
-        values, failed = self._quickly(form), np.zeros(len(self._cells), bool)
+        values, failed = self._quickly(form), np.zeros(len(self.written), bool)
         if values is None:
             distinct = self._closely(form)
             unread = pa.array(~present(distinct) & ~among(self._lowered, _PLACEHOLDERS))
@@ -106,7 +115,7 @@ class Cells:
 
     def _quickly(self, form: Form) -> pa.Array | None:
         if form.type == "text":
-            return self._text
+            return self.text
         if self._plain is None:
             return None
         values, mark = self._plain
@@ -127,39 +136,40 @@ class Cells:
             return only(pa.array(true), true | false)
         if form.type in ("date", "timestamp"):
             return self._dates.values(form.date_order).cast(kind)
-        return self._numbers.values(form.decimal if self.is_text else ".", kind)
+        return self._numbers.values(form.decimal if self._is_text else ".", kind)
 
     def _without_codes(self, values: pa.Array) -> pa.Array:
         """Codes are also matched by value, so that -200 finds -200,0."""
-        codes = [cast_all(pa.array([c]), values.type) for c in self._missing if c not in MISSING]
-        for code in codes:
-            if code is not None:
+        if values.type in (pa.string(), pa.bool_()):
+            return values
+        for written in set(self.missing).difference(MISSING):
+            if (code := cast_all(pa.array([written.removesuffix(".0")]), values.type)) is not None:
                 values = only(values, ~mask(pc.equal(values, code[0])))
         return values
 
     @property
-    def is_text(self) -> bool:
-        return self._cells.type == pa.string()
+    def _is_text(self) -> bool:
+        return self.written.type == pa.string()
 
     @cached_property
     def _plain(self) -> tuple[pa.Array, str | None] | None:
         """The values and their decimal mark, if a plain cast reads all cells beyond doubt."""
-        if not self.is_text:
-            return self._cells, None
-        return _plainly(self._cells) or _plainly(self._text)
+        if not self._is_text:
+            return self.written, None
+        return _plainly(self.written) or _plainly(self.text)
 
     @cached_property
-    def _text(self) -> pa.Array:
-        cells = _normalized(pc.utf8_trim_whitespace(self._cells.cast(pa.string())), "NFC")
-        return only(cells, ~among(cells, self._missing))
+    def text(self) -> pa.Array:
+        cells = _normalized(pc.utf8_trim_whitespace(self.written.cast(pa.string())), "NFC")
+        return only(cells, ~among(cells, self.missing))
 
     @cached_property
     def _distinct(self) -> pa.DictionaryArray:
-        return self._text.dictionary_encode()
+        return self.text.dictionary_encode()
 
     @cached_property
     def _simplified(self) -> pa.Array:
-        """The distinct cells, with no-break spaces and full-width digits made plain."""
+        """The distinct cells, with thin spaces and full-width digits made plain."""
         return _normalized(self._distinct.dictionary, "NFKC")
 
     @cached_property
@@ -184,7 +194,7 @@ def _plainly(cells: pa.Array) -> tuple[pa.Array, str | None] | None:
 
 def _normalized(cells: pa.Array, form: str) -> pa.Array:
     is_ascii = pc.all(pc.string_is_ascii(cells), min_count=0).as_py()
-    return cells if is_ascii else pc.utf8_normalize(cells, form)
+    return cells if is_ascii else pc.utf8_normalize(pc.replace_substring(cells, "\xa0", " "), form)
 
 
 def _traits(kind: pa.DataType, mark: str | None) -> list[str]:

@@ -1,7 +1,6 @@
 """Dates and times as people write them: 31/01/2024, Jan 31, 2024 2:05 PM, 2024-01-31T14:05Z."""
 
 import re
-from contextlib import suppress
 from datetime import date, datetime
 from functools import cached_property, lru_cache
 from typing import get_args
@@ -27,13 +26,21 @@ _WRITTEN = (
     r"(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[ap]m)?"
     r" ?(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)?)?$"
 )
-_CLEAR_FORMATS = (
-    *("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%b %Y"),
-)
+_FORMATS = {
+    "Ynn": "%Y %m %d",
+    "Yn": "%Y %m",
+    "Ybn": "%Y %b %d",
+    "nbY": "%d %b %Y",
+    "nbn": "%d %b %y",
+    "bnY": "%b %d %Y",
+    "bnn": "%b %d %y",
+    "bY": "%b %Y",
+}
+"""By the shape of a day's parts: Y is four digits, n is fewer, and b is a month's name."""
 _ORDERED_FORMATS = {
-    "dmy": ("%d %m %Y", "%d %m %y"),
-    "mdy": ("%m %d %Y", "%m %d %y"),
-    "ymd": ("%y %m %d",),
+    "dmy": {"nnY": "%d %m %Y", "nnn": "%d %m %y"},
+    "mdy": {"nnY": "%m %d %Y", "nnn": "%m %d %y"},
+    "ymd": {"nnn": "%y %m %d"},
 }
 
 
@@ -102,14 +109,11 @@ def _digits(cells: pa.Array) -> NDArray[np.int64]:
 @lru_cache(maxsize=2**17)
 def _day(text: str, order: DateOrder) -> date | None:
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
-    text = re.sub(r"^\d{4}-\d\d$", r"\g<0> 1", text)
-    words = re.findall(r"\d+|[a-z]+", _without_endings(text.lower()))
-    for spelling in (*_CLEAR_FORMATS, *_ORDERED_FORMATS[order]):
-        with suppress(ValueError):
-            return datetime.strptime(" ".join(words), spelling).date()
-    return None
-
-
-def _without_endings(text: str) -> str:
-    """`1st september` becomes `1 sep`."""
-    return re.sub(r"(?<=\d)(?:st|nd|rd|th)|([a-z]{3})[a-z]*", r"\1", text)
+    found = re.findall(r"(\d+)(?:st|nd|rd|th)?|([a-z]{3})[a-z]*", text.lower())
+    parts = [digits or month for digits, month in found]
+    shape = "".join("b" if part.isalpha() else "Y" if len(part) == 4 else "n" for part in parts)
+    try:
+        spelling = _FORMATS.get(shape) or _ORDERED_FORMATS[order][shape]
+        return datetime.strptime(" ".join(parts), spelling).date()
+    except (KeyError, ValueError):
+        return None

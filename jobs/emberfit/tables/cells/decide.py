@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
-from emberfit.tables.cells.column import FEW_WORDS, Form, Tally
+from emberfit.spec.data import DateOrder
+from emberfit.tables.cells.column import FEW_WORDS, STORED_AS_TEXT, Form, Tally
 from emberfit.tables.cells.dates import ORDERS
 from emberfit.tables.cells.numbers import CURRENCY
 from emberfit.tables.columns import ColumnType
 
+T = TypeVar("T")
+
 NEARLY_ALL = 0.9
-STORED_AS_TEXT = "stored as text"
-"""The trait of strings in a typed format, whose writer chose not to store numbers."""
 
 _MARKS = (".", ",")
 
@@ -34,7 +35,7 @@ class Habits:
     """The spec's settings, or what other columns show, for a column that does not show its own."""
 
     decimal: str | None = None
-    date_order: Any = None
+    date_order: DateOrder | None = None
     points_are_decimal: bool = True
     """Whether 1.234 is a fraction when nothing says otherwise; not so beside semicolons."""
 
@@ -120,12 +121,13 @@ def _number_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habi
             f"which may be fractions. If they are percentages too, set data.types.{name}=number."
         )
     mark = given.decimal or _own_mark(tally) or shown.decimal
+    if not mark and counts["either,"] and money in ([CURRENCY + "$"], [CURRENCY + "£"]):
+        mark = "."  # nobody writes $1,200 for a dollar and twenty cents
     if not mark and (counts["either,"] or (counts["either."] and not shown.points_are_decimal)):
         example = examples.get("either,") or examples["either."]
         return (
             f"in column {name!r}, {example!r} may have a decimal mark or a thousands separator. "
-            "Set data.decimal to the file's decimal mark: --set 'data.decimal=\".\"' or "
-            "--set 'data.decimal=\",\"'."
+            "Name the file's decimal mark: --set data.decimal=point, or data.decimal=comma."
         )
     mark = mark or "."
     if role.lossless and not role.declared and counts[f"number{mark}"] < counts["cells"]:
@@ -147,7 +149,7 @@ def _date_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habits
     return Form(role.declared or kind, date_order=order, zoned=bool(counts["zone"]))
 
 
-def _own_mark(tally: Tally) -> Any:
+def _own_mark(tally: Tally) -> str | None:
     counts = tally.counts
     misfits = {mark: counts["number"] - counts[f"number{mark}"] for mark in _MARKS}
     if not (counts["either."] or counts["either,"]) and any(misfits.values()):
@@ -155,12 +157,12 @@ def _own_mark(tally: Tally) -> Any:
     return _clear_winner(misfits)
 
 
-def _own_order(tally: Tally) -> Any:
+def _own_order(tally: Tally) -> DateOrder | None:
     counts = tally.counts
     return _clear_winner({order: counts["date"] - counts[f"date {order}"] for order in ORDERS})
 
 
-def _clear_winner(misfits: Mapping[Any, int]) -> Any:
+def _clear_winner(misfits: Mapping[T, int]) -> T | None:
     """The reading that leaves far fewer cells unread than any other, if there is one."""
     best, second, *_ = sorted(misfits, key=misfits.__getitem__)
     return best if misfits[second] > 10 * misfits[best] else None

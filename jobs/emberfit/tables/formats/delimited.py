@@ -21,6 +21,8 @@ from emberfit.tables.formats.lines import MAX_LINE, Head, LinesPiece, cut
 from emberfit.tables.formats.piece import Block
 from emberfit.tables.locations import File
 
+_TOTALS = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
+
 
 class CutInsideQuotes(DataError):
     """A piece ends in the middle of a quoted cell, so its file must be read in one piece."""
@@ -41,11 +43,12 @@ class TextPiece(LinesPiece):
         lines_before = 0 if self.start else self.layout.lines_before_rows
         for _ in range(lines_before):
             text.readline()
-        while True:
-            lines = self._whole_rows(text, size)
+        lines = self._whole_rows(text, size)
+        while True:  # at least one block, so that a file with no rows still shows its columns
             block = self._block(lines, lines_before)
-            self._check_ending(lines, block)
-            yield block
+            last_lines, lines = lines, self._whole_rows(text, size)
+            is_last = not lines and self.stop is None
+            yield self._checked_ending(last_lines, block) if is_last else block
             if not lines:
                 return
             lines_before = block.last_line
@@ -93,7 +96,7 @@ class TextPiece(LinesPiece):
     def _block(self, lines: str, lines_before: int) -> Block:
         names = self.layout.names
         table, misfits = self._cells(lines)
-        broken = {}
+        broken: dict[int, tuple[str, str]] = {}
         if misfits:
             table, broken = self._with_misfits(table, misfits)
         for surplus in table.columns[len(names) :]:
@@ -169,13 +172,21 @@ class TextPiece(LinesPiece):
                 spans[row] = text.count("\n") + 1
         return np.cumsum(spans) - spans + 1
 
-    def _check_ending(self, lines: str, block: Block) -> None:
-        fault = block.broken.get(len(block.table) - 1)
-        if fault and lines.endswith(fault[1]) and self.layout.dialect.rows(fault[1])[0].values():
-            raise DataError(
-                f"{self.file.name} looks truncated: it ends without a line break, in a row with "
-                f"{fault[0]} ({fault[1][:60]!r}). Copy it again, or remove that row."
-            )
+    def _checked_ending(self, lines: str, block: Block) -> Block:
+        """A file's last row may be cut short, or be the totals of the others."""
+        last = len(block.table) - 1
+        if last in block.broken:
+            reason, text = block.broken[last]
+            row = self.layout.dialect.rows(text)[0]
+            is_short = len(row.cells) + len(row.values) > 1 and len(row.cells) < len(self.columns)
+            if is_short and lines.endswith(text):
+                raise DataError(
+                    f"{self.file.name} looks truncated: it ends without a line break, in a row "
+                    f"with {reason} ({text[:60]!r}). Copy it again, or remove that row."
+                )
+        elif last > 1 and _is_totals(block.table):
+            block.broken[last] = ("a row of totals", lines.rstrip().rpartition("\n")[2])
+        return block
 
 
 def pieces(file: File, head: Head, data: Data, expected: Collection[str]) -> list[TextPiece]:
@@ -183,10 +194,16 @@ def pieces(file: File, head: Head, data: Data, expected: Collection[str]) -> lis
     return cut(TextPiece(file, file.size, head.encoding, 0, None, layout)) if layout else []
 
 
+def _is_totals(table: pa.Table) -> bool:
+    """Whether the last row starts with a word such as Total, which no other row has there."""
+    labels = next(column for column in table.columns if column[-1].is_valid).combine_chunks()
+    return matches(labels[-1:], _TOTALS)[0] and not matches(labels[:-1], _TOTALS).any()
+
+
 def _filled(column: pa.ChunkedArray) -> Mask:
     if column.null_count == len(column):
         return np.zeros(len(column), bool)
-    return matches(column.combine_chunks(), r"\S")
+    return matches(column.combine_chunks(), r"[^-=\s\x00]")  # a ruled line is no more than a gap
 
 
 def _has_cells(table: pa.Table) -> Mask:

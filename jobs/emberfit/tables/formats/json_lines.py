@@ -62,7 +62,7 @@ def pieces(file: File, head: Head) -> list[JsonPiece]:
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
-    cells = {}
+    cells: dict[str, str | None] = {}
     for key, value in values.items():
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{key}.")

@@ -18,7 +18,7 @@ from emberfit.tables.locations import File
 MAX_LINE = 1_000_000
 HEAD_BYTES = 256 << 10
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]
 _CUTTABLE = ("utf-8", "utf-8-sig", "cp1252", "iso8859-1", "ascii")
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19]")
 _COMPRESSION_RATIO = 5
@@ -84,10 +84,10 @@ def read_head(file: File, encoding: str | None) -> Head:
 
 
 def _encoding(start: bytes) -> str:
-    best = from_bytes(
-        start, cp_isolation=_ENCODINGS, threshold=0.5, preemptive_behaviour=False
-    ).best()
-    return best.encoding.replace("_", "-") if best else ""
+    """The likeliest in general of those that fit: UTF-8 with symbols also passes for cp1252."""
+    fitting = from_bytes(start, cp_isolation=_ENCODINGS, threshold=2, preemptive_behaviour=False)
+    names = [name for match in fitting for name in match.could_be_from_charset]
+    return min(names, key=_ENCODINGS.index, default="").replace("_", "-")
 
 
 def cut(whole: P) -> list[P]:

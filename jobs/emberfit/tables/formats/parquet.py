@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
@@ -110,7 +111,7 @@ def _simple(values: pa.Array) -> pa.Array:
         return values.cast(pa.date32())
     if types.is_duration(kind):
         micros = values.cast(pa.duration("us"), safe=False).cast(pa.int64())
-        return pa.compute.divide(micros.cast(pa.float64(), safe=False), 1e6)
+        return pc.divide(micros.cast(pa.float64(), safe=False), 1e6)
     if types.is_decimal(kind) and kind.scale > 0:  # by way of text, for the nearest double
         return values.cast(pa.string()).cast(pa.float64())
     if types.is_floating(kind) or types.is_null(kind):

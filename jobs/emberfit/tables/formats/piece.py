@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -29,10 +28,6 @@ class Block:
     broken: dict[int, tuple[str, str]] = field(default_factory=dict)
     """The reason and the text of rows that have no proper cells, by their position."""
     typed: bool = False
-
-    @cached_property
-    def own_names(self) -> set[str]:
-        return set(map(folded, self.table.column_names))
 
 
 @dataclass(frozen=True)
