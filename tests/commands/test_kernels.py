@@ -31,7 +31,7 @@ def table():
             "nanos": pa.array(times, pa.timestamp("ns")),
             "micros": pa.array(times // 1000, pa.timestamp("us", "Asia/Tokyo")),
             "day": pa.array(DAYS.astype("int32"), pa.date32()),
-            "same": np.ones(300),
+            "same": np.append(np.ones(299), np.nan),
             "kind": pa.array(["<i>", "_b", None] * 100).dictionary_encode(),
             "clock": pa.array(np.arange(300), pa.time64("ns")),  # Spark cannot read this one
         }
@@ -75,7 +75,7 @@ def test_density_reads_parquet_of_every_type_in_place(engine, file):
         np.testing.assert_allclose(curve["x"], grid, rtol=1e-14)
         np.testing.assert_allclose(curve["y"], direct.density(values, grid, 20), rtol=1e-9)
     assert found["curves"][1]["left_out"] == {"infinite": 2, "missing": 1}
-    assert "constant" in found["skipped"][0]["reason"]
+    assert "constant (299 rows)" in found["skipped"][0]["reason"]
     assert "ingest" not in found["seconds"]
     page = Path(found["report"]).read_text()
     assert "<script>" not in page

@@ -77,7 +77,7 @@ def test_kernels_have_their_stated_constants(name):
 
 
 def test_densities_in_memory_and_their_distance():
-    first, second = RNG.normal(size=(2, 20_000)) + [[0], [1]]
+    first, second = RNG.normal(0, 1, 20_000), RNG.normal(1, 1, 20_000)
     grid, h = default_grid(np.append(first, np.nan))
     f, g = (sample_density(values, grid, h) for values in (first, second))
     np.testing.assert_allclose(f, direct.density(first, grid, h), atol=1e-12)

@@ -79,6 +79,15 @@ def test_scale_and_outliers_change_nothing_else(hard, curves):
     assert np.isfinite(fits["counts"].points["y"][40:180]).all()  # no gaps between integers
 
 
+def test_an_outlier_in_y_stays_where_it_is(spark):
+    y = np.sin(2 * Z) + NOISE
+    wild = np.where(Z[Z < 1].max() == Z, 1e14, y)
+    source = direct.groups(spark, {"clean": {"x": Z, "y": y}, "wild": {"x": Z, "y": wild}})
+    fits = direct.curves(source, "smooth", grid=[-1, 0])
+    assert fits["wild"].bandwidth == pytest.approx(fits["clean"].bandwidth, rel=0.1)
+    np.testing.assert_allclose(fits["wild"].points["y"], np.sin([-2, 0]), atol=0.07)
+
+
 def test_ties_do_not_shrink_the_bandwidth_to_spikes(curves):
     assert curves["counts"].bandwidth > 1
     assert curves["mostly zero"].bandwidth > 0.3

@@ -97,8 +97,8 @@ def _estimate(
     skipped = ("ingest", "validate") if parquet_in_place(spec) else ()
     if workspace.spark == "sail" and not skipped:
         raise UserError(
-            f"--spark sail cannot read {file}: it takes one local Parquet file or folder, whose "
-            "columns are already numbers or dates, with no data or validate settings. "
+            f"--spark sail cannot read {file}: it takes the path of an existing Parquet file or "
+            "folder, whose columns are numbers or dates, with no data or validate settings. "
             "Leave it out to use Spark."
         )
     run = start_run(workspace, spec, Trigger(quick=True))

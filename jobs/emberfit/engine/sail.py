@@ -16,6 +16,8 @@ def start() -> str:
 @cache
 def _server() -> Any:
     os.environ.setdefault("RUST_LOG", "error")
+    # From a file's statistics, Sail takes a column of one value and NaNs to be constant.
+    os.environ["SAIL_EXECUTION__COLLECT_STATISTICS"] = "false"
     try:
         from pysail.spark import SparkConnectServer
     except ImportError:

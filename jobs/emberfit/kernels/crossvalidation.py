@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from emberfit.kernels.shapes import Kernel
 from emberfit.kernels.sketch import Sketch
@@ -30,6 +31,7 @@ class Lattice:
     def of(cls, sketch: Sketch) -> Self:
         low, high = sketch.bulk()
         bulk = sketch.only((sketch.high >= low) & (sketch.low <= high))
+        bulk = bulk.only(~_is_wild(bulk))
         size = 2 ** int(np.clip(math.ceil(math.log2(2 * bulk.rows.sum())), 8, 12))
         step = (high - low) / (size - 1)
         at = np.rint((np.clip(bulk.x, low, high) - low) / step).astype(int)
@@ -121,6 +123,14 @@ def dependence(sketch: Sketch, kernel: Kernel, bandwidth: float, block: float) -
     width = min(round(2 * block / lattice.step) + 1, len(residuals))
     in_blocks = np.convolve(lattice.weight * residuals, np.ones(width))
     return max(1.0, float(in_blocks @ in_blocks / width / independent)) if independent else 1.0
+
+
+def _is_wild(sketch: Sketch) -> np.ndarray:
+    """Bins with a far outlier in y. Its square would call for smearing it over the whole curve."""
+    neighbours = sliding_window_view(np.pad(sketch.y, 3, "reflect"), 7)
+    jumps = np.abs(sketch.y - np.median(neighbours, axis=1)) * np.sqrt(sketch.rows)
+    usual = np.quantile(jumps, 0.95, method="lower")
+    return (jumps > 10 * max(usual, sketch.y_spread)) & (usual > 0)
 
 
 def _descending(widest: float, narrowest: float, ratio: float) -> np.ndarray:

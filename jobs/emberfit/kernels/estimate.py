@@ -160,8 +160,6 @@ def _obstacle(curve: Census, spec: KernelSpec) -> str | None:
     if not curve.rows:
         counts = ", ".join(f"{count:,} {why}" for why, count in curve.left_out.items() if count)
         return f"no row can be used ({counts or 'there are none'})"
-    if not math.isfinite(curve.high - curve.low):
-        return "its values span more than a floating-point number can hold"
     if curve.low < curve.high:
         return None
     if isinstance(spec, SmoothSpec):

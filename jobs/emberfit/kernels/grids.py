@@ -17,11 +17,14 @@ def make_grid(grid: Grid, span: tuple[float, float], points: int, seed: int) -> 
         return np.sort(grid.at)
     low = span[0] if grid.lower is None else grid.lower
     high = span[1] if grid.upper is None else grid.upper
+    if low >= high:  # the one end that is set lies past all of the data
+        width = span[1] - span[0]
+        low, high = (high - width, high) if grid.lower is None else (low, low + width)
     if grid.spacing == "random":
         return np.sort(
             low + (high - low) * np.random.default_rng(seed).random(grid.points or points)
         )
-    return np.sort(np.linspace(low, high, grid.points or points))
+    return np.linspace(low, high, grid.points or points)
 
 
 def density_span(

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_, or_
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +19,9 @@ from pyspark.sql import functions as F
 from emberfit.errors import DataError
 
 MAX_CURVES = 20_000
+
+_LARGEST = {"x": 1e300, "y": 1e100, "w": 1e100}
+"""Larger values count as infinite, since their sums and squares would be."""
 
 
 @dataclass(frozen=True)
@@ -110,17 +115,11 @@ class Observations:
         return [field for field in ("x", "y", "w") if field in self.fields]
 
     def _usable(self) -> Column:
-        usable = self._finite()
-        for test in self._refusals().values():
-            usable &= ~test
-        return usable
+        return reduce(and_, (~test for test in self._refusals().values()), self._finite())
 
     def _finite(self) -> Column:
         """NaN fails too, as Spark sorts it above infinity."""
-        finite, *others = (F.abs(field) < math.inf for field in self._numbers)
-        for test in others:
-            finite &= test
-        return finite
+        return reduce(and_, (F.abs(field) <= _LARGEST[field] for field in self._numbers))
 
     def _refusals(self) -> dict[str, Column]:
         refusals = {}
@@ -132,9 +131,11 @@ class Observations:
 
     def _reasons(self) -> dict[str, Column]:
         """Tests of which a row that is left out meets one, unless it has a missing value."""
-        infinite, *others = (F.abs(field) == math.inf for field in self._numbers)
-        for test in others:
-            infinite |= test
+        too_large = (
+            F.abs(field).between(math.nextafter(_LARGEST[field], math.inf), math.inf)
+            for field in self._numbers
+        )
+        infinite = reduce(or_, too_large)
         reasons, so_far = {"infinite": infinite}, self._finite()
         for reason, test in self._refusals().items():
             reasons[reason] = so_far & test

@@ -77,6 +77,11 @@ class Sketch:
         return float(np.median(self.y))
 
     @property
+    def y_spread(self) -> float:
+        """The range of the middle nine tenths of the bins' means."""
+        return float(np.ptp(np.quantile(self.y, [0.05, 0.95], method="nearest")))
+
+    @property
     def y_deviation(self) -> float:
         offsets = self.y - np.average(self.y, weights=self.weight)
         return math.sqrt((self.scatter.sum() + self.weight @ offsets**2) / self.total)

@@ -22,12 +22,17 @@ def sketch_curves(observations: Observations, curves: Sequence[Census]) -> list[
         for at, curve in enumerate(curves)
     }
     sketches: dict[int, Sketch] = {}
-    for _ in range(_MAX_PASSES):
+    for attempt in range(_MAX_PASSES):
         if not views:
             break
         found = _sketch(observations, [curves[at] for at in views], list(views.values()), bins)
         sketches.update(zip(views, found, strict=True))
-        views = {at: _zoom(sketches[at]) for at in views if not sketches[at].resolves(bins / 32)}
+        views = {
+            at: _zoom(sketches[at])
+            for at, view in views.items()
+            if not sketches[at].resolves(bins / 32)
+            or (attempt == 0 and _lost_digits(sketches[at], view["y_origin"]))
+        }
     return list(sketches.values())
 
 
@@ -55,9 +60,14 @@ def _sketch(
     ]
 
 
+def _lost_digits(sketch: Sketch, y_origin: float) -> bool:
+    """Whether an outlier dragged the mean so far from most y that their squares lost them."""
+    return abs(y_origin - sketch.y_median) > 1e4 * sketch.y_spread
+
+
 def _zoom(sketch: Sketch) -> dict[str, float]:
     low, high, _ = sketch.core
     core = (sketch.high >= low) & (sketch.low <= high)
     middle = np.searchsorted(np.cumsum(sketch.weight), sketch.total / 2)
     scale = sketch.high[core][-1] - sketch.low[core][0]
-    return {"centre": sketch.low[middle], "scale": scale, "y_origin": sketch.y[middle]}
+    return {"centre": sketch.low[middle], "scale": scale or 1, "y_origin": sketch.y_median}

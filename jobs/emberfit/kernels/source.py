@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.pandas.types import from_arrow_schema
 from upath import UPath
 
 from emberfit.engine.paths import spark_path
@@ -52,6 +51,8 @@ class Source:
             return F.timestamp_micros(F.floor(column(name).cast("decimal(19)") / 1000).cast("long"))
         if self.types[name] == "number":
             return F.when(F.abs(self.number(name)) < float("inf"), self.number(name))
+        if self.types[name] == "text":  # Sail leaves the folder name of a null partition as it is
+            return F.nullif(column(name), F.lit("__HIVE_DEFAULT_PARTITION__"))
         return column(name)
 
 
@@ -60,18 +61,24 @@ def open_source(run: Run, spec: KernelSpec) -> Source:
     if stored is None:
         types = {name: profile.type for name, profile in profiles(run).items()}
         return Source(read_rows(run), types)
-    nanoseconds = frozenset(name for name in stored if _in_nanoseconds(stored[name].type))
-    # Given its schema, Spark runs no job to find one, and ignores columns that it cannot read.
-    schema = StructType(
-        [
-            StructField(field.name, from_arrow_type(_as_spark_reads(field.type), True))
-            for field in dict.fromkeys(stored.values())
-        ]
-    )
-    frame = run.spark.read.schema(schema).parquet(spark_path(UPath(spec.data.train)))
-    frame = frame.select(*(column(field.name).alias(name) for name, field in stored.items()))
     types = {name: _column_type(field.type) or "text" for name, field in stored.items()}
-    return Source(frame, types, nanoseconds)
+    on_sail = run.workspace.spark == "sail"
+    # A JVM reads nanosecond timestamps only as integers.
+    nanoseconds = {name for name in stored if not on_sail and _in_nanoseconds(stored[name].type)}
+    as_read = {
+        field.name: pa.int64() if name in nanoseconds else _as_spark_reads(field.type)
+        for name, field in stored.items()
+    }
+    schema = from_arrow_schema(pa.schema(as_read), prefer_timestamp_ntz=True)
+    if on_sail:  # which converts no type as it reads
+        frame = run.spark.read.parquet(spec.data.train)
+    else:  # given the schema, it runs no job to find one, and ignores columns it cannot read
+        frame = run.spark.read.schema(schema).parquet(spark_path(UPath(spec.data.train)))
+    named = (
+        column(field.name).try_cast(schema[field.name].dataType).alias(name)
+        for name, field in stored.items()
+    )
+    return Source(frame.select(*named), types, frozenset(nanoseconds))
 
 
 def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
@@ -133,4 +140,4 @@ def _as_spark_reads(stored: pa.DataType) -> pa.DataType:
         return _as_spark_reads(stored.value_type)
     if stored == pa.uint64():
         return pa.decimal128(20, 0)
-    return pa.int64() if _in_nanoseconds(stored) or pa.types.is_unsigned_integer(stored) else stored
+    return pa.int64() if pa.types.is_unsigned_integer(stored) else stored

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,8 @@ from emberfit.spec.data import is_simulated
 from emberfit.spec.kernels import KernelSpec
 
 MAX_DRAWN, MAX_LISTED = 12, 200
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DRAWABLE_DAYS = 500_000
+"""Either side of 1970. Matplotlib's dates end at the years 1 and 9999."""
 
 
 def render_curves(
@@ -51,7 +51,7 @@ def render_curves(
             if len(curves) > 1:
                 axes.set_title(plots.shorten(heading, round(9 * size[0])))
             if curve.facts["is_time"]:
-                axes.xaxis_date()  # matplotlib also counts days since 1970
+                _show_dates(axes)
 
         return plots.plot(on, heading, size)
 
@@ -97,14 +97,14 @@ def shows_truth(spec: KernelSpec) -> bool:
 def position(curve: Curve, x: float) -> str:
     """A value of x, as a date if it is one."""
     if curve.facts["is_time"]:
-        time = (_EPOCH + timedelta(days=x)).isoformat(" ", "seconds")
-        return time[: 10 if curve.bandwidth >= 1 else 19]
+        day, _, time = str(np.datetime64(round(x * 86_400), "s")).partition("T")
+        return day if curve.bandwidth >= 1 else f"{day} {time}"
     return to_within(x, curve.bandwidth)
 
 
 def to_within(value: float, scale: float) -> str:
     """A number with enough digits to show a change of a tenth of the scale, even near 1e9."""
-    needed = 1 + math.ceil(math.log10(abs(value) / scale + 1)) if scale else 0
+    needed = 1 + math.ceil(math.log10(abs(value) + scale) - math.log10(scale)) if scale else 0
     return number(value, min(max(needed, 4), 15))
 
 
@@ -115,6 +115,13 @@ def width(curve: Curve, distance: float) -> str:
     units = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
     unit = next((name for name, per_day in units.items() if distance * per_day >= 2), "seconds")
     return f"{number(distance * units[unit], 3)} {unit}"
+
+
+def _show_dates(axes: Axes) -> None:
+    if max(map(abs, axes.get_xlim())) < _DRAWABLE_DAYS:
+        axes.xaxis_date()  # matplotlib also counts days since 1970
+    else:
+        axes.set_xlabel(f"{axes.get_xlabel()}, in days since 1970")
 
 
 def _distance(curve: Curve) -> float:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import matplotlib.rcsetup
 import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -22,7 +23,7 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "emberfit",
     "font.size": 9,
     "text.color": INK,
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -6,7 +6,7 @@ from emberfit.errors import DataError
 from emberfit.kernels.curve import Curve, label, save_curves
 from emberfit.kernels.estimate import Estimate
 from emberfit.kernels.reference import Comparison, compare_with
-from emberfit.report.formats import number
+from emberfit.report.formats import number, percent
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.kernels import KernelSpec
 
@@ -40,7 +40,7 @@ def _describe(curve: Curve, spec: KernelSpec) -> str:
     parts += [f"{count:,} {reason}" for reason, count in facts["left_out"].items() if count]
     parts.append(f"bandwidth {number(curve.bandwidth)}{' days' if facts['is_time'] else ''}")
     if facts["outside"]:
-        parts.append(f"{100 * facts['outside']:.2g}% outside the grid")
+        parts.append(f"{percent(facts['outside'])} outside the grid")
     if "distance" in facts:
         parts.append(f"{facts['distance']:.3f} from the reference")
     return f"{label(curve.column, curve.group, spec.by)}: {', '.join(parts)}"
