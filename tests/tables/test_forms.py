@@ -72,6 +72,7 @@ FORMS = {
     "padded quotes": CLEAN.replace(",", ", ").replace("1234.5", '"1,234.5"'),
     "a title": "Sales, by city\n\n" + CLEAN,
     "a spreadsheet's title": "Sales,,,\nExported,2024-03-01,,\n,,,\n" + CLEAN,
+    "group names above": "Where,When,What,How much\n" + CLEAN,
     "comments": "# made by hand\n# in 2024\n" + CLEAN,
     "Excel's sep line": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\nOslo", "\n\n,,,\n  \n,\nOslo") + "\n,,,\n",

@@ -58,6 +58,8 @@ REFUSALS = {
     "many bad rows": (ROWS + "1,2,3\n" * 9, {}, "max_rejected(.|\n)*3 cell"),
     "unnamed cells": ("x,y\n1,2,3\n4,5,6\n", {}, "names 2 columns|does not fit"),
     "title without header": ("Results\n\n1,2,3\n4,5,6\n", {}, "data.skip"),
+    "padded title without header": ("Results,,\n,,\n1,2,3\n4,5,6\n", {}, "data.skip"),
+    "commas of both kinds": ("x;y\n1,5;955\n2,5;1,046\n", {}, "'1,046'.*data.decimal"),
     "wrong column count": ("1,2\n3,4\n", {"columns": ["y"]}, "data.columns names 1"),
     "too many columns": (
         ",".join(f"c{i}" for i in range(5000)) + "\n" + "1," * 4999 + "1\n",

@@ -50,6 +50,15 @@ def test_intervals_share_no_row_and_leave_none_out(tmp_path):
         ingest(tmp_path, hours(), time="t", window={"last": "interval"})
 
 
+def test_a_start_that_was_typed_for_the_run_replaces_the_span(tmp_path):
+    trigger = Trigger(start=START, end=START + timedelta(hours=3), overridden=["start"])
+    assert ingest(tmp_path, hours(), trigger, time="t", window={"last": "1h"}).column("y") == [
+        0,
+        1,
+        2,
+    ]
+
+
 def test_an_empty_window_is_left_for_validation_to_judge(tmp_path):
     done = ingest(tmp_path, hours(), time="t", window={"last": "1w"})
     assert done.types == {"t": "timestamp", "y": "integer"}

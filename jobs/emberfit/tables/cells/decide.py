@@ -120,20 +120,28 @@ def _number_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habi
             f"column {name!r} mixes percentages such as {examples['percent']!r} with bare numbers, "
             f"which may be fractions. If they are percentages too, set data.types.{name}=number."
         )
-    mark = given.decimal or _own_mark(tally) or shown.decimal
-    if not mark and counts["either,"] and money in ([CURRENCY + "$"], [CURRENCY + "£"]):
-        mark = "."  # nobody writes $1,200 for a dollar and twenty cents
-    if not mark and (counts["either,"] or (counts["either."] and not shown.points_are_decimal)):
+    mark = given.decimal or _own_mark(tally) or _likely_mark(tally, shown)
+    if not mark:
         example = examples.get("either,") or examples["either."]
         return (
             f"in column {name!r}, {example!r} may have a decimal mark or a thousands separator. "
             "Name the file's decimal mark: --set data.decimal=point, or data.decimal=comma."
         )
-    mark = mark or "."
     if role.lossless and not role.declared and counts[f"number{mark}"] < counts["cells"]:
         return Form("text")
     is_whole = counts["number"] and not (counts[f"fraction{mark}"] or counts["long"])
     return Form(role.declared or ("integer" if is_whole else "number"), mark)
+
+
+def _likely_mark(tally: Tally, shown: Habits) -> str | None:
+    """For a column whose own cells do not tell."""
+    counts = tally.counts
+    if not counts["either,"]:
+        return shown.decimal or ("." if shown.points_are_decimal or not counts["either."] else None)
+    if counts[CURRENCY + "$"] or counts[CURRENCY + "£"]:
+        return "."  # nobody writes $1,200 for a dollar and twenty cents
+    # Beside 955, the comma of 1,046 looks like a separator, whatever the other columns use.
+    return None if shown.decimal == "," and counts["hundreds"] else shown.decimal
 
 
 def _date_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habits) -> Form | str:

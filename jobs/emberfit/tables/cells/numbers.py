@@ -76,6 +76,7 @@ class Numbers:
         traits = {
             "number": number,
             "padded": matches(body, r"^0\d+$"),
+            "hundreds": matches(body, r"^[1-9]\d\d$"),
             "long": _too_long(body),
             "percent": number & among(self._parts["after"], ["%"]),
         }

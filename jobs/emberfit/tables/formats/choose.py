@@ -10,6 +10,8 @@ from emberfit.tables.formats.piece import Piece
 from emberfit.tables.locations import File
 from emberfit.tables.window import Span
 
+_JSON_START = re.compile(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"')
+
 
 def pieces_of(
     file: File, data: Data, expected: Collection[str], span: Span | None
@@ -20,6 +22,6 @@ def pieces_of(
     if data.format == "parquet" or (not data.format and file.start(4) == b"PAR1"):
         return parquet.pieces(file, span)
     head = read_head(file, data.encoding)
-    if data.format == "jsonl" or (not data.format and re.match(r'\s*(\[\s*)?\{\s*"', head.text)):
+    if data.format == "jsonl" or (not data.format and _JSON_START.match(head.text)):
         return json_lines.pieces(file, head)
     return delimited.pieces(file, head, data, expected)

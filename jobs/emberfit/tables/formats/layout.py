@@ -98,7 +98,9 @@ def _first_of_table(file: str, rows: list[Row], data: Data, expected: set[str]) 
     if data.header is not False and (header := _header_position(rows, expected)) is not None:
         return header
     width = _usual_width(rows)
-    first = next(index for index, row in enumerate(rows) if len(row.cells) == width)
+    fitting = [index for index, row in enumerate(rows) if len(row.cells) == width]
+    is_padded_title = data.header is None and not rows[fitting[0]].values and rows[0].words
+    first = next((i for i in fitting if rows[i].values), 0) if is_padded_title else fitting[0]
     are_comments = all(row.cells[0].startswith("#") for row in rows[:first])
     if not (are_comments or data.columns or data.header is not None):
         raise DataError(
@@ -121,11 +123,11 @@ def _header_position(rows: list[Row], expected: set[str]) -> int | None:
 
     found, most = None, (reach // 2, True)
     for index, row in enumerate(rows[:_TITLE_ROWS]):
-        if (fullness(row) > most or _starts_anew(rows, index)) and _is_header(
-            rows[index:], expected
-        ):
+        is_named = row.filled > 1 and bool(expected & set(map(folded, row.cells)))
+        is_fuller = fullness(row) > most or (is_named and fullness(row) == most)
+        if (is_fuller or _starts_anew(rows, index)) and _is_header(rows[index:], expected):
             found = index
-            if expected & set(map(folded, row.cells)) and row.filled > 1:
+            if is_named:
                 break
         most = max(most, fullness(row))
     return found
