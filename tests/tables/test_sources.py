@@ -1,7 +1,11 @@
 """Parquet as its writers make it, and the inputs that only Spark reaches."""
 
+import gzip
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pandas as pd
 import pyarrow as pa
@@ -63,6 +67,20 @@ def test_parquet_files_may_differ_in_order_and_number_type(tmp_path):
     pq.write_table(pa.table({"y": [2.5], "x": [None]}), tmp_path / "in/2.parquet")
     found = ingest(tmp_path, train=str(tmp_path / "in")).table()
     assert found.to_pydict() == {"x": ["a", None], "y": [1, 2.5]}
+
+
+def test_files_behind_an_fsspec_driver(tmp_path):
+    write(tmp_path / "a.csv", "x,y\n1,2\n3,4\n")
+    write(tmp_path / "a.gz", gzip.compress(b"x,y\n1,2\n3,4\n"))
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            for name in ("a.csv", "a.gz"):
+                url = f"http://127.0.0.1:{server.server_port}/{name}"
+                assert ingest(tmp_path, train=url).column("y") == [2, 4]
+        finally:
+            server.shutdown()
 
 
 def test_a_fingerprint_follows_the_files(tmp_path):

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from functools import cached_property
+from io import BufferedReader, RawIOBase
+from typing import IO, Any, cast
 from urllib.parse import unquote
 from zlib import error as ZlibError
 
@@ -44,25 +46,29 @@ class File:
             if key and equals
         }
 
-    def start(self, length: int = 8) -> bytes:
-        with self.open(decompress=False) as stream:
-            return stream.read(length)
+    @cached_property
+    def magic(self) -> bytes:
+        """Its first bytes, which tell its format."""
+        try:
+            return self.path.fs.cat_file(self.path.path, start=0, end=8)[:8] if self.size else b""
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise DataError(f"{self.name} cannot be opened: {error.strerror}.") from None
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.magic.startswith(b"PAR1")
 
     @property
     def compression(self) -> Any:
-        start = self.start()
-        return next(
-            (codec for mark, codec in _COMPRESSIONS.items() if start.startswith(mark)), None
-        )
+        return next((c for mark, c in _COMPRESSIONS.items() if self.magic.startswith(mark)), None)
 
     @contextmanager
-    def open(self, decompress: bool = True) -> Iterator[IO[bytes]]:
-        codec = self.compression if decompress else None
+    def open(self) -> Iterator[IO[bytes]]:
+        """Decompressed, and buffered, since a remote file cannot read a line of limited length."""
+        codec = self.compression
         try:
-            with self.path.open("rb") as stream:
-                yield codec.open(stream) if codec else stream
-        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise DataError(f"{self.name} cannot be opened: {error.strerror}.") from None
+            with self.path.open("rb") as raw:
+                yield codec.open(raw) if codec else BufferedReader(cast(RawIOBase, raw))
         except (EOFError, OSError, ZlibError, lzma.LZMAError) as error:
             if not codec or getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise
@@ -93,7 +99,7 @@ def list_files(location: str) -> list[File]:
         pattern = UPath(location).path
     if not root.exists():
         raise DataError(f"{location} does not exist.")
-    found = _matches(root, pattern) if pattern else root.fs.find(root.path, detail=True)
+    found = _matches(root, pattern) if pattern else _below(root, root.path, root.fs.info(root.path))
     files = [_file(root, path, details) for path, details in sorted(found.items())]
     return data_files(location, files)
 
@@ -116,7 +122,7 @@ def data_files(location: str, files: list[File]) -> list[File]:
 def is_parquet(location: str) -> bool:
     """Whether the location's files can be seen from here and are Parquet."""
     is_files = not (needs_spark(location) or location.startswith("simulated:"))
-    return is_files and list_files(location)[0].start(4) == b"PAR1"
+    return is_files and list_files(location)[0].is_parquet
 
 
 def _is_plain_folder(folder: UPath) -> bool:
@@ -129,9 +135,13 @@ def _matches(root: UPath, pattern: str) -> dict[str, Any]:
     for path, details in root.fs.glob(
         literal_root + pattern[len(root.path) :], detail=True
     ).items():
-        is_folder = details["type"] == "directory"
-        found |= root.fs.find(path, detail=True) if is_folder else {path: details}
+        found |= _below(root, path, details)
     return found
+
+
+def _below(root: UPath, path: str, details: dict[str, Any]) -> dict[str, Any]:
+    is_folder = details["type"] == "directory"
+    return root.fs.find(path, detail=True) if is_folder else {path: details}
 
 
 def _file(root: UPath, path: str, details: dict[str, Any]) -> File:
@@ -141,4 +151,6 @@ def _file(root: UPath, path: str, details: dict[str, Any]) -> File:
         details = root.fs.info(str(full.resolve()))
     stamps = ("mtime", "ETag", "etag", "generation", "LastModified", "last_modified", "created")
     version = next((str(details[stamp]) for stamp in stamps if stamp in details), "")
-    return File(full, details["size"] or 0, relative, str(full), version)
+    if details.get("size") is None:
+        raise DataError(f"{full}: its server does not tell its size. Download it first.")
+    return File(full, details["size"], relative, str(full), version)

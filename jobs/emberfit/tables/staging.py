@@ -41,7 +41,7 @@ def stage(
         return _copy_files(spark, location, span, to)
     except (PySparkException, Py4JJavaError) as error:
         cause = _cause(error)
-        may_pass = re.search("(?i)connection.* (refused|failed|reset)|timed out", cause)
+        may_pass = re.search("(?i)connection.* (refused|failed|reset)|timed out|unavailable", cause)
         raise (EngineError if may_pass else DataError)(
             f"Spark cannot read {location}: {cause}"
         ) from None

@@ -17,9 +17,9 @@ def pieces_of(
     file: File, data: Data, expected: Collection[str], span: Span | None
 ) -> Sequence[Piece]:
     """By its content, not its name. An empty file has no pieces."""
-    if not file.start():
+    if not file.size:
         return []
-    if data.format == "parquet" or (not data.format and file.start(4) == b"PAR1"):
+    if data.format == "parquet" or (not data.format and file.is_parquet):
         return parquet.pieces(file, span)
     head = read_head(file, data.encoding)
     if data.format == "jsonl" or (not data.format and _JSON_START.match(head.text)):

@@ -70,7 +70,7 @@ def pieces(file: File, span: Span | None) -> list[ParquetPiece]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[pq.ParquetFile]:
-    with file.open(decompress=False) as stream:
+    with file.open() as stream:
         try:
             yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
         except (pa.ArrowInvalid, OSError) as error:
