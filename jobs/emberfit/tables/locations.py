@@ -119,12 +119,6 @@ def data_files(location: str, files: list[File]) -> list[File]:
     return files
 
 
-def is_parquet(location: str) -> bool:
-    """Whether the location's files can be seen from here and are Parquet."""
-    is_files = not (needs_spark(location) or location.startswith("simulated:"))
-    return is_files and list_files(location)[0].is_parquet
-
-
 def _is_plain_folder(folder: UPath) -> bool:
     return not re.search(r"[*?[]", str(folder)) or folder.exists()
 
