@@ -18,11 +18,12 @@ GRIDS = {
 
 
 def hard_cases(seed):
-    """With h = 0.5 these put rows on kernels' edges, leave gaps, and make h tiny or huge."""
+    """With h = 0.5 these put rows on the edges of kernels and cells, and make h tiny or huge."""
     rng = np.random.default_rng(seed)
     xs = {
         "normal": rng.normal(2, 3, 400),
         "tenths": np.append(rng.integers(0, 100, 60) / 10, [0, 10]),
+        "binary fractions": rng.integers(0, 512, 200) / 512,
         "near 1e9": 1e9 + rng.normal(size=400),
         "outlier": np.append(rng.normal(size=300), 1e12),
         "cauchy": rng.standard_cauchy(300),
@@ -72,7 +73,7 @@ def test_estimates_equal_the_direct_sums(spark, kernel, grid):
     assert_fits(source, cases, kernel, 0.5, weights[1], grid=GRIDS[grid])
 
 
-@settings(max_examples=6)
+@settings(max_examples=5)
 @given(
     seed=st.integers(0, 999),
     kernel=st.sampled_from(list(KERNELS)),

@@ -107,7 +107,7 @@ class Observations:
             | {name: [float(each[name]) for each in settings] for name in settings[0]}
             | {"curve": range(len(curves))}
         )
-        same = [F.col(key).eqNullSafe(F.col(f"its_{key}")) for key in self.keys]
+        same = [_same(key, has_nulls=table[f"its_{key}"].null_count > 0) for key in self.keys]
         return usable.join(broadcast(usable, table), same, "inner")
 
     @property
@@ -145,6 +145,16 @@ class Observations:
 
 def broadcast(beside: DataFrame, table: pa.Table) -> DataFrame:
     return F.broadcast(beside.sparkSession.createDataFrame(table))
+
+
+def _same(key: str, *, has_nulls: bool) -> Column:
+    """Equality under which null is a key too. Sail forgets `eqNullSafe` when a join follows."""
+    ours, its = F.col(key), F.col(f"its_{key}")
+    if has_nulls:
+        ours, its = (
+            F.coalesce(F.concat(F.lit("="), side.cast("string")), F.lit("")) for side in (ours, its)
+        )
+    return ours == its
 
 
 def _keys(values: list[Any]) -> pa.Array:

@@ -50,7 +50,8 @@ class Source:
         if name in self.nanoseconds:
             return F.timestamp_micros(F.floor(column(name).cast("decimal(19)") / 1000).cast("long"))
         if self.types[name] == "number":
-            return F.when(F.abs(self.number(name)) < float("inf"), self.number(name))
+            value = self.number(name) + 0.0  # which makes one group of 0 and −0
+            return F.when(F.abs(value) < float("inf"), value)
         if self.types[name] == "text":  # Sail leaves the folder name of a null partition as it is
             return F.nullif(column(name), F.lit("__HIVE_DEFAULT_PARTITION__"))
         return column(name)
