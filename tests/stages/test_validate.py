@@ -93,6 +93,15 @@ def test_input_far_smaller_than_in_earlier_runs_fails(workspace, tmp_path):
     validate(workspace, spec_for(path, {"min_share": 0.25}))
 
 
+def test_a_change_of_columns_is_a_warning(workspace, tmp_path):
+    path = write_rows(tmp_path / "rows.csv", 50)
+    validate(workspace, spec_for(path))
+    checks = validate(workspace, spec_for(write_days(path, 50))).summary("validate")["checks"]
+    assert [check["detail"] for check in checks if not check["passed"]] == [
+        "x is gone; day is new."
+    ]
+
+
 @pytest.mark.parametrize(
     ("end", "message"), [((3, 2), None), ((3, 20), "stale"), ((6, 1), "There are rows. Found 0")]
 )

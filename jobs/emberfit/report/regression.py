@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from emberfit.report import regression_plots as plots
+from emberfit.report.formats import UNDEFINED
 from emberfit.report.page import render_page
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
@@ -36,10 +37,11 @@ def render(run: Run) -> str:
         points=len(points),
         notes=[note for task in spec.tasks_of("train") for note in run.summary(task)["notes"]],
         settings=_settings,
+        fixed=_fixed,
         plots={
             "correlations": plots.correlations(ranking, evaluate["test_correlations"]),
             "importance": plots.importance(refit["importance"]),
-            "grids": plots.grids(refit["leaderboard"]),
+            "grids": plots.grids(refit["leaderboard"], spec),
             "against_actual": plots.against_actual(points, spec.target),
             "residuals": plots.residuals(points, spec.target),
             "errors": plots.errors(points),
@@ -55,5 +57,12 @@ def with_decision(run: Run, decision: Summary) -> str:
     return _DECISION.sub(lambda _: section, run.report.read_bytes().decode())
 
 
+def _fixed(value: float | None) -> str:
+    """A correlation or an R², so that a column of them lines up."""
+    return UNDEFINED if value is None else f"{value:z,.3f}"
+
+
 def _settings(params: dict[str, Any]) -> str:
-    return ", ".join(f"{name} {plots.setting(value)}" for name, value in params.items())
+    return ", ".join(
+        f"{name}\N{NO-BREAK SPACE}{plots.setting(value)}" for name, value in params.items()
+    )

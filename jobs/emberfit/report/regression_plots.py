@@ -13,6 +13,7 @@ from emberfit.spec.regression import RegressionSpec
 
 BARS = 14
 MAX_GRIDS = 12
+_BAND_ROWS = 20
 _BAR_CHART = (HALF[0], 4.0)
 _DOTS: dict[str, Any] = {"s": 9, "color": BLUE, "linewidths": 0, "rasterized": True}
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": "--"}
@@ -33,7 +34,7 @@ def correlations(ranking: list[Entry], on_test: dict[str, float | None]) -> Mark
         colours = [BLUE if value > 0 else EMBER for value in values]
         _bars(axes, [entry["feature"] for entry in shown], values, colours)
         tested = np.array([on_test.get(entry["feature"]) for entry in shown], float)
-        axes.scatter(tested, range(len(shown)), 14, INK, zorder=3, label="On test rows")
+        axes.scatter(tested, range(len(shown)), 14, INK, zorder=3)
         axes.axvline(0, color=GREY, linewidth=1)
         axes.set_xlabel("Pearson's r with the target")
 
@@ -50,13 +51,15 @@ def importance(shares: dict[str, float]) -> Markup | None:
     return plot(draw, "The most important features", _BAR_CHART) if shares else None
 
 
-def grids(leaderboard: list[Entry]) -> list[Markup]:
+def grids(leaderboard: list[Entry], spec: RegressionSpec) -> list[Markup]:
     """One plot for each parameter that a family's grid varies, the best family first."""
     tried: dict[tuple[str, str], list[tuple[Any, float | None]]] = {}
     for trial in leaderboard:
-        for name, value in trial["params"].items():
-            rmse = None if trial["failure"] else trial["rmse"]
-            tried.setdefault((trial["family"], name), []).append((value, rmse))
+        rmse = None if trial["failure"] else trial["rmse"]
+        for name, asked in spec.train.families.get(trial["family"]) or ():
+            # A single value that differs among trials is an outcome, as boosting's rounds are.
+            if name in trial["params"] and (len(asked) > 1 or asked == [None]):
+                tried.setdefault((trial["family"], name), []).append((trial["params"][name], rmse))
     varied = [
         (key, trials)
         for key, trials in tried.items()
@@ -66,6 +69,8 @@ def grids(leaderboard: list[Entry]) -> list[Markup]:
 
 
 def setting(value: Any) -> str:
+    if value is None:
+        return "auto"
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
@@ -107,8 +112,11 @@ def coverage(points: pd.DataFrame, level: float, target: str) -> Markup:
     """Overall coverage can hide a range of predictions in which the intervals are too narrow."""
 
     def draw(axes: Axes) -> None:
-        groups = int(np.clip(len(points) // 50, 1, 10))
-        band = np.ceil(points.prediction.rank(pct=True) * groups)
+        # Equal widths, since most rows may crowd at one end; sparse bands are left out.
+        x = points.prediction.clip(*points.prediction.quantile([0.02, 0.98]))
+        bands = int(np.clip(len(points) // 80, 1, 8))
+        band = pd.Series(np.digitize(x, np.linspace(x.min(), x.max(), bands + 1)[1:-1]))
+        band = band.where(band.map(band.value_counts()) >= min(_BAND_ROWS, len(points)))
         covered = points.actual.between(points.lower, points.upper).groupby(band)
         share, x = covered.mean(), points.prediction.groupby(band).median()
         axes.plot(x, share, "o-", color=BLUE, markersize=4, clip_on=False)

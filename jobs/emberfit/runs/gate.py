@@ -76,7 +76,7 @@ def _beats_baseline(metrics: dict[str, Any]) -> Rule:
         return Rule("Beats the baseline", False, "There are no labelled test rows to judge it on.")
     passed = ours < baseline * (1 - _TIE)
     verb = "beats" if passed else "does not beat"
-    detail = f"Its test RMSE of {ours:.5g} {verb} the baseline's {baseline:.5g}."
+    detail = f"Its test RMSE of {ours:,.6g} {verb} the baseline's {baseline:,.6g}."
     return Rule("Beats the baseline", passed, detail)
 
 
@@ -89,7 +89,7 @@ def _thresholds(metrics: dict[str, Any], settings: Registry) -> Iterator[Rule]:
         part, _, name = key.rpartition(".")
         value = (metrics.get(part or "test") or {}).get(name)
         passed = value is not None and sign * value <= sign * limit
-        found = "undefined" if value is None else f"{value:.5g}"
+        found = "undefined" if value is None else f"{value:,.6g}"
         detail = f"Its {key} is {found}, and the spec asks for {words} {limit:g}."
         yield Rule(f"Meets the threshold for {key}", passed, detail)
 
@@ -119,7 +119,7 @@ def _beats_champion(contest: Contest, champion: Contender, settings: Registry) -
     passed = contest.candidate < contest.champion * (1 - max(settings.min_gain, _TIE))
     margin = f" by {100 * settings.min_gain:g}%" if settings.min_gain else ""
     detail = (
-        f"On {contest.rows:,} rows that neither trained on, its RMSE of {contest.candidate:.5g} "
-        f"{'beats' if passed else 'does not beat'} the champion's {contest.champion:.5g}{margin}."
+        f"On {contest.rows:,} rows that neither trained on, its RMSE of {contest.candidate:,.6g} "
+        f"{'beats' if passed else 'does not beat'} the champion's {contest.champion:,.6g}{margin}."
     )
     return Rule(name, passed, detail)

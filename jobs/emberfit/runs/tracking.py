@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from emberfit.engine.errors import EngineError
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -34,10 +36,21 @@ def connect(workspace: Workspace, uri: str | None) -> MlflowClient:
     for variable, value in _DEFAULTS.items():
         os.environ.setdefault(variable, value)
     from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
-    uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or _embedded(folder_of(workspace))
-    return MlflowClient(uri, uri)
+    if not (uri := uri or os.environ.get("MLFLOW_TRACKING_URI")):
+        uri = _embedded(folder_of(workspace))
+        return MlflowClient(uri, uri)
+    try:
+        client = MlflowClient(uri, uri)
+        client.search_experiments(max_results=1)
+    except (MlflowException, SQLAlchemyError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        message = f"Cannot use the MLflow registry at {uri}: {cause:.300}"
+        raise EngineError(re.sub(r"(?<=://)[^/@\s]*@", "", message)) from None
+    return client
 
 
 def _embedded(folder: Path) -> str:

@@ -89,6 +89,23 @@ class Card(BaseModel):
             for name, kind in self.types.items()
         }
 
+    @property
+    def worded(self) -> list[str]:
+        """The text features in which numbers cannot be new categories, only a change of coding."""
+        return [
+            name
+            for name, found in self.distributions.items()
+            if self.types[name] == "text"
+            and not any(value[-1:].isdigit() for value in found.shares)
+        ]
+
+    def numbers_for_words(self, name: str) -> str:
+        example = next(iter(self.distributions[name].shares), "")
+        return (
+            f"column {name!r} holds numbers, but in training it held text such as {example!r}. "
+            "Restore the column, or train the model again."
+        )
+
     def missing_codes(self, name: str) -> list[str]:
         codes = self.reading.get("missing") or []
         if isinstance(codes, list):

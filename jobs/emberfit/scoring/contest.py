@@ -14,8 +14,9 @@ from emberfit.runs.gate import Contest
 from emberfit.runs.manifest import MANIFEST
 from emberfit.scoring.frames import map_tables
 from emberfit.tables import ingested
+from emberfit.tables.checks import alike
 from emberfit.tables.columns import ColumnType
-from emberfit.tables.parts import CELL, SERIES, Plan
+from emberfit.tables.parts import CELL, SERIES, Cell, Plan
 from emberfit.tables.splits import row_key
 
 _FAIR = "__fair"
@@ -50,22 +51,20 @@ def hold_contest(run: Run, candidate: Pipeline, champion: Pipeline, champions_ru
 
 def _changed(run: Run, needed: dict[str, ColumnType]) -> str | None:
     """The first of the champion's columns that it could not read in this run's table."""
-    now = {name: profile.type for name, profile in ingested.profiles(run).items()}
-    alike = ({"integer", "number"}, {"date", "timestamp"})
-    changed = (
-        name
-        for name, kind in needed.items()
-        if now.get(name) != kind and {now.get(name), kind} not in alike
-    )
+    now = ingested.profiles(run)
+    changed = (n for n, kind in needed.items() if n not in now or not alike(now[n].type, kind))
     return next(changed, None)
 
 
 def _test_rows(
     run: Run, plan: Plan, seen: DataFrame, key_columns: dict[str, ColumnType]
 ) -> DataFrame:
-    """Test rows with the rest of their units' lives, marked where they are fair to both."""
+    """Test rows with the rest of their units' lives, marked where they are fair to both.
+
+    As in the search, remaining life is judged on rows in service, not on the easy early ones.
+    """
     rows = read_parquet(run.spark, run.folder / "split" / "rows")
-    is_test = F.col(CELL).isin(plan.cells("test"))
+    is_test = F.col(CELL).isin([code for code in plan.cells("test") if Cell.of(code).scored])
     if SERIES in rows.columns:
         rows = rows.join(rows.where(is_test).select(SERIES), SERIES, "left_semi")
     else:

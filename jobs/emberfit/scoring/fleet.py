@@ -1,8 +1,9 @@
 """Which of a fleet's rows are new, and where their units' earlier rows come from."""
 
-from functools import reduce
-from operator import and_
+from enum import IntEnum
 
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -16,60 +17,65 @@ from emberfit.tables import ingested
 from emberfit.tables.columns import LIFE, PROBLEM
 from emberfit.tables.expressions import column
 
-NEW = "__new"
-"""Whether a row is to be written, or is only its unit's history."""
+_ORIGIN = "__origin"
 
 
-def with_history(run: Run, model: Model, rows: DataFrame) -> DataFrame:
-    """The input, marked with NEW, and the other known rows of its units."""
+class Origin(IntEnum):
+    """Where several have a unit's row for one time, the first counts."""
+
+    INPUT = 0
+    HISTORY = 1
+    SCORED = 2
+
+
+def with_earlier_rows(run: Run, model: Model, rows: DataFrame) -> tuple[DataFrame, int]:
+    """The input with the history and what earlier runs scored, and how many rows that makes."""
     spec = run.spec_as(ScoringSpec)
-    keys = [spec.data.unit or "", spec.data.time or ""]
-    scored = _scored_before(run) if spec.only_new else None
-    marked = rows.withColumn(NEW, F.lit(True)) if scored is None else _marked(rows, scored, keys)
-    histories = [ingested.read_rows(run, "test") if spec.data.test else None, scored]
-    needed = {*model.card.types, model.failure, LIFE}
-    for history in histories:
-        if history is not None and model.needs_history:
-            sound = history.where(F.col(PROBLEM).isNull())
-            sound = sound.select(*(column(name) for name in sound.columns if name in needed))
-            unknown = _matching(sound, marked, keys, "left_anti")
-            earlier = _matching(unknown, rows, keys[:1], "left_semi").withColumn(NEW, F.lit(False))
-            marked = marked.unionByName(earlier, allowMissingColumns=True)
-    return marked
+    count = sum(source["rows"]["kept"] for source in run.summary("ingest")["sources"].values())
+    earlier = {Origin.HISTORY: ingested.read_rows(run, "test")} if spec.data.test else {}
+    if spec.only_new and (runs := _same_job(run)):
+        earlier[Origin.SCORED] = _scored_by(run, runs)
+        count += sum(other.summary("score")["rows"] for other in runs)
+    needed = {*model.card.types, model.failure, LIFE, PROBLEM}
+    rows = rows.withColumn(_ORIGIN, F.lit(Origin.INPUT.value))
+    for origin, frame in earlier.items():
+        kept = [column(name) for name in frame.columns if name in needed]
+        marked = frame.select(*kept, F.lit(origin.value).alias(_ORIGIN))
+        rows = rows.unionByName(marked, allowMissingColumns=True)
+    return rows, count
 
 
-def _scored_before(run: Run) -> DataFrame | None:
-    """What this job's other runs wrote, for the same source and with the same model."""
+def new_and_needed(table: pa.Table, model: Model) -> tuple[pa.Table, np.ndarray]:
+    """Of whole units' rows, those that scoring reads, each once, and which of them are new."""
+    rows = model.keys(table).assign(
+        origin=table[_ORIGIN].to_numpy(), sound=table[PROBLEM].is_null().to_numpy()
+    )
+    # A row that could not be scored is new again once it is mended; one with no keys always is.
+    copies = rows.groupby(["unit", "time", "sound"])["origin"]
+    new = (rows.origin == Origin.INPUT) & (copies.transform("max") != Origin.SCORED)
+    first = ~rows.sort_values("origin").duplicated(["unit", "time", "sound"]).sort_index()
+    history = first & rows.unit.isin(rows.unit[new]) & model.needs_history
+    needed = (new | history).to_numpy()
+    return table.filter(needed), new.to_numpy()[needed]
+
+
+def _same_job(run: Run) -> list[Run]:
+    """The other runs that scored rows of the same source with the same model."""
 
     def job(of: Run) -> tuple[object, ...]:
         spec = of.manifest.spec
         return spec.get("model"), spec.get("version"), spec["data"]["train"]
 
-    folders = [
-        other.folder / "score" / "predictions"
+    return [
+        other
         for other in other_runs(run)
         if job(other) == job(run) and other.finished("score") and other.summary("score")["rows"]
     ]
-    if not folders:
-        return None
-    restored = {output_name(name): name for name in ADDED} | {"problem": PROBLEM}
+
+
+def _scored_by(run: Run, others: list[Run]) -> DataFrame:
+    """Their output, in the form of ingested rows again."""
+    folders = (other.folder / "score" / "predictions" for other in others)
     scored = read_parquet(run.spark, *folders).drop(*OUTPUTS)
+    restored = {output_name(name): name for name in ADDED} | {"problem": PROBLEM}
     return scored.toDF(*(restored.get(name.casefold(), name) for name in scored.columns))
-
-
-def _marked(rows: DataFrame, scored: DataFrame, keys: list[str]) -> DataFrame:
-    """A row that could not be scored is new again once it is mended."""
-
-    def identity(frame: DataFrame) -> DataFrame:
-        return frame.withColumn("__sound", F.col(PROBLEM).isNull())
-
-    matched = (identity(rows), identity(scored), [*keys, "__sound"])
-    new = _matching(*matched, "left_anti").withColumn(NEW, F.lit(True))
-    old = _matching(*matched, "left_semi").withColumn(NEW, F.lit(False))
-    return new.unionByName(old).drop("__sound")
-
-
-def _matching(rows: DataFrame, others: DataFrame, keys: list[str], how: str) -> DataFrame:
-    theirs = others.select(*(column(key).alias(f"__other{at}") for at, key in enumerate(keys)))
-    same = (column(key) == F.col(f"__other{at}") for at, key in enumerate(keys))
-    return rows.join(theirs, reduce(and_, same), how)

@@ -8,8 +8,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from emberfit.tables.expressions import column
-
 ROWS_PER_GROUP = 50_000
 """Units share tables of about this size: a call for each would cost more than its work."""
 
@@ -18,19 +16,24 @@ def map_tables(
     frame: DataFrame,
     work: Callable[[pa.Table], pa.Table],
     schema: StructType | str,
-    unit: str | None,
-    rows: int,
+    unit: str | None = None,
+    rows: int = 0,
 ) -> DataFrame:
     """With a unit, each table holds all rows of its units. `rows` is about how many there are."""
+    names = frame.columns
+    plain = frame.toDF(*(f"c{at}" for at in range(len(names))))  # PySpark misreads dots in these
+
+    def of_table(table: pa.Table) -> pa.Table:
+        return work(table.select(range(len(names))).rename_columns(names))
+
+    def of_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield from of_table(pa.table(batch)).to_batches()
+
     if unit is None:
-
-        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                yield from work(pa.table(batch)).to_batches()
-
-        return frame.mapInArrow(task, schema)
-    groups = max(4, math.ceil(rows / ROWS_PER_GROUP))
+        return plain.mapInArrow(of_batches, schema)
+    groups = max(2, math.ceil(rows / ROWS_PER_GROUP))
+    group = F.pmod(F.xxhash64(f"c{names.index(unit)}"), F.lit(groups))
     # Spark would merge small partitions into one task, blind to what a row costs in Python.
-    spread = frame.withColumn("__group", F.pmod(F.xxhash64(column(unit)), F.lit(groups)))
-    grouped = spread.repartition(groups, "__group").groupBy("__group")
-    return grouped.applyInArrow(lambda table: work(table.drop_columns("__group")), schema)
+    spread = plain.withColumn("group", group).repartition(2 * groups, "group")
+    return spread.groupBy("group").applyInArrow(of_table, schema)

@@ -67,6 +67,11 @@ class Model:
         columns = [pa.array(values, from_pandas=True) for values in estimates]
         return pa.table([*columns, pa.array(problems, pa.string())], ADDED)
 
+    def keys(self, rows: pa.Table) -> pd.DataFrame:
+        """Each row's unit as text and its time as a number, as `Starts` has them."""
+        unit = rows[self.pipeline.unit].cast(pa.string()).to_numpy()
+        return pd.DataFrame({"unit": unit, "time": numbers(rows[self.pipeline.time])})
+
     def missing_history(self, units: int, example: object) -> DataError:
         history = self.pipeline.history
         needed = f"the {history:,} rows before it" if history else "all earlier rows"
@@ -81,24 +86,19 @@ class Model:
         """Number the lives here, where history and new rows are together."""
         if self.failure not in rows.column_names:
             return rows
-        keys = self._keys(rows).assign(failed=rows[self.failure].fill_null(False).to_numpy())
+        keys = self.keys(rows).assign(failed=rows[self.failure].fill_null(False).to_numpy())
         failures = keys.sort_values("time").groupby("unit")["failed"].cumsum().sort_index()
         lives = pa.array(failures - keys["failed"], pa.int64())
         return rows.drop_columns([LIFE] * (LIFE in rows.column_names)).append_column(LIFE, lives)
 
     def _lacks_history(self, rows: pa.Table) -> np.ndarray:
-        keys = self._keys(rows).assign(life=_column_or(rows, LIFE, 0))
+        keys = self.keys(rows).assign(life=_column_or(rows, LIFE, 0))
         units, starts = keys.groupby("unit"), self.card.starts
         due = keys["unit"].map(starts.by_unit) if starts.every_unit is None else starts.every_unit
         starts_late = units["time"].transform("min") > due
         in_first_life = keys["life"] == units["life"].transform("min")
         too_few_before = units["time"].rank() - 1 < (self.pipeline.history or np.inf)
         return (starts_late & in_first_life & too_few_before).to_numpy()
-
-    def _keys(self, rows: pa.Table) -> pd.DataFrame:
-        """Each row's unit as text and its time as a number, as `Starts` has them."""
-        unit = rows[self.pipeline.unit].cast(pa.string()).to_numpy()
-        return pd.DataFrame({"unit": unit, "time": numbers(rows[self.pipeline.time])})
 
 
 def output_name(name: str) -> str:

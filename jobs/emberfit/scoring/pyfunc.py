@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import is_numeric_dtype
 from upath import UPath
 
 from emberfit.errors import DataError, did_you_mean
@@ -61,13 +62,15 @@ class Predictor:
         spelt = {str(name).casefold(): name for name in rows.columns}
         marks: dict[Any, ColumnType] = {self.model.failure: "boolean", LIFE: "integer"}
         present = {name: kind for name, kind in marks.items() if name and name.casefold() in spelt}
-        columns = {}
+        columns, worded = {}, card.worded
         for name, kind in (card.readable_types | present).items():
             if name.casefold() not in spelt:
                 hint = did_you_mean(name, map(str, rows.columns))
                 raise DataError(f"The model needs a column {name!r}. {hint}")
-            cells = _cast(name, rows[spelt[name.casefold()]], kind)
-            columns[name] = _without(cells, card.missing_codes(name))
+            cells = rows[spelt[name.casefold()]]
+            if name in worded and is_numeric_dtype(cells) and cells.notna().any():
+                raise DataError(card.numbers_for_words(name))
+            columns[name] = _without(_cast(name, cells, kind), card.missing_codes(name))
             if name in (pipeline.unit, pipeline.time) and columns[name].null_count:
                 raise DataError(f"Column {name!r} has empty cells, and every row needs it.")
         return pa.table(columns)

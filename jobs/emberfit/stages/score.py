@@ -1,5 +1,6 @@
 """score: a prediction and its interval for every new row, or the reason why there is none."""
 
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from emberfit.runs.folder import Run, Summary
 from emberfit.scoring.binding import load_model
 from emberfit.scoring.card import FILE
 from emberfit.scoring.export import destination, export
-from emberfit.scoring.fleet import NEW, with_history
+from emberfit.scoring.fleet import new_and_needed, with_earlier_rows
 from emberfit.scoring.frames import map_tables
 from emberfit.scoring.model import ADDED, LACKS_HISTORY, Model, output_name
 from emberfit.spec.scoring import ScoringSpec
@@ -59,32 +60,21 @@ def run(run: Run, out: UPath) -> Summary:
 
 def _refuse_retyped(spec: ScoringSpec, model: Model, rows: DataFrame) -> None:
     """Ingest has set each cell that does not fit its column's type in training aside."""
-    known = {name: found.shares for name, found in model.card.distributions.items()}
-    words = [
-        name
-        for name, kind in model.card.types.items()
-        if kind == "text" and known.get(name) and not any(v[-1:].isdigit() for v in known[name])
-    ]
+    words = model.card.worded
     are_numbers = [
         F.bool_and(F.when(column(name).isNotNull(), column(name).try_cast("double").isNotNull()))
         for name in words
     ]
-    counts = (
-        F.count("*"),
-        F.count(PROBLEM),
-        F.min_by(PROBLEM, F.when(F.col(PROBLEM).isNotNull(), F.col(ROW))),
-    )
-    total, unreadable, first_problem, *numeric = rows.agg(*counts, *are_numbers).collect()[0]
+    first = F.min_by(PROBLEM, F.when(F.col(PROBLEM).isNotNull(), F.col(ROW)))
+    found = rows.agg(F.count("*"), F.count(PROBLEM), first, *are_numbers).collect()[0]
+    total, unreadable, first_problem, *numeric = found
     if unreadable > MAX_UNSCORED * total:
         raise DataError(
             f"{spec.data.train}: {unreadable:,} of {total:,} rows cannot be read as in training. "
             f"The first: {first_problem}. Restore the column's type, or train the model again."
         )
-    for name in (name for name, retyped in zip(words, numeric, strict=True) if retyped):
-        raise DataError(
-            f"{spec.data.train}: column {name!r} holds numbers, but in training it held text such "
-            f"as {next(iter(known[name]))!r}. Restore the column, or train the model again."
-        )
+    if retyped := list(compress(words, numeric)):
+        raise DataError(f"{spec.data.train}: {model.card.numbers_for_words(retyped[0])}")
 
 
 def _predict(run: Run, model: Model, rows: DataFrame) -> DataFrame:
@@ -99,16 +89,18 @@ def _predict(run: Run, model: Model, rows: DataFrame) -> DataFrame:
     for name in ADDED:
         schema.add(name, "string" if name == "problem" else "double")
 
-    def work(table: pa.Table) -> pa.Table:
+    def score(table: pa.Table) -> pa.Table:
         scored = model.score(table, spec.new_units)
-        both = pa.table([*table.select(names).columns, *scored.columns], [*renamed, *ADDED])
-        return both.filter(table[NEW]) if model.is_fleet else both
+        return pa.table([*table.select(names).columns, *scored.columns], [*renamed, *ADDED])
 
-    size = sum(source["rows"]["kept"] for source in run.summary("ingest")["sources"].values())
-    rows = with_history(run, model, rows) if model.is_fleet else rows
-    return map_tables(
-        rows, work, schema, model.pipeline.unit if model.needs_history else None, size
-    )
+    def score_new(table: pa.Table) -> pa.Table:
+        needed, new = new_and_needed(table, model)
+        return score(needed).filter(new)
+
+    if not model.is_fleet:
+        return map_tables(rows, score, schema)
+    rows, count = with_earlier_rows(run, model, rows)
+    return map_tables(rows, score_new, schema, model.pipeline.unit, count)
 
 
 def _survey(predictions: DataFrame, model: Model) -> dict[str, Any]:

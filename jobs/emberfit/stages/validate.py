@@ -1,19 +1,25 @@
 """validate: stop before anything is learned from rows that cannot be trusted."""
 
+from __future__ import annotations
+
 import logging
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from importlib import import_module
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame
 from upath import UPath
 
 from emberfit.errors import DataError, SpecError
 from emberfit.runs.folder import Run, Summary
 from emberfit.runs.history import other_runs
 from emberfit.tables import ingested
-from emberfit.tables.checks import Check, filled, fresh
+from emberfit.tables.checks import Check, filled, fresh, same_columns
+
+if TYPE_CHECKING:
+    from great_expectations.expectations import Expectation
+    from pyspark.sql import DataFrame
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +35,9 @@ def preload(run: Run) -> None:
 
 
 def run(run: Run, out: UPath) -> Summary:
-    checks = _expectations(run) if _runs_expectations(run) else []
-    checks += _profile_checks(run)
+    earlier = _accepted_before(run)
+    checks = _expectations(run, earlier) if _runs_expectations(run) else []
+    checks += _profile_checks(run, earlier) if _rows(run) else []
     if failed := [check for check in checks if check.stops_run]:
         from emberfit.report.failure import write_failure_report
 
@@ -49,26 +56,27 @@ def _runs_expectations(run: Run) -> bool:
     return bool(spec.checks.suite) or spec.kind == "regression" or not run.manifest.trigger.quick
 
 
-def _expectations(run: Run) -> list[Check]:
+def _expectations(run: Run, earlier: list[Run]) -> list[Check]:
     """The default expectations and the suite, together in one scan of each table."""
     from emberfit.tables import checks_gx
 
     spec = run.spec
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
-    expectations = _defaults(run) + (suite if _rows(run) else [])
+    expectations = _defaults(run, earlier) + (suite if _rows(run) else [])
     checks = checks_gx.check(_users_columns(run, "train"), expectations)
-    if spec.data.test and (row_rules := list(filter(checks_gx.is_row_by_row, suite))):
+    row_rules = list(filter(checks_gx.is_row_by_row, suite))
+    if row_rules and spec.data.test and spec.kind == "regression":
         # Sizes and statistics describe the training table; rules for a row hold for any row.
         on_test = checks_gx.check(_users_columns(run, "test"), row_rules)
         checks += [replace(check, name=f"{check.name}, in data.test") for check in on_test]
     return checks
 
 
-def _defaults(run: Run) -> list:
+def _defaults(run: Run, earlier: list[Run]) -> list[Expectation]:
     from great_expectations import expectations as gxe
 
     data, settings = run.spec.data, run.spec.checks
-    defaults: list[gxe.Expectation] = [
+    defaults: list[Expectation] = [
         gxe.ExpectTableRowCountToBeBetween(
             min_value=settings.min_rows,
             description="There are rows"
@@ -77,7 +85,10 @@ def _defaults(run: Run) -> list:
             meta={"advice": "Check the source, the data window and validate.min_rows."},
         )
     ]
-    if usual := _usual_rows(run):
+    if earlier and settings.min_share:
+        usual = round(
+            min(_rows(other) / _window_days(other) for other in earlier) * _window_days(run)
+        )
         defaults.append(
             gxe.ExpectTableRowCountToBeBetween(
                 min_value=round(settings.min_share * usual),
@@ -95,16 +106,13 @@ def _defaults(run: Run) -> list:
     return defaults
 
 
-def _profile_checks(run: Run) -> list[Check]:
-    if not (rows := _rows(run)):
-        return []
-    spec = run.spec
-    used = [
-        profile
-        for name, profile in ingested.profiles(run).items()
-        if spec.uses(name) and name != spec.data.target and not name.startswith("__")
-    ]
-    return filled(used, rows, spec.checks.max_missing) + _freshness(run)
+def _profile_checks(run: Run, earlier: list[Run]) -> list[Check]:
+    spec, columns = run.spec, ingested.profiles(run)
+    used = [profile for name, profile in columns.items() if spec.uses(name)]
+    if spec.data.life:  # units that are still running rightly have no label
+        used = [profile for profile in used if profile.name != spec.data.target]
+    compared = [same_columns(columns, ingested.profiles(other)) for other in earlier[:1]]
+    return filled(used, _rows(run), spec.checks.max_missing) + compared + _freshness(run)
 
 
 def _freshness(run: Run) -> list[Check]:
@@ -122,20 +130,18 @@ def _freshness(run: Run) -> list[Check]:
     return [fresh(time, now, max_age)]
 
 
-def _usual_rows(run: Run) -> int | None:
-    """The smallest input that recent runs on the same source accepted, for a window this long."""
-    if run.manifest.trigger.quick or not run.spec.checks.min_share:
-        return None
-    source = run.manifest.spec["data"]["train"]
-    alike = (
-        other
-        for other in other_runs(run)
-        if other.manifest.spec["data"]["train"] == source
-        and other.finished("validate")
-        and bool(other.summary("ingest").get("window")) == bool(run.summary("ingest").get("window"))
+def _accepted_before(run: Run) -> list[Run]:
+    """Recent runs on the same source that passed, newest first. A one-off command has none."""
+
+    def source(of: Run) -> tuple[object, ...]:
+        data = of.manifest.spec["data"]
+        return data["train"], data["jdbc"], bool(data["window"])
+
+    others = [] if run.manifest.trigger.quick else other_runs(run)
+    passed = (
+        other for other in others if source(other) == source(run) and other.finished("validate")
     )
-    rates = [_rows(other) / _window_days(other) for other in islice(alike, RECENT_RUNS)]
-    return round(min(rates) * _window_days(run)) if rates else None
+    return list(islice(passed, RECENT_RUNS))
 
 
 def _rows(run: Run) -> int:

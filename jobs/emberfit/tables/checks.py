@@ -1,11 +1,11 @@
 """The outcome of a data check, and the checks that ingest's profile answers with no scan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from emberfit.tables.columns import Profile
+from emberfit.tables.columns import ColumnType, Profile
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOSTLY_EMPTY = 0.5
@@ -53,6 +53,24 @@ def filled(profiles: Sequence[Profile], rows: int, max_missing: float | None) ->
         if profile.nulls > limit * rows
     ]
     return failures or [Check(name, passed=True, detail=f"Columns checked: {len(profiles):,}.")]
+
+
+def same_columns(now: Mapping[str, Profile], before: Mapping[str, Profile]) -> Check:
+    """A warning, since a source may well change; but its owner should hear of it."""
+    changes = [f"{name} is gone" for name in before if name not in now]
+    for name, profile in now.items():
+        if name not in before:
+            changes.append(f"{name} is new")
+        elif not alike(profile.type, before[name].type):
+            changes.append(f"{name} was {before[name].type} and is {profile.type}")
+    detail = "; ".join(changes[:10]) + "; …" * (len(changes) > 10)
+    name = "The columns and their types are those of the preceding run"
+    return Check(name, passed=not changes, detail=detail and f"{detail}.", warning=True)
+
+
+def alike(first: ColumnType, second: ColumnType) -> bool:
+    """Whether the same source could give either type, depending on its values."""
+    return first == second or {first, second} in ({"integer", "number"}, {"date", "timestamp"})
 
 
 def fresh(time: Profile, now: datetime, max_age_days: float) -> Check:

@@ -1,0 +1,40 @@
+"""Which rows have their history, whatever the model."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from emberfit.models.pipeline import OUTPUTS
+from emberfit.scoring.card import Card, Starts
+from emberfit.scoring.model import Model
+
+AGE, CALENDAR = Starts(every_unit=1), Starts(by_unit={"7": 10})
+
+
+@pytest.mark.parametrize(
+    ("starts", "history", "times", "failures", "lacking"),
+    [
+        (AGE, None, [1, 2, 9], [], []),
+        (AGE, None, [5, 6, 7], [], [5, 6, 7]),
+        (AGE, 2, [8, 7, 6, 5], [], [6, 5]),
+        (AGE, 0, [5, 6], [], []),
+        (AGE, None, [5, 6, 7, 8], [6], [5, 6]),
+        (CALENDAR, None, [10, 11], [], []),
+        (CALENDAR, None, [11, 12], [], [11, 12]),
+        (Starts(by_unit={"another": 10}), None, [11, 12], [], []),
+    ],
+)
+def test_rows_that_lack_history(starts, history, times, failures, lacking):
+    def predict(table):
+        return pa.table([np.zeros(len(table))] * 3, OUTPUTS)
+
+    pipeline = SimpleNamespace(unit="unit", time="time", history=history, predict=predict)
+    card = Card(reading={"life": {"failure": "broke"}}, types={}, distributions={}, starts=starts)
+    rows = pa.table({"unit": [7] * len(times), "time": times, "broke": np.isin(times, failures)})
+
+    problems = Model(pipeline, card).score(rows)["problem"]
+
+    assert rows["time"].filter(problems.is_valid()).to_pylist() == lacking
+    assert Model(pipeline, card).score(rows, new_units=True)["problem"].null_count == len(times)

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from emberfit.runs.registry import ModelRegistry
+from emberfit.spec.load import parse_spec
+from emberfit.stages.runner import discard, run_pipeline, run_task
+
+
+def train(workspace, source, penalty, target="y", seed=0):
+    values = {
+        "name": "line",
+        "seed": seed,
+        "data": {"train": str(source), "target": target},
+        "split": {"folds": 0, "test": 0.3},
+        "train": {"families": {"ridge": {"regParam": penalty}}},
+    }
+    return run_pipeline(workspace, parse_spec(values))
+
+
+def predictions(run):
+    return pd.read_parquet(str(run.folder / "evaluate" / "predictions")).set_index("x")
+
+
+def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": random.normal(size=600)})
+    path = tmp_path / "rows.csv"
+    rows.assign(y=3 * rows.x + random.normal(size=600)).to_csv(path, index=False)
+    registry = ModelRegistry(workspace)
+
+    assert train(workspace, "simulated:songs.txt", 0.01, "c0").summary("register")["promoted"]
+    assert "simulated data" in cli("score", "line", path, "--out", tmp_path / "o.csv", status=2)
+
+    weak = train(workspace, path, 5)
+    assert registry.champion("line").number == 2
+
+    # Another seed puts rows that the champion trained on among the test rows.
+    strong = train(workspace, path, 0.01, seed=1)
+    theirs, ours = predictions(weak), predictions(strong)
+    fair = ours.index[ours.split == "test"].intersection(theirs.index[theirs.split == "test"])
+    errors = [np.sqrt(((p.prediction - p.y)[fair] ** 2).mean()) for p in (ours, theirs)]
+    contest = strong.summary("register")["rules"][-1]["detail"]
+    assert contest == (
+        f"On {len(fair)} rows that neither trained on, its RMSE of {errors[0]:,.6g} beats the "
+        f"champion's {errors[1]:,.6g}."
+    )
+    champion = registry.champion("line")
+    assert champion.number == 3
+
+    record = registry.client.get_run(champion.record).data
+    test_rmse = strong.summary("evaluate")["result"]["metrics"]["test"]["rmse"]
+    assert record.metrics["test.rmse"] == pytest.approx(test_rmse)
+    assert record.params["family"] == "ridge"
+    logged = {file.path for file in registry.client.list_artifacts(champion.record)}
+    assert logged == {"manifest.json", "model", "report.html"}
+
+    discard(strong, "register")
+    run_task(strong, "register")
+    assert strong.summary("register")["promoted"]
+    assert len(registry.versions("line")) == 3
+
+    cli("promote", "line", 2)
+    cli("undo", "line")
+    discard(weak, "register")
+    run_task(weak, "register")
+    assert registry.champion("line") == champion
+    assert "version 3 stays champion" in weak.report.read_text()
+    assert weak.report.read_text().count("<h2>Registry</h2>") == 1
