@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import sys
 from collections.abc import Callable
@@ -57,6 +58,10 @@ def common_options(command: Callable[..., Outcome]) -> Callable[..., None]:
         except UserError as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(2)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            sys.exit("Error: the disk is full. Free some space and run again to resume.")
         _print(outcome, wants_json)
 
     return wrapper

@@ -1,7 +1,7 @@
 """Python functions as Spark tasks, through the DataFrame API alone, so also over Connect.
 
 The executors do the work and return small results. Pickle carries those to the driver and is
-never stored.
+never stored. With no session the work is done here, for input too small to be worth a Spark.
 """
 
 from __future__ import annotations
@@ -25,16 +25,22 @@ Result = TypeVar("Result")
 
 
 def map_items(
-    spark: SparkSession, work: Callable[[Item], Result], items: Sequence[Item]
+    spark: SparkSession | None, work: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
     """One task per item; results come in the items' order."""
+    if spark is None:
+        return list(map(work, items))
     return _gather(_positions(spark, items, len(items)), lambda at: work(items[next(at)]))
 
 
 def map_shares(
-    spark: SparkSession, work: Callable[[list[Item]], Iterable[Result]], items: Sequence[Item]
+    spark: SparkSession | None,
+    work: Callable[[list[Item]], Iterable[Result]],
+    items: Sequence[Item],
 ) -> list[Result]:
     """One task per core, each with a run of adjacent items, so that it can share their set-up."""
+    if spark is None:
+        return list(work(list(items)))
 
     def share(positions: Iterator[int]) -> list[Result]:
         own = [items[position] for position in positions]
@@ -44,7 +50,7 @@ def map_shares(
 
 
 def map_reduce(
-    spark: SparkSession,
+    spark: SparkSession | None,
     work: Callable[[Item], Result],
     merge: Callable[[Result, Result], Result],
     items: Sequence[Item],
@@ -54,7 +60,7 @@ def map_reduce(
 
 
 def flat_map_reduce(
-    spark: SparkSession,
+    spark: SparkSession | None,
     work: Callable[[Item], Iterable[Result]],
     merge: Callable[[Result, Result], Result],
     items: Sequence[Item],

@@ -118,7 +118,8 @@ class Fitter:
             return batch.frame.columns([*settings, *sensors])[batch.wanted]
 
         sample = data.sample(self.spark, cells, REGIME_SAMPLE, readings)
-        clusters = Clusters.find(settings, *np.hsplit(sample, [len(settings)]), self.spec.seed)
+        conditions, values = np.hsplit(sample, [len(settings)])
+        clusters = Clusters.find(settings, conditions, values, self.spec.seed)
         found = len(clusters.centres)
         self.notes.append(f"Operating regimes: {found}, found from {len(sample):,} training rows.")
         if found == 1:

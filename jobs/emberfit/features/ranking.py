@@ -40,7 +40,7 @@ def correlate(spark: SparkSession, data: Dataset, side: Side) -> tuple[list[dict
     return ranking(names, pairs, spearman(spark, read, len(names), rows)), rows
 
 
-def spearman(spark: SparkSession, read: Reader, columns: int, rows: int) -> np.ndarray:
+def spearman(spark: SparkSession | None, read: Reader, columns: int, rows: int) -> np.ndarray:
     """Ranks need a whole column in one place, so here tasks divide the columns, not the rows."""
 
     def of_group(group: np.ndarray) -> list[float]:

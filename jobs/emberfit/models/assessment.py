@@ -72,8 +72,8 @@ class Assessor:
     def _predict(self, batch: Batch) -> pa.Table:
         plan = self.data.plan
         side = np.full(len(batch.cell), len(SIDES))
-        for code, name in enumerate(SIDES):
-            side[np.isin(batch.cell, plan.cells(name))] = code
+        for code, each in enumerate(SIDES):
+            side[np.isin(batch.cell, plan.cells(each))] = code
         validation = side == SIDES.index("validation")
         prediction = np.empty(len(side))
         for blend, rows in (

@@ -70,8 +70,7 @@ def _convex_fit(residuals: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Minimising ‖R·u‖² + (Σu − 1)² over u ≥ 0 gives the answer up to its scale."""
     from scipy.optimize import nnls
 
-    root = np.linalg.qr(residuals[:, allowed] / np.sqrt(len(residuals)), mode="r")
-    system = np.vstack([root, np.ones(root.shape[1])])
+    system = np.vstack([residuals[:, allowed] / np.sqrt(len(residuals)), np.ones(allowed.sum())])
     weights = np.zeros(len(allowed))
-    weights[allowed], _ = nnls(system, np.eye(len(system))[-1])
+    weights[allowed], _ = nnls(system, np.append(np.zeros(len(residuals)), 1))
     return weights / weights.sum()

@@ -1,8 +1,8 @@
 """Prediction intervals by conformalised quantiles of held-out residuals.
 
 The residuals' lower and upper quantiles are traced against the prediction, so an interval is
-narrow where the model is sure and lopsided where its errors are. Both are then stretched by the factor
-that makes the intervals cover the asked share of rows that the curves were not traced on.
+narrow where the model is sure and lopsided where its errors are. Both are then stretched by the
+factor that makes the intervals cover the asked share of rows that the curves were not traced on.
 """
 
 from math import ceil

@@ -48,7 +48,7 @@ class Pipeline(Stored):
     def predict(self, table: pa.Table) -> pa.Table:
         """The prediction and its interval for each row, in the rows' order.
 
-        With units, pass whole histories, in any order. A `__life` column tells a unit's lives apart.
+        With units, pass whole histories, in any order. A `__life` column tells lives apart.
         """
         if absent := [name for name in self.inputs if name not in table.schema.names]:
             raise DataError(f"The model needs the missing columns {', '.join(map(repr, absent))}.")

@@ -62,17 +62,10 @@ class Mode(Stored):
             terms = np.array([curve, curve**2, *(curve * x[:, None] for x in readings[rows].T)])
             terms[:, :1] += sums[:, -1:]
             sums = terms.cumsum(axis=1, out=terms)
-            evidence = normaliser + sum(
-                _evidence(
-                    self.precision[k],
-                    pull[k],
-                    count[rows],
-                    total[rows, k, None],
-                    *sums[:2],
-                    sums[2 + k],
-                )
-                for k in range(readings.shape[1])
-            )
+            evidence, (sum_g, sum_gg, *sums_gx) = normaliser, sums
+            for k, sum_gx in enumerate(sums_gx):
+                seen = count[rows], total[rows, k, None], sum_g, sum_gg, sum_gx
+                evidence = evidence + _evidence(self.precision[k], pull[k], *seen)
             yield self.log_weight + evidence / 2 - _OUTLIVED * np.maximum(used - 1, 0)
 
 

@@ -104,7 +104,8 @@ class Degradation(Grid):
     solver = "degradation"
     modes: Many[Annotated[int, Field(ge=1, le=8)] | None] = [None]
     """How many fault modes the fleet has. Unset, they are found from the training units."""
-    samples: Many[Annotated[int, Field(ge=64, le=65_536)]] = [1024]
+    directions: Many[Annotated[int, Field(ge=1, le=20)]] = [3]
+    samples: Many[Annotated[int, Field(ge=64, le=65_536)]] = [512]
 
 
 FAMILIES: dict[str, type[Grid]] = {

@@ -33,7 +33,7 @@ def load_spec(path: str | Path, overrides: Mapping[str, Any] | None = None) -> S
         values = parse_yaml(path.read_bytes())
     except OSError as error:
         raise SpecError(f"{path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # the latter for an impossible date
         raise SpecError(f"{path}: {error}") from None
     if not isinstance(values, dict):
         raise SpecError(f"{path}: a spec is a mapping of settings, with at least `data`.")
@@ -80,7 +80,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
             raise SpecError(f"--set {assignment}: write KEY=VALUE, such as data.train=rows.csv")
         try:
             overrides[key] = parse_yaml(text.encode())
-        except yaml.YAMLError:  # such as the glob *.csv
+        except (yaml.YAMLError, ValueError):  # such as the glob *.csv
             overrides[key] = text
     return overrides
 
@@ -88,8 +88,10 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:
     *parents, leaf = key.split(".")
     for parent in parents:
-        if not isinstance(values.get(parent), dict):
-            values[parent] = {}
+        section = values.get(parent)
+        if isinstance(section, list):  # names that stand for sections with their defaults
+            section = dict.fromkeys(map(str, section))
+        values[parent] = section if isinstance(section, dict) else {}
         values = values[parent]
     values[leaf] = value
 

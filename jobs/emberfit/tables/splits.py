@@ -110,7 +110,7 @@ def _collision_chances(rows: DataFrame, inputs: Sequence[str], target: str) -> t
     names = [f"c{index}" for index in range(len(inputs) + 1)]
     hashed = rows.select(*(F.xxhash64(column(name)) for name in [*inputs, target])).toDF(*names)
     distinct = hashed.groupBy(*names).count().orderBy(F.xxhash64(*names)).limit(_CHANCE_SAMPLE)
-    sample = distinct.toPandas()
+    sample = distinct.toArrow().to_pandas()
     shares = sample["count"] / sample["count"].sum()
     chances = [float((shares.groupby(sample[name]).sum() ** 2).sum()) for name in names]
     # Redundant columns hide chance, but a handful of combinations can be nothing else.

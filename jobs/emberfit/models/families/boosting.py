@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
 from math import ceil, log2
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -101,7 +101,7 @@ class _Worker:
         import lightgbm
 
         history: dict[str, dict[str, list[float]]] = {}
-        watch = [
+        watch: list[Any] = [
             lightgbm.record_evaluation(history),
             lightgbm.early_stopping(PATIENCE, verbose=False),
         ]

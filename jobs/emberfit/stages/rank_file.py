@@ -1,0 +1,72 @@
+"""The ranking of a whole file's own columns, with no split and no features."""
+
+from collections.abc import Iterator
+from math import ceil
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from emberfit.engine.tasks import map_reduce
+from emberfit.errors import DataError
+from emberfit.features.encode import numbers
+from emberfit.features.moments import Pairs
+from emberfit.features.ranking import ranking, spearman
+from emberfit.runs.files import remove
+from emberfit.runs.folder import Run
+from emberfit.runs.manifest import Trigger
+from emberfit.spec.pipeline import Spec
+from emberfit.spec.regression import RegressionSpec
+from emberfit.stages.runner import run_task
+from emberfit.stages.start import start_run
+from emberfit.tables.ingested import profiles
+from emberfit.tables.parts import list_parts, read_part
+from emberfit.workspace import Workspace
+
+EXACT_ROWS = 20_000_000
+"""Spearman's coefficient is exact up to here: one task holds a whole column."""
+SMALL_VALUES = 4_000_000
+"""Up to here the work takes less time than starting Spark."""
+
+
+def rank_file(workspace: Workspace, spec: Spec) -> dict[str, Any]:
+    run = start_run(workspace, spec, Trigger(quick=True))
+    try:
+        run_task(run, "ingest")
+        return _rank(run)
+    finally:
+        remove(run.folder)
+
+
+def _rank(run: Run) -> dict[str, Any]:
+    spec, ingest = run.spec_as(RegressionSpec), run.summary("ingest")
+    target, rows = spec.target, ingest["rows"]["kept"]
+    kinds = {n: p.type for n, p in profiles(run).items() if n != target and spec.features.offers(n)}
+    names = [name for name, kind in kinds.items() if kind != "text"]
+    if not names:
+        raise DataError(f"{spec.data.train}: no column but the target holds numbers or dates.")
+    parts, stride = list_parts(run.folder / "ingest" / "train"), ceil(rows / EXACT_ROWS)
+    spark = run.spark if rows * len(names) > SMALL_VALUES else None
+
+    def sums(part: str) -> Pairs:
+        return Pairs.of(*_labelled(part, names, target))
+
+    def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for part in parts:
+            values, label = _labelled(part, [names[at] for at in columns], target)
+            yield values[::stride].copy(order="K"), label[::stride].copy()
+
+    pairs = map_reduce(spark, sums, add, parts)
+    sampled = [f"Spearman's coefficient is from one row in {stride}."] if stride > 1 else []
+    return {
+        "ranking": ranking(names, pairs, spearman(spark, read, len(names), rows // stride)),
+        "rows": ingest["rows"],
+        "left_out": {name: "text" for name, kind in kinds.items() if kind == "text"},
+        "notes": [*ingest["headline"], *sampled],
+    }
+
+
+def _labelled(part: str, names: list[str], target: str) -> tuple[np.ndarray, np.ndarray]:
+    table = read_part(part, [target, *names])
+    label, *columns = map(numbers, table.filter(table[target].is_valid()).columns)
+    return np.array(columns).T, label

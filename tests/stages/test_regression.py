@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+from tests.regression import (
+    FLEET,
+    fleet_rows,
+    linear_rows,
+    metrics_of,
+    pipeline_of,
+    run_rows,
+    saved,
+    split_rows,
+)
+
+from emberfit.errors import DataError
+from emberfit.models.trees import Trees
+
+
+def predictions_of(run):
+    return pd.read_parquet(str(run.folder / "evaluate" / "predictions"))
+
+
+def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
+    odd = {"a": "Größe (m.s.l.)", "b": "b `x`", "c": "prediction"}
+    rows = linear_rows().assign(a=lambda rows: rows.a + 1e9, site=list("pqr") * 200)
+    rows["usage"] = ["train", "test"] * 300
+    run = run_rows(
+        workspace,
+        rows.rename(columns=odd),
+        features={"drop": "site"},
+        evaluate={"by": "site"},
+        train={"families": ["linear"]},
+    )
+    assert run.summary("features")["left_out"]["usage"] == "a split marker"
+
+    found, columns = split_rows(run), list(odd.values())
+    x = found[columns] - [1e9, 0, 0]
+    fold_errors = []
+    for block in range(6):
+        train = (found.block != block) & (found.side == "train")
+        peer, held = LinearRegression().fit(x[train], found.y[train]), found.block == block
+        fold_errors.append(root_mean_squared_error(found.y[held], peer.predict(x[held])))
+    assert run.summary("refit")["leaderboard"][0]["fold_rmse"] == pytest.approx(fold_errors)
+    assert metrics_of(run)["validation"]["rmse"] == pytest.approx(fold_errors[-1])
+
+    seen = found.side != "test"
+    test = found[~seen].assign(
+        guess=LinearRegression().fit(x[seen], found.y[seen]).predict(x[~seen])
+    )
+    metrics = metrics_of(run)
+    assert metrics["test"]["r2"] == pytest.approx(r2_score(test.y, test.guess))
+    assert metrics["test"]["mae"] == pytest.approx(mean_absolute_error(test.y, test.guess))
+    assert metrics["baseline"]["mse"] == pytest.approx(
+        ((test.y - found.y[seen].mean()) ** 2).mean()
+    )
+    by_site = ((test.y - test.guess) ** 2).groupby(test.site).mean() ** 0.5
+    assert metrics["median_group"]["rmse"] == pytest.approx(by_site.median())
+
+    written = predictions_of(run)
+    again = pipeline_of(run).predict(pa.Table.from_pandas(written))["prediction"].to_numpy()
+    in_test = written.split == "test"
+    np.testing.assert_allclose(written["__prediction"][in_test], again[in_test])
+
+
+def test_a_diverged_trial_is_listed_and_never_wins(workspace):
+    grid = {"gradient_descent": {"step": [1e6, 0.5], "iterations": 100}}
+    run = run_rows(workspace, linear_rows(), "refit", train={"families": grid})
+    best, diverged = run.summary("refit")["leaderboard"]
+    assert (best["params"]["step"], diverged["failure"], diverged["rmse"]) == (
+        0.5,
+        "diverged",
+        None,
+    )
+
+
+def test_no_trial_left_is_an_error(workspace):
+    with pytest.raises(DataError, match=r"Every trial failed \(gradient_descent: diverged\)"):
+        run_rows(workspace, linear_rows(), train={"families": {"gradient_descent": {"step": 1e6}}})
+
+
+def test_past_the_memory_budget_mllib_boosts(workspace):
+    train = {"families": {"lightgbm": {"num_leaves": 4, "rounds": 3}}, "memory_mb": 0.001}
+    run = run_rows(workspace, linear_rows(), "refit", split={"folds": 0}, train=train)
+    assert "MLlib's distributed boosted trees" in run.summary("train_lightgbm")["notes"][0]
+    assert isinstance(pipeline_of(run).blend.models["lightgbm"], Trees)
+    assert run.summary("refit")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
+
+
+def test_last_cycle_metrics_match_a_direct_sum(workspace):
+    lives = fleet_rows(12, seed=1)
+    left = lives.groupby("unit").cycle.transform("max") - lives.cycle
+    truth = 3 + 4 * np.arange(12)
+    test = lives[left >= truth[lives.unit]]
+    files = {"test": saved(workspace, test), "truth": saved(workspace, pd.DataFrame({"t": truth}))}
+    run = run_rows(workspace, fleet_rows(), data=FLEET | files, features={"rolling": 5})
+
+    last = predictions_of(run).query("split == 'test'").sort_values("cycle").groupby("unit").last()
+    error = last.prediction - np.minimum(truth, 40)
+    found = metrics_of(run)["last_cycle"]
+    assert found["rmse"] == pytest.approx(np.sqrt(np.mean(error**2)))
+    assert found["rmse_uncapped"] == pytest.approx(root_mean_squared_error(truth, last.prediction))
+    penalties = [np.exp(-d / 13) - 1 if d < 0 else np.exp(d / 10) - 1 for d in error]
+    assert found["nasa_score"] == pytest.approx(sum(penalties))
+    assert found["width"] == pytest.approx((last.upper - last.lower).mean())
+    assert found["rmse_interval"][0] < found["rmse"] < found["rmse_interval"][1]
+    assert run.summary("evaluate")["soonest"][0]["unit"] == str(last.prediction.idxmin())
