@@ -6,7 +6,7 @@ An error takes all of its file's DAGs off the schedule, so this file has none.
 from pathlib import Path
 
 from emberfit.errors import SpecError
-from emberfit.orchestration.catalog import Catalog
+from emberfit.orchestration.factory import broken_specs
 
-if faults := Catalog.read(Path(__file__).parents[1] / "include" / "pipelines").faults:
+if faults := broken_specs(Path(__file__).parents[1] / "include" / "pipelines"):
     raise SpecError("\n".join(faults))

@@ -24,7 +24,8 @@ RUN --mount=type=bind,target=/context \
 # New named volumes take their owner from these folders.
 RUN useradd --uid 50000 --create-home emberfit \
     && install --directory --owner emberfit \
-        /opt/emberfit/airflow /opt/emberfit/mlflow /opt/emberfit/state /opt/emberfit/work
+        /opt/emberfit/airflow /opt/emberfit/mlflow /opt/emberfit/project \
+        /opt/emberfit/state /opt/emberfit/work
 
 USER 50000
 WORKDIR /opt/emberfit/project

@@ -17,7 +17,7 @@ from emberfit.engine.services import (
     python_module,
     stop,
 )
-from emberfit.engine.settings import CONNECT_MODE, driver_settings, require_java
+from emberfit.engine.settings import CONNECT_MODE, driver_settings, require_java, require_master
 from emberfit.workspace import Workspace
 
 _TOKEN = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
@@ -40,6 +40,7 @@ class Server:
 
     def start(self, port: int = 0, *, detach: bool = False) -> str:
         """Return at once, with the URL that the server will have."""
+        require_master(self._master)
         require_java()
         port, token = port or free_port(), token_hex(16)
         if not self.service.running:

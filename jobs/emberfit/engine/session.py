@@ -15,14 +15,19 @@ from pyspark.sql import SparkSession
 from emberfit.engine import code, driver
 from emberfit.engine.errors import EngineError
 from emberfit.engine.server import Server
-from emberfit.engine.settings import CONNECT_MODE, LOCAL_PACKAGE, SESSION_SETTINGS, driver_settings
-from emberfit.errors import UserError
+from emberfit.engine.settings import (
+    CONNECT_MODE,
+    LOCAL_PACKAGE,
+    MASTER,
+    SESSION_SETTINGS,
+    driver_settings,
+    require_master,
+)
 from emberfit.workspace import Workspace
 
 SUBMITTED = "submitted"
 """As a workspace's Spark: spark-submit started this process, and has chosen the master."""
 
-_MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\])?|yarn|(spark|k8s)://.+")
 _SESSION_SECONDS = 1800
 
 
@@ -40,11 +45,7 @@ def connect(workspace: Workspace) -> SparkSession:
         return _remote(_with_shared_session(url, workspace), ship=True)
     if url == SUBMITTED:
         return _submitted()
-    if not _MASTER.fullmatch(url):
-        raise UserError(
-            "--spark (or EMBERFIT_SPARK) takes sc://HOST:PORT, local[N], spark://HOST:PORT, yarn, "
-            "k8s://URL or sail; and, only under Airflow, submit:CONNECTION."
-        )
+    require_master(url)
     return _in_process(url, workspace)
 
 
@@ -55,13 +56,13 @@ def start_early(workspace: Workspace) -> None:
         with suppress(Exception):  # `connect` meets the same fault, and reports it
             driver.warm_up(_in_process(url, workspace))
 
-    if _MASTER.fullmatch(url := _address(workspace)) and not driver.started():
+    if MASTER.fullmatch(url := _address(workspace)) and not driver.started():
         threading.Thread(target=start, daemon=True).start()
 
 
 def on_cluster(workspace: Workspace) -> bool:
     """Whether the executors may be on other machines."""
-    url = workspace.spark or "local"
+    url = _address(workspace)
     return not (url == "sail" or url.startswith("local") or _is_local(connect(workspace)))
 
 

@@ -1,6 +1,7 @@
 """How emberfit configures Spark. Importing this loads no Spark code."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -21,6 +22,8 @@ LOCAL_PACKAGE = "spark.emberfit.package"
 
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 """While this variable is set, PySpark's functions build Connect plans rather than call a JVM."""
+
+MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, ?\d+)?\])?|yarn|(spark|k8s)://.+")
 
 _DEBIAN_JDBC_DRIVER = Path("/usr/share/java/postgresql.jar")
 
@@ -62,6 +65,15 @@ def submit_connection(spark: str | None) -> str | None:
     """The Airflow connection in `submit:CONNECTION`, which asks for spark-submit per task."""
     scheme, _, connection = (spark or "").partition(":")
     return (connection or "spark_default") if scheme == "submit" else None
+
+
+def require_master(url: str) -> None:
+    if not MASTER.fullmatch(url):
+        raise UserError(
+            "--spark (or EMBERFIT_SPARK) takes sc://HOST:PORT, local[N], spark://HOST:PORT, yarn "
+            "or k8s://URL; under Airflow also submit:CONNECTION; and for `density` and `smooth` "
+            "also sail."
+        )
 
 
 def require_java() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import or_
 from typing import TYPE_CHECKING
 
 from upath import UPath
@@ -25,7 +26,7 @@ def require_shared(spark: SparkSession, scratch: UPath) -> None:
     (scratch / "driver").write_bytes(b"seen")
     places = [str(scratch)] * 64  # enough for a task on each core of a small cluster
     try:
-        faults = map_reduce(spark, _visit, set.union, places)
+        faults: set[str] = map_reduce(spark, _visit, or_, places)
     except Exception as error:
         if "ModuleNotFoundError" not in str(error):
             raise

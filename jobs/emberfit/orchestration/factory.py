@@ -15,6 +15,7 @@ from airflow.sdk import (
     Asset,
     AssetOrTimeSchedule,
     CronDataIntervalTimetable,
+    Param,
     chain_linear,
     get_parsing_context,
 )
@@ -59,9 +60,14 @@ def pipeline_dags(folder: Path, *kinds: str) -> list[DAG]:
     wanted = get_parsing_context().dag_id
     return [
         pipeline_dag(spec, partial(_open_run, path, spec))
-        for path, spec in Catalog.read(folder).of_kind(*kinds).items()
+        for path, spec in Catalog.read(folder, _vet).of_kind(*kinds).items()
         if wanted in (None, spec.name)
     ]
+
+
+def broken_specs(folder: Path) -> list[str]:
+    """What is wrong with each spec that `pipeline_dags` passes over."""
+    return Catalog.read(folder, _vet).faults
 
 
 def pipeline_dag(spec: Spec, open_run: Callable[[Context], Run]) -> DAG:
@@ -76,7 +82,7 @@ def pipeline_dag(spec: Spec, open_run: Callable[[Context], Run]) -> DAG:
         start_date=datetime(1970, 1, 2, tzinfo=pendulum.timezone(schedule.timezone)),
         catchup=False,
         max_active_runs=1,
-        params=form.params(spec),
+        params={name: Param(**field) for name, field in form.params(spec).items()},
         default_args={
             "owner": schedule.owner,
             "retries": schedule.retries,
@@ -87,6 +93,13 @@ def pipeline_dag(spec: Spec, open_run: Callable[[Context], Run]) -> DAG:
     ) as dag:
         chain_linear(*([_task(spec, task, open_run) for task in step] for step in steps(spec)))
     return dag
+
+
+def _vet(spec: Spec) -> None:
+    if ".." in spec.name:
+        raise ValueError(f"name: Airflow allows no two dots in a row, as in {spec.name!r}.")
+    for name in (*spec.schedule.assets, *spec.schedule.emits):
+        Asset(name)
 
 
 def _open_run(path: Path, spec: Spec, context: Context) -> Run:

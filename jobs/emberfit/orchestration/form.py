@@ -7,8 +7,6 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from airflow.sdk import Param
-
 from emberfit.errors import SpecError, did_you_mean
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.scoring import ScoringSpec
@@ -24,7 +22,7 @@ class _Field:
     """The dotted key that it sets in the spec."""
     default: Any
     title: str
-    description: str
+    about: str
     schema: dict[str, Any]
 
     def read(self, value: Any) -> Any:
@@ -37,16 +35,21 @@ class _Field:
         return None if value == "" else value
 
 
-def params(spec: Spec) -> dict[str, Param]:
+def params(spec: Spec) -> dict[str, dict[str, Any]]:
+    """The arguments of each field's Airflow `Param`."""
     form = {
-        field.name: Param(field.default, field.description, title=field.title, **field.schema)
+        field.name: {"default": field.default, "title": field.title, "description": field.about}
+        | field.schema
         for field in _fields(spec)
     }
     for name, edge in _interval_edges(spec).items():
-        description = f"{edge} Leave it empty to follow the schedule and data.window."
-        form[name] = Param(
-            None, description, title=name.title(), type=_OPTIONAL_TEXT, format="date-time"
-        )
+        form[name] = {
+            "default": None,
+            "title": name.title(),
+            "description": f"{edge} Leave it empty to follow the schedule and data.window.",
+            "type": _OPTIONAL_TEXT,
+            "format": "date-time",
+        }
     return form
 
 

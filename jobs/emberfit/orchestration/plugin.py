@@ -20,8 +20,8 @@ async def reports(scope: Any, receive: Any, send: Any) -> None:
 
 class EmberfitPlugin(AirflowPlugin):
     name = "emberfit"
-    fastapi_apps = [{"name": "emberfit reports", "app": reports, "url_prefix": "/emberfit"}]  # noqa: RUF012
-    external_views = [  # noqa: RUF012
+    fastapi_apps = [{"name": "emberfit reports", "app": reports, "url_prefix": "/emberfit"}]
+    external_views: list[Any] = [
         {
             "name": "Report",
             "href": f"{_ROOT}/emberfit/reports/{{DAG_ID}}/{{RUN_ID}}",

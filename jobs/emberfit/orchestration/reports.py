@@ -2,16 +2,15 @@
 
 from html import escape
 from pathlib import Path
-from typing import Annotated
 
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import requires_access_dag
 from fastapi import Depends, FastAPI
-from fastapi import Path as PathParameter
 from fastapi.responses import HTMLResponse
 from upath import UPath
 
 from emberfit.orchestration.names import folder_name
+from emberfit.spec.base import Name
 from emberfit.stages.start import run_folder
 from emberfit.workspace import Workspace
 
@@ -30,10 +29,7 @@ app = FastAPI(openapi_url=None)
     "/reports/{dag_id}/{run_id:path}",
     dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.RUN))],
 )
-def report(
-    dag_id: Annotated[str, PathParameter(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)],
-    run_id: str,
-) -> HTMLResponse:
+def report(dag_id: Name, run_id: str) -> HTMLResponse:
     folder = run_folder(Workspace.locate(), dag_id, folder_name(run_id))
     if page := _read(folder, "report.html"):
         return HTMLResponse(page, headers=_HEADERS)

@@ -1,5 +1,6 @@
 """The DAG file of `emberfit run --airflow`. Run as a program, it has Airflow run the DAG once."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -35,5 +36,6 @@ if __name__ == "__main__":
     from airflow.utils.db import initdb
 
     end_with_parent()
+    gc.set_threshold(100_000)  # Airflow builds its API from millions of long-lived objects
     initdb()
     dag.test()

@@ -54,11 +54,11 @@ class Stack:
     def down(self) -> list[str]:
         """Stop every service, and name those that were running."""
         running = self.running()
-        stop(self._services)
+        stop(self.services)
         return running
 
     def running(self) -> list[str]:
-        return [service.name for service in self._services if service.running]
+        return [service.name for service in self.services if service.running]
 
     @property
     def url(self) -> str:
@@ -69,13 +69,7 @@ class Stack:
         return self._secret("passwords.json", {USER: token_urlsafe(15)})[USER]
 
     def api(self) -> httpx.Client:
-        """A client of Airflow's REST API, logged in."""
-        login = {"username": USER, "password": self.password}
-        answer = httpx.post(f"{self.url}/auth/token", json=login, timeout=60, trust_env=False)
-        headers = {"Authorization": f"Bearer {answer.raise_for_status().json()['access_token']}"}
-        return httpx.Client(
-            base_url=f"{self.url}/api/v2", headers=headers, timeout=60, trust_env=False
-        )
+        return api_client(self.url, self.password)
 
     def _start(self, project: Path, port: int, spark_port: int) -> None:
         workspace, server = self.workspace, Server(self.workspace)
@@ -141,12 +135,20 @@ class Stack:
         return Service(name, self.workspace.home / "services", self.workspace.logs / f"{name}.log")
 
     @property
-    def _services(self) -> list[Service]:
+    def services(self) -> list[Service]:
         return list(map(self._service, ["migrate", *_AIRFLOW_SERVICES, "spark"]))
 
     @property
     def _home(self) -> Path:
         return self.workspace.home / "airflow"
+
+
+def api_client(url: str, password: str) -> httpx.Client:
+    """A client of Airflow's REST API, logged in."""
+    login = {"username": USER, "password": password}
+    answer = httpx.post(f"{url}/auth/token", json=login, timeout=60, trust_env=False)
+    headers = {"Authorization": f"Bearer {answer.raise_for_status().json()['access_token']}"}
+    return httpx.Client(base_url=f"{url}/api/v2", headers=headers, timeout=60, trust_env=False)
 
 
 def announce_champion(workspace: Workspace, model: str) -> None:

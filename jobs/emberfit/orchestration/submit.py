@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _APPLICATION = Path(__file__).with_name("submitted.py")
 
 
-class SubmitStageOperator(StageOperator, SparkSubmitOperator):
+class SubmitStageOperator(StageOperator, SparkSubmitOperator):  # type: ignore[misc]
     def __init__(self, *, conn_id: str, **options: Any) -> None:
         super().__init__(conn_id=conn_id, application=str(_APPLICATION), durable=False, **options)
         self.spark_connection = conn_id

@@ -3,20 +3,30 @@
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from emberfit.spec.base import Many, Section
 
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown zone {name!r}. Write one such as Europe/Paris.") from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 AssetName = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=1500)]
 """An Airflow asset's name or URI."""
 
 
 class Schedule(Section):
     cron: str | None = None
-    timezone: str = "UTC"
-    assets: Many[AssetName] = Field(default_factory=list)
+    timezone: Zone = "UTC"
+    assets: Many[AssetName] = []
     """An update of any of these starts a run."""
-    emits: Many[AssetName] = Field(default_factory=list)
+    emits: Many[AssetName] = []
     """Updated when a run succeeds."""
     retries: int = Field(2, ge=0, le=100)
     retry_delay_minutes: NonNegativeFloat = Field(1, le=1440)
@@ -39,12 +49,3 @@ class Schedule(Section):
                 "'0 3 * * *', or @hourly, @daily, @weekly, @monthly or @yearly."
             ) from None
         return cron
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"unknown zone {name!r}. Write one such as Europe/Paris.") from None
-        return name

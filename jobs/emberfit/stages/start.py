@@ -60,7 +60,7 @@ def describe(workspace: Workspace, spec: Spec, trigger: Trigger | None = None) -
             "Leave it out to use Spark."
         )
     if isinstance(spec, ScoringSpec):
-        from emberfit.stages.score import bind
+        from emberfit.scoring.binding import bind
 
         spec = bind(workspace, spec)
     return Manifest(spec=spec.model_dump(mode="json"), trigger=trigger, inputs=fingerprints(spec))
