@@ -41,7 +41,7 @@ def runs(workspace: Workspace, name: str | None, uri: str | None) -> Outcome:
         )
         for run in found
     ]
-    headers = ("Name", "Version", "Trained (UTC)", "Family", "Test RMSE", "When it was trained")
+    headers = ("Name", "Version", "Trained (UTC)", "Family", "Test RMSE", "Decision at the time")
     return Outcome({"runs": found}, _table(headers, rows) if rows else ["No runs are registered."])
 
 
@@ -127,7 +127,12 @@ def _side_by_side(found: list[dict[str, Any]], part: str) -> list[tuple[Any, ...
 def _table(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
     from tabulate import tabulate
 
-    return tabulate(rows, headers, floatfmt=".5g", missingval="–").splitlines()
+    cells = [[_text(value) for value in row] for row in rows]
+    return tabulate(cells, headers, maxcolwidths=50, disable_numparse=True).splitlines()
+
+
+def _text(value: Any) -> str:
+    return f"{value:,.6g}" if isinstance(value, float) else "–" if value is None else str(value)
 
 
 COMMANDS = [runs, compare, promote, undo]

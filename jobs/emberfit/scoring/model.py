@@ -75,9 +75,10 @@ class Model:
     def missing_history(self, units: int, example: object) -> DataError:
         history = self.pipeline.history
         needed = f"the {history:,} rows before it" if history else "all earlier rows"
+        others = f" and of {units - 1:,} more" if units > 1 else ""
         return DataError(
-            f"The input lacks history: a row's features need {needed} of its unit, and the first "
-            f"rows of {self.pipeline.unit} {example} are missing (units like it: {units:,}). "
+            f"The input lacks history: a row's features need {needed} of its unit, but the first "
+            f"rows of {self.pipeline.unit} {example}{others} are missing. "
             "Include the earlier rows, or give them with --history (`history` in a spec). "
             "If these units' lives do start there, pass --new-units (`new_units: true`)."
         )
