@@ -11,7 +11,11 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 from tests.benchmarks import cross_join, harness
 from tests.benchmarks.harness import Row, generated, measure, scaled
 
+from emberfit.kernels.crossvalidation import cross_validated
 from emberfit.kernels.estimate import estimate_density, estimate_regression
+from emberfit.kernels.observations import Observations
+from emberfit.kernels.shapes import KERNELS
+from emberfit.kernels.sketching import sketch_curves
 from emberfit.kernels.source import Source
 from emberfit.spec.load import parse_spec
 
@@ -34,7 +38,7 @@ def rows():
     yield from _cold()  # first, while no JVM of this process competes with them
     spark = harness.warm_spark()
     yield from _densities(spark)
-    yield _search(spark)
+    yield from _search(spark)
     yield _many_curves(spark)
     yield from _driver_memory(spark)
 
@@ -100,10 +104,17 @@ def _search(spark):
     x = rng.random(count)
     y = np.sin(x / (0.05 * np.pi)) + rng.normal(0, 0.1, count)
     path = generated("sine.parquet", lambda path: pq.write_table(pa.table({"x": x, "y": y}), path))
-    ours = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5, spark)
+
+    def search():
+        observations = Observations.stack(spark.read.parquet(str(path)), [F.col("y")], F.col("x"))
+        (sketch,) = sketch_curves(observations, observations.census())
+        return cross_validated(sketch, KERNELS["gaussian"], degree=0)
+
+    with_fit = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5, spark)
     peer = measure(lambda: KernelReg(y, x, var_type="c", reg_type="lc", bw="cv_ls", rng=0))
-    name = f"Bandwidth search and fit, {count:,} rows"
-    return Row(name, ours, {"statsmodels KernelReg, search alone": peer})
+    peers = {"statsmodels KernelReg's search": peer}
+    yield Row(f"Bandwidth search, {count:,} rows", measure(search, 5, spark), peers)
+    yield Row("The same, then the fits and bands", with_fit, peers)
 
 
 def _many_curves(spark):

@@ -98,7 +98,8 @@ class Observations:
         self, curves: Sequence[Census], settings: Sequence[dict[str, float]]
     ) -> DataFrame:
         """These curves' usable rows, each with its curve's settings and position, `curve`."""
-        usable = self.frame.where(self._usable())
+        is_clean = not any(count for curve in curves for count in curve.left_out.values())
+        usable = self.frame if is_clean else self.frame.where(self._usable())
         if not self.keys:
             constants = (F.lit(float(value)).alias(name) for name, value in settings[0].items())
             return usable.select("*", F.lit(0).alias("curve"), *constants)

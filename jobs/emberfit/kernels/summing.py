@@ -108,17 +108,17 @@ def _by_arithmetic(
         for grid in [request.grid]
     ]
     x, reach = F.col("x"), F.col("reach")
+    # A row reaches the grid points from `first` up to, but not including, `stop`.
     first, point = _nearest(x - reach)
     first += (x - point > reach).cast("double")
     stop, point = _nearest(x + reach)
     stop += (point - x <= reach).cast("double")
-    cuts = {"first": first, "stop": stop, "middle": F.lit(0.0)}
+    rows = _rows(observations, requests, settings).withColumns({"first": first, "stop": stop})
+    stretch = F.col("first") + F.col("stop") if kernel.compact else F.lit(0.0)
     if kernel.bent:
         middle, point = _nearest(x)
-        cuts["middle"] = middle + (point <= x).cast("double")
-    first, stop, middle = map(F.col, cuts)
-    stretch = first + stop + middle if kernel.compact else F.lit(0.0)
-    return _rows(observations, requests, settings).withColumns(cuts), F.when(first < stop, stretch)
+        stretch += middle + (point <= x).cast("double")
+    return rows, F.when(F.col("first") < F.col("stop"), stretch)
 
 
 def _nearest(value: Column) -> tuple[Column, Column]:
