@@ -9,8 +9,9 @@ from tests.benchmarks.harness import Row
 
 match sys.argv[1:]:
     case [name]:
-        print(f"\n## {name}\n\n{Row.HEADER}", flush=True)
-        for row in import_module(f"tests.benchmarks.bench_{name}").rows():
+        benchmark = import_module(f"tests.benchmarks.bench_{name}")
+        print(f"\n## {name}\n\n{getattr(benchmark, 'HEADER', Row.HEADER)}", flush=True)
+        for row in benchmark.rows():
             print(row, flush=True)
     case names:  # a process each, so that none inherits another's JVM or memory
         found = sorted(Path(__file__).parent.glob("bench_*.py"))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -13,6 +14,7 @@ from emberfit.features.pca import Pca
 from emberfit.features.products import Products
 from emberfit.features.regimes import Clusters, Regimes
 from emberfit.features.scale import Scale
+from emberfit.features.states import States, moments_by_regime
 from emberfit.features.transform import Features
 from emberfit.features.view import fit_view
 from emberfit.spec.features import Selection
@@ -100,3 +102,14 @@ def test_selection(selection, names):
     assert view.names == names
     direct = Moments.of(np.column_stack([view.apply(values[:, :4]), values[:, 4]]))
     np.testing.assert_allclose(view.project(Moments.of(values)).scatter, direct.scatter)
+
+
+def test_the_state_is_read_from_whichever_sensor_each_regime_makes_clear():
+    random = np.random.default_rng(3)
+    wear, regime = np.tile(np.linspace(0, 3, 200), 20), random.integers(2, size=4000)
+    noise = np.array([[0.1, 2], [2, 0.1]])[regime] * random.normal(size=(4000, 2))
+    frame = replace(frame_of(wear[:, None] + noise, [200] * 20), regime=regime)
+    states = States.fit(frame.names, moments_by_regime(frame, slice(None), frame.names))
+    assert states.names == ["state 1"]
+    assert abs(np.corrcoef(states.apply(frame).values[:, 2], wear)[0, 1]) > 0.98
+    assert np.corrcoef(frame.values.mean(axis=1), wear)[0, 1] < 0.7

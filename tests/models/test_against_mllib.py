@@ -82,8 +82,8 @@ def test_boosted_trees_export(rows, tmp_path):
 
 
 def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):
-    table = linear_rows()
-    table["y"] = np.random.default_rng(1).poisson(np.exp(0.5 + 0.6 * table.a))
+    table = linear_rows(2000)
+    table["y"] = np.random.default_rng(1).poisson(np.exp(1 + table.a))
     grid = {"glr": {"family": ["poisson", "gamma", "gaussian"], "regParam": 0.01}}
     run = run_rows(workspace, table, "refit", split={"folds": 0}, train={"families": grid})
     best, _, failed = run.summary("refit")["leaderboard"]

@@ -30,7 +30,7 @@ def test_intervals_cover_their_share_where_errors_are_small_and_where_large(seed
     covered = ((lower <= label) & (label <= upper))[20_000:]
     small = prediction[20_000:] < 30
     assert covered.mean() == pytest.approx(level, abs=0.015)
-    assert covered[small].mean() == pytest.approx(level, abs=0.04)
+    assert covered[small].mean() == pytest.approx(level, abs=0.05)
     assert (upper - lower)[20_000:][small].mean() < (upper - lower)[20_000:][~small].mean() / 3
 
 

@@ -56,7 +56,8 @@ def test_new_units_are_predicted_well_and_from_their_past_alone(fleet):
         predicted = model.predict(frame_of(readings))
         np.testing.assert_allclose(model.predict(frame_of(readings[:50])), predicted[:50])
         errors.append(predicted[-20] - (age[-1] - age[-20]))
-    assert np.sqrt(np.mean(np.square(errors))) < 4
+    lengths = [len(age) for age, _ in lives]
+    assert np.sqrt(np.mean(np.square(errors))) < np.std(lengths) / 3
 
 
 def test_a_unit_older_than_any_seen_has_no_life_left(fleet):

@@ -39,7 +39,7 @@ def load(tmp_path):
         (DATA + "description: 2024-13-45", "month must be"),
         ("data: {train: rows.csv}", "needs data.target"),
         ("", "a spec is a mapping"),
-        ("[" * 100_000, "nested deeper than the limit"),
+        ("[" * 500, "nested deeper than the limit"),
         (BOMB, "more than the limit"),
         ("a: &a [*a]", "more than the limit"),
     ],

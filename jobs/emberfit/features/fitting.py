@@ -21,6 +21,7 @@ from emberfit.features.pca import Pca
 from emberfit.features.products import Products
 from emberfit.features.regimes import Clusters, Regimes
 from emberfit.features.scale import Scale
+from emberfit.features.states import States, moments_by_regime
 from emberfit.features.transform import Features, Step
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
@@ -48,7 +49,15 @@ class Fitter:
 
     def fit(self) -> Dataset:
         data = self._encode()
-        steps = (self._regimes, self._scale, self._trends, self._rolling, self._pca, self._products)
+        steps = (
+            self._regimes,
+            self._scale,
+            self._states,
+            self._trends,
+            self._rolling,
+            self._pca,
+            self._products,
+        )
         for fit_step in steps:
             if step := fit_step(data):
                 names = step.apply(_no_rows(data.features.names)).names
@@ -142,6 +151,18 @@ class Fitter:
         self.left_out |= {name: why for name in data.features.names if name not in used}
         return scale
 
+    def _states(self, data: Dataset) -> Step | None:
+        regimes, sensors = data.features.step(Regimes), self._sensors(data)
+        if not (regimes and sensors):
+            return None
+        by_regime = data.reduce(
+            self.spark,
+            self.plan.training(),
+            lambda batch: moments_by_regime(batch.frame, batch.wanted, sensors),
+            add_by_key,
+        )
+        return States.fit(sensors, by_regime) if len(by_regime) == len(regimes.mean) else None
+
     def _trends(self, data: Dataset) -> Step | None:
         fleet, sensors = self.spec.features.fleet, self._sensors(data)
         if not (fleet and sensors):
@@ -170,7 +191,10 @@ class Fitter:
     def _sensors(self, data: Dataset) -> list[str]:
         others = {self.spec.data.time, *self._settings(data)}
         numeric = set(data.features.encoder.numeric) - others
-        return [name for name in data.features.names if name in numeric]
+        states = data.features.step(States)
+        return [name for name in data.features.names if name in numeric] + (
+            states.names if states else []
+        )
 
     def _checked(self, names: list[str]) -> list[str]:
         if len(names) > MAX_FEATURES:

@@ -18,6 +18,8 @@ class Frame:
     """The time since the life's first row."""
     blanks: dict[str, np.ndarray] = field(default_factory=dict)
     """For each feature with imputed values, which rows those are."""
+    regime: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """Each row's operating regime, once a step has found more than one."""
 
     def columns(self, names: Sequence[str]) -> np.ndarray:
         index = {name: at for at, name in enumerate(self.names)}

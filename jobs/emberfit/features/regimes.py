@@ -1,6 +1,7 @@
 """Normalising sensors within each operating regime, so that what is left is wear."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -79,4 +80,4 @@ class Regimes(Stored):
         normal[np.isnan(settings).all(axis=1)] = np.nan  # no regime, so no meaning
         values = frame.values.copy(order="K")
         values[:, [frame.names.index(name) for name in self.sensors]] = normal
-        return frame.replaced(frame.names, values)
+        return replace(frame, values=values, regime=regime)

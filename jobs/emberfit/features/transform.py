@@ -14,10 +14,13 @@ from emberfit.features.pca import Pca
 from emberfit.features.products import Products
 from emberfit.features.regimes import Regimes
 from emberfit.features.scale import Scale
+from emberfit.features.states import States
 from emberfit.features.stored import Stored
 from emberfit.tables.parts import SERIES
 
-Step = Annotated[Regimes | Scale | Rolling | Trends | Pca | Products, Field(discriminator="step")]
+Step = Annotated[
+    Regimes | Scale | States | Rolling | Trends | Pca | Products, Field(discriminator="step")
+]
 S = TypeVar("S")
 
 CHUNK_VALUES = 500_000

@@ -104,6 +104,8 @@ class Degradation(Grid):
     solver = "degradation"
     modes: Many[Annotated[int, Field(ge=1, le=8)] | None] = [None]
     """How many fault modes the fleet has. Unset, they are found from the training units."""
+    reads: Many[Literal["sensors", "states"]] = ["sensors", "states"]
+    """States exist only with several regimes; without them that setting is not tried."""
     directions: Many[Annotated[int, Field(ge=1, le=20)]] = [3]
     samples: Many[Annotated[int, Field(ge=64, le=65_536)]] = [512]
 

@@ -1,7 +1,8 @@
 """The wear model as a family: Spark fits each failed unit's curve once, for all folds."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, product
+from math import ceil
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from emberfit.engine.tasks import map_items
 from emberfit.features.dataset import Dataset
 from emberfit.features.encode import numbers
 from emberfit.features.history import Trends, last_readings
+from emberfit.features.states import States
 from emberfit.models.problem import Params, Problem, Trial
 from emberfit.models.wear_fit import MIN_UNITS, Curve, fit_curve, fit_wear, wearing
 from emberfit.tables.parts import CELL, NO_LABEL
@@ -19,30 +21,38 @@ MAX_UNITS = 2000
 
 
 def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
-    data, cap, trends = problem.data, problem.spec.cap or np.inf, problem.data.features.step(Trends)
-    if not trends:
-        return [Trial(params, failure="there are no sensors") for params in settings]
-    sensors, quota = trends.sensors, -(-MAX_UNITS // len(data.parts))
+    trends, states = problem.data.features.step(Trends), problem.data.features.step(States)
+    columns = {"states": states.names if states else []}
+    columns["sensors"] = [
+        n for n in (trends.sensors if trends else ()) if n not in columns["states"]
+    ]
+    trials = [Trial(params) for params in settings if columns[params["reads"]]]
+    for reads in dict.fromkeys(trial.params["reads"] for trial in trials):
+        _fit_folds(problem, columns[reads], [t for t in trials if t.params["reads"] == reads])
+    problem.score(trials)
+    return trials or [
+        Trial(params, failure=f"there are no {params['reads']}") for params in settings
+    ]
+
+
+def _fit_folds(problem: Problem, sensors: list[str], trials: list[Trial]) -> None:
+    data, cap, seed = problem.data, problem.spec.cap or np.inf, problem.spec.seed
+    quota = ceil(MAX_UNITS / len(data.parts))
     by_part = map_items(
         problem.spark, lambda part: [*islice(_curves(data, part, sensors, cap), quota)], data.parts
     )
     curves = [curve for found in by_part for curve in found]
-    sampled = any(len(found) == quota for found in by_part)
-    note = f"The wear prior was fitted to a sample of {len(curves):,} units." if sampled else None
-    trials = [Trial(params, note=note) for params in settings]
-    for fold in problem.folds:
+    for trial, fold in product(trials, problem.folds):
         known = [curve for cells, curve in curves if cells <= set(fold.train)]
-        for trial in trials:
-            if len(known) < MIN_UNITS:
-                trial.failure = f"it needs {MIN_UNITS} failed units to learn from in each fold"
-            elif not wearing(known).any():
-                trial.failure = "no sensor follows a wear curve"
-            else:
-                trial.models.append(
-                    fit_wear(sensors, known, cap, problem.spec.seed, **trial.params)
-                )
-    problem.score(trials)
-    return trials
+        if len(known) < MIN_UNITS:
+            trial.failure = f"it needs {MIN_UNITS} failed units to learn from in each fold"
+        elif not wearing(known).any():
+            trial.failure = "no sensor follows a wear curve"
+        else:
+            sizes = (trial.params[key] for key in ("modes", "directions", "samples"))
+            trial.models.append(fit_wear(sensors, known, cap, seed, *sizes))
+        if quota in map(len, by_part):
+            trial.note = f"The wear prior was fitted to a sample of {len(curves):,} units."
 
 
 def _curves(
