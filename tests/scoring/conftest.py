@@ -1,9 +1,12 @@
 """Two trained models in one registry, which the tests of scoring share and never change."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from emberfit.runs.folder import Run
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_pipeline
 from emberfit.workspace import Workspace
@@ -19,6 +22,15 @@ def trained(spark, tmp_path_factory):
 @pytest.fixture
 def workspace(trained):
     return trained
+
+
+@pytest.fixture
+def run_of(trained):
+    def find(name):
+        (folder,) = Path(trained.runs, name).iterdir()
+        return Run.open(trained, str(folder))
+
+    return find
 
 
 @pytest.fixture(scope="package")

@@ -32,6 +32,11 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     assert train(workspace, "simulated:songs.txt", 0.01, "c0").summary("register")["promoted"]
     assert "simulated data" in cli("score", "line", path, "--out", tmp_path / "o.csv", status=2)
 
+    # The songs have no header and start with the target, so another count of columns is a shift.
+    np.savetxt(tmp_path / "songs.txt", random.normal(size=(5, 14)), delimiter=",")
+    scoring = ("score", "line", tmp_path / "songs.txt", "--out", tmp_path / "o.csv", "--version", 1)
+    assert "14 columns, where training had 13" in cli(*scoring, status=2)
+
     weak = train(workspace, path, 5)
     assert registry.champion("line").number == 2
 

@@ -167,8 +167,12 @@ def test_jobs_do_not_grow_with_the_columns(spark):
     assert jobs(frame.columns) == jobs(frame.columns[:1])
 
 
-@pytest.mark.parametrize("subset", ["FD001", "FD002", "FD003"])
-def test_the_shipped_suite_holds_for_real_engines(workspace, real_data, subset):
-    train = str(real_data / "cmapss" / f"train_{subset}.txt")
-    checks = validate(workspace, load_spec(TURBOFAN, {"data.train": train})).summary("validate")
-    assert {"s11", "rul"} <= {check["column"] for check in checks["checks"] if check["passed"]}
+@pytest.mark.parametrize("subset", ["simulated", "FD001", "FD002", "FD003"])
+def test_the_shipped_suite_holds(request, workspace, subset):
+    overrides = {}
+    if subset != "simulated":
+        folder = request.getfixturevalue("real_data") / "cmapss"
+        overrides["data.train"] = str(folder / f"train_{subset}.txt")
+    checks = validate(workspace, load_spec(TURBOFAN, overrides)).summary("validate")["checks"]
+    assert all(check["passed"] for check in checks)
+    assert {"s11", "rul"} <= {check["column"] for check in checks}

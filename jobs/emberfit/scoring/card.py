@@ -50,6 +50,8 @@ class Starts(BaseModel):
 class Card(BaseModel):
     reading: dict[str, Any]
     """Keys of the `data` section that make a file mean what it meant in training."""
+    columns: list[str] = []
+    """All of the training table's, in order."""
     types: dict[str, ColumnType]
     """The columns that the model needs."""
     distributions: dict[str, Distribution]
@@ -65,6 +67,7 @@ class Card(BaseModel):
         stated = run.spec.data.model_dump(mode="json", include=_READING | _MEANING)
         card = cls(
             reading=stated | ingest["settings"] | {"unit": pipeline.unit, "time": pipeline.time},
+            columns=list(profiles),
             types={name: profiles[name].type for name in keys} | features,
             distributions=summarise(frame, features, rows, run.spec.seed),
         )

@@ -32,7 +32,9 @@ def save_model(fitted: UPath, card: Card, scratch: Path) -> Path:
     import mlflow.pyfunc
 
     data, model = scratch / FOLDER, scratch / "model"
-    fitted.fs.get(fitted.path, str(data), recursive=True)
+    data.mkdir()
+    for file in fitted.iterdir():
+        (data / file.name).write_bytes(file.read_bytes())
     card.save(data)
     # Stated requirements spare MLflow from loading the model in a new process to infer them.
     requirements = [f"{name}=={version(name)}" for name in ("emberfit", "mlflow")]

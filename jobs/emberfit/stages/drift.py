@@ -30,7 +30,7 @@ def run(run: Run, out: UPath) -> Summary:
     found = summarise(scored, types | {"prediction": "number"}, rows, spec.seed)
     write_json(out / "distributions.json", found)
 
-    features = []
+    features: list[dict[str, Any]] = []
     for name, training in card.distributions.items() if rows else ():
         moved, chance = distance(training, found[output_name(name)])
         drifted = moved > max(spec.drift_threshold, chance)

@@ -33,6 +33,7 @@ def run(run: Run, out: UPath) -> Summary:
     target = destination(spec, run.folder.name)
     version, model = load_model(run.workspace, spec)
     rows = ingested.read_rows(run, "train")
+    _refuse_shifted(run, model)
     _refuse_retyped(spec, model, rows)
 
     _predict(run, model, rows).write.parquet(spark_path(out / "predictions"))
@@ -45,8 +46,9 @@ def run(run: Run, out: UPath) -> Summary:
     write_json(out / FILE, model.card)
 
     written = str(target) if target and found["rows"] else str(run.folder / "score" / "predictions")
-    line = f"Scored {found['rows'] - found['unscored']:,} rows with version {version.number} of "
-    lines = [f"{line}{spec.model}{' (trained on simulated data)' * version.simulated}: {written}"]
+    scored = found["rows"] - found["unscored"]
+    by = f"version {version.number} of {spec.model}{' (of simulated data)' * version.simulated}"
+    lines = [f"Scored {scored:,} row{'s' * (scored != 1)} with {by}: {written}"]
     if found["unscored"]:
         lines.append(f"Rows with no prediction: {found['unscored']:,}. See their `problem` column.")
     result = {"rows": found["rows"], "unscored": found["unscored"], "out": written}
@@ -56,6 +58,17 @@ def run(run: Run, out: UPath) -> Summary:
         "result": result | {"model_version": version.number},
         "headline": lines,
     }
+
+
+def _refuse_shifted(run: Run, model: Model) -> None:
+    """With no header, leaving the target out would give every later column another's name."""
+    found, trained = list(ingested.profiles(run)), model.card.columns
+    by_position = found == [f"c{at}" for at in range(len(found))]
+    if by_position and len(found) != len(trained) and model.pipeline.target in found:
+        raise DataError(
+            f"{run.spec.data.train} has no header and {len(found)} columns, where training had "
+            f"{len(trained)}. Say which they are, as in --set 'data.columns=[c1, c2]'."
+        )
 
 
 def _refuse_retyped(spec: ScoringSpec, model: Model, rows: DataFrame) -> None:
@@ -104,7 +117,7 @@ def _predict(run: Run, model: Model, rows: DataFrame) -> DataFrame:
 
 
 def _survey(predictions: DataFrame, model: Model) -> dict[str, Any]:
-    unit = column(model.pipeline.unit) if model.is_fleet else F.lit(0)
+    unit = column(output_name(model.pipeline.unit)) if model.pipeline.unit else F.lit(0)
     lacking = F.when(F.col("problem") == LACKS_HISTORY, unit)
     return (
         predictions.agg(

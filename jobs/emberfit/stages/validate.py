@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from upath import UPath
 
@@ -156,6 +156,6 @@ def _window_days(run: Run) -> float:
     return (end - start) / timedelta(days=1)
 
 
-def _users_columns(run: Run, source: str) -> DataFrame:
+def _users_columns(run: Run, source: Literal["train", "test"]) -> DataFrame:
     frame = ingested.read_rows(run, source)
     return frame.drop(*(name for name in frame.columns if name.startswith("__")))
