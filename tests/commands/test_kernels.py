@@ -99,6 +99,20 @@ def test_smooth_by_a_partition_column_with_nulls_in_gaps(engine, table, tmp_path
     assert "<i>" not in Path(found["report"]).read_text()
 
 
+def test_files_in_plain_subfolders_are_all_read(cli, table, tmp_path):
+    (tmp_path / "rows" / "older").mkdir(parents=True)
+    for name in ("new.parquet", "older/old.parquet"):
+        pq.write_table(table.select(["Value"]), tmp_path / "rows" / name)
+    assert cli("density", tmp_path / "rows", "--column", "value")["curves"][0]["rows"] == 600
+
+
+def test_a_delta_table_is_not_read_as_plain_parquet(cli, table, tmp_path):
+    (tmp_path / "delta" / "_delta_log").mkdir(parents=True)
+    (tmp_path / "delta" / "_delta_log" / "0.json").write_text("{}")
+    pq.write_table(table, tmp_path / "delta" / "part.parquet")
+    assert "Delta" in cli("density", tmp_path / "delta", "--column", "value", status=2)
+
+
 def test_sail_refuses_other_input(sail, tmp_path):
     (tmp_path / "rows.csv").write_text("x\n1\n2\n")
     assert "Parquet" in sail("density", tmp_path / "rows.csv", "--column", "x", status=2)

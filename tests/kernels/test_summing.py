@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pyspark.sql import functions as F
 from tests.kernels import direct
 
-from emberfit.kernels.estimate import densities
 from emberfit.kernels.shapes import KERNELS
 
 GRIDS = {
@@ -86,14 +84,3 @@ def test_any_bandwidth_grid_and_partitioning(spark, seed, kernel, h, points, spa
     cases = hard_cases(seed)
     source = direct.groups(spark, cases, partitions)
     assert_densities(source, cases, kernel, h, grid={"points": points, "spacing": spacing})
-
-
-def test_many_columns_each_on_its_own_grid(spark):
-    case = hard_cases(0)["normal"]
-    frame = direct.groups(spark, {"only": case}).frame
-    wanted = {"x": (np.linspace(-5, 9, 50), 0.8), "w": (np.geomspace(0.01, 9, 30), 0.2)}
-    asked = {name: (F.col(name), *wanted[name]) for name in wanted}
-    found = densities(frame, asked | {"empty": (F.lit(float("nan")), *wanted["x"])})
-    assert found.keys() == wanted.keys()
-    for name, (grid, h) in wanted.items():
-        assert_close(found[name], direct.density(case[name], grid, h), "epanechnikov", name)

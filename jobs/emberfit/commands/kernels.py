@@ -20,6 +20,12 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             help="epanechnikov (the default), uniform, triangular, biweight or gaussian.",
         ),
         click.option(
+            "--bandwidth",
+            metavar="H|RULE",
+            help="A kernel's half-width or a Gaussian's deviation, in days for dates; or "
+            "sheather-jones (density's default), cv (smooth's default), silverman or scott.",
+        ),
+        click.option(
             "--grid",
             type=int,
             metavar="N",
@@ -37,12 +43,6 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("file")
 @click.option("--column", "columns", metavar="X", required=True, multiple=True, help="Repeatable.")
-@click.option(
-    "--bandwidth",
-    metavar="H|RULE",
-    help="A kernel's half-width or a Gaussian's deviation, in days for dates; or sheather-jones "
-    "(the default), silverman or scott.",
-)
 @_shared_options
 @common_options
 def density(workspace: Workspace, **options: Any) -> Outcome:
@@ -59,12 +59,6 @@ def density(workspace: Workspace, **options: Any) -> Outcome:
     type=click.IntRange(0, 1),
     metavar="0|1",
     help="0 is Nadaraya-Watson (the default), and 1 is local linear.",
-)
-@click.option(
-    "--bandwidth",
-    metavar="H|RULE",
-    help="A kernel's half-width or a Gaussian's deviation, in days for dates; or cv (the "
-    "default), sheather-jones, silverman or scott.",
 )
 @_shared_options
 @common_options

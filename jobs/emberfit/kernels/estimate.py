@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 
 from emberfit.errors import DataError
 from emberfit.kernels import grids
@@ -201,22 +200,3 @@ def _facts(curve: Census, sketch: Sketch, x: np.ndarray, is_time: bool) -> dict[
 
 def _rows_read(everyone: list[Census]) -> int:
     return sum(each.rows + sum(each.left_out.values()) for each in everyone if each.column == 0)
-
-
-def densities(
-    frame: DataFrame, wanted: Mapping[str, tuple[Column, np.ndarray, float]]
-) -> dict[str, np.ndarray]:
-    """Epanechnikov densities of many doubles, each on its own grid and bandwidth, in two passes.
-
-    A column with no finite value is left out.
-    """
-    names, kernel = list(wanted), KERNELS["epanechnikov"]
-    observations = Observations.stack(frame, [values for values, _, _ in wanted.values()])
-    census = [curve for curve in observations.census() if curve.rows]
-    requests = [Request(curve, *wanted[names[curve.column]][1:]) for curve in census]
-    return {
-        names[each.census.column]: density(
-            cells, each.grid, kernel, each.bandwidth, each.census.rows
-        )
-        for each, cells in zip(requests, sum_cells(observations, requests, kernel), strict=True)
-    }

@@ -20,6 +20,7 @@ from emberfit.spec.kernels import KernelSpec
 from emberfit.tables.columns import ColumnType
 from emberfit.tables.expressions import MICROS_PER_DAY, as_number, column
 from emberfit.tables.ingested import profiles, read_rows
+from emberfit.tables.locations import File, list_files
 
 if TYPE_CHECKING:
     from emberfit.runs.folder import Run
@@ -93,6 +94,9 @@ def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
         return None
     if not path.is_absolute() or set(str(path)) & set("[]{}*?\\"):  # Spark would see a glob
         return None
+    files = list_files(spec.data.train)  # refuses a Delta table, whose files hold deleted rows
+    if not _is_one_table(files):
+        return None
     try:
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")  # as Spark reads them
         dataset = ds.dataset(path, format=parquet, partitioning="hive")
@@ -105,6 +109,15 @@ def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
     types = {name: _column_type(field.type) for name, field in stored.items()}
     is_numeric = all(types[name] != "text" for name in spec.numeric_columns())
     return stored if is_numeric and all(types.values()) else None
+
+
+def _is_one_table(files: list[File]) -> bool:
+    """Whether Spark would read them all: it passes over folders that are not named key=value."""
+    layouts = {
+        tuple(folder.partition("=")[:2] for folder in file.relative.split("/")[:-1])
+        for file in files
+    }
+    return len(layouts) == 1 and all(equals for _, equals in layouts.pop())
 
 
 def _find(name: str, schema: pa.Schema, path: Path) -> pa.Field:
