@@ -90,6 +90,7 @@ def _scoring(path, count):
 
 
 def rows():
+    warm_spark()  # first, or GX would start a Spark of its own
     count = scaled(515_345)
     path = _table("scoring.parquet", count)
     yield _validation(path, count)
