@@ -1,5 +1,7 @@
 """The `emberfit` command."""
 
+import atexit
+import gc
 from importlib import import_module
 
 import click
@@ -12,6 +14,10 @@ COMMANDS = ("init", "run", "fit", "inspect", "rank", "kernels", "score", "regist
 @click.version_option(package_name="emberfit")
 def main() -> None:
     """Regression and kernel estimation as scheduled, validated Spark pipelines."""
+    # Importing the libraries makes millions of objects that live until exit. Searching them for
+    # garbage, during the imports and again at exit, costs most of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 for _name in COMMANDS:

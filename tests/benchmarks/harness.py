@@ -88,6 +88,13 @@ def measure(work, repeats=1, spark=None):
     return min(costs, key=lambda cost: cost.seconds)
 
 
+def scan(spark, path):
+    """Spark reading every value of a Parquet folder, and doing nothing with it."""
+    return measure(
+        lambda: spark.read.parquet(str(path)).write.format("noop").mode("append").save(), 2
+    )
+
+
 def python(*arguments):
     """Run Python as a whole, cold process, and return what it printed."""
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)

@@ -1,0 +1,101 @@
+"""Grid search with three folds and a refit, on a warm engine.
+
+Everyone starts from the same Parquet files, the split stage's, and uses the same folds.
+"""
+
+from functools import reduce
+
+import numpy as np
+import pyarrow.parquet as pq
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.tuning import CrossValidator
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from sklearn.linear_model import ElasticNetCV
+from sklearn.model_selection import PredefinedSplit
+from tests.benchmarks import inputs, usual
+from tests.benchmarks.harness import Row, measure, scan, warm_spark, workspace
+from tests.regression import run_spec
+
+from emberfit.features.fitting import Fitter
+from emberfit.features.moments import pooled
+from emberfit.features.view import fit_view
+from emberfit.models.problem import Problem
+from emberfit.models.search import refit, search
+from emberfit.spec.load import parse_spec
+from emberfit.tables.ingested import profiles
+from emberfit.tables.parts import BLOCKS, CELL, Plan, list_parts
+
+
+def rows():
+    spark, source = warm_spark(), inputs.songs_sized()
+    spec = {
+        "name": "grids",
+        "data": {"train": str(source), "target": "y"},
+        "split": {"folds": 3, "validation": 0, "test": 1e-5},
+        "train": {"families": {name: usual.GRIDS[name] for name in ("elastic_net", "tree")}},
+    }
+    run = run_spec(workspace(), parse_spec(spec), "split")
+    bare = scan(spark, run.folder / "split" / "rows")
+
+    ours = measure(lambda: our_search(run, "elastic_net"), 3, spark)
+    peers = {
+        "ElasticNetCV": measure(lambda: scikit_learn(run), 3),
+        "CrossValidator": measure(lambda: cross_validator(run, "elastic_net")),
+    }
+    yield Row("Elastic net, 12 settings × 3 folds, 515,345 × 90", ours, peers, bare)
+
+    found = {}
+    ours = measure(lambda: found.update(ours=our_search(run, "tree")), 2, spark)
+    peer = measure(lambda: found.update(peer=cross_validator(run, "tree")))
+    np.testing.assert_allclose(found["ours"], found["peer"], rtol=1e-6)
+    yield Row(
+        "Trees, depths 4, 6, 8, 10 × 3 folds, the same errors", ours, {"CrossValidator": peer}, bare
+    )
+
+
+def our_search(run, family):
+    """What the features, rank, train and refit stages do for a family, less the ranking."""
+    spec, split, spark = run.spec, run.summary("split"), run.spark
+    columns = {name: profile for name, profile in profiles(run).items() if name in split["inputs"]}
+    plan = Plan(**split["plan"])
+    data = Fitter(spark, spec, list_parts(run.folder / "split" / "rows"), plan, columns).fit()
+    moments = data.moments(spark)
+
+    def problem(folds):
+        views = [fit_view(data.features, pooled(moments, f.train), spec.rank, False) for f in folds]
+        return Problem(spark, spec, data, moments, folds, views, run.folder)
+
+    trials = search(problem(plan.folds()), family)
+    refit(problem([plan.final()]), family, trials[0].params)
+    return sorted(np.sqrt(trial.errors).mean() for trial in trials)
+
+
+def cross_validator(run, family):
+    """One partition per file, in the files' order, as our MLlib fits have."""
+    parts = [
+        run.spark.read.parquet(part).coalesce(1)
+        for part in list_parts(run.folder / "split" / "rows")
+    ]
+    rows = reduce(DataFrame.union, parts)
+    rows = VectorAssembler(
+        inputCols=list(run.summary("split")["inputs"]), outputCol="features"
+    ).transform(rows)
+    fold = (F.col(CELL) / (2 * BLOCKS)).cast("int").alias("fold")
+    rows = rows.select("features", F.col("y").alias("label"), fold).where("fold < 3").cache()
+    fitted = CrossValidator(**usual.search(family), numFolds=3, foldCol="fold").fit(rows)
+    rows.unpersist()
+    return sorted(fitted.avgMetrics)
+
+
+def scikit_learn(run):
+    names, grid = list(run.summary("split")["inputs"]), usual.GRIDS["elastic_net"]
+    table = pq.read_table(str(run.folder / "split" / "rows"), columns=[*names, "y", CELL])
+    fold = table[CELL].to_numpy() // (2 * BLOCKS)
+    ElasticNetCV(
+        alphas=grid["regParam"],
+        l1_ratio=grid["elasticNetParam"],
+        cv=PredefinedSplit(np.where(fold < 3, fold, -1)),
+        precompute=True,
+        n_jobs=-1,
+    ).fit(table.select(names).to_pandas().to_numpy(), table["y"].to_numpy())
