@@ -189,6 +189,8 @@ services:
       - --conf
       - spark.connect.grpc.binding.port=15002
       - --conf
+      - spark.connect.session.manager.defaultSessionTimeout=-1
+      - --conf
       - spark.python.daemon.module=emberfit.engine.workers
       - --conf
       - spark.sql.shuffle.partitions=${SPARK_SHUFFLE_PARTITIONS:-16}

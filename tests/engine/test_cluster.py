@@ -1,6 +1,8 @@
 """A Connect server that emberfit did not start, whose executors do not have emberfit."""
 
 import socket
+import subprocess
+import sys
 
 import pytest
 from tests.projects import command, environment, make_project, python_without_emberfit, spec_file
@@ -42,6 +44,22 @@ def test_the_code_reaches_the_executors_and_the_runs_may_be_a_uri(project, url):
     outcome = command("run", spec, "--spark", url, cwd=project, EMBERFIT_RUNS=runs)
     assert outcome["run_dir"].startswith(runs)
     assert max(outcome["curves"][0]["y"]) == pytest.approx(0.4, abs=0.1)
+
+
+def test_processes_share_a_session_and_move_on_when_it_is_closed(project, url):
+    script = (
+        "from emberfit.engine.session import Workspace, connect\n"
+        "spark = connect(Workspace.locate())\n"
+        "print(spark.conf.get('spark.test.note', 'none'))\n"
+    )
+
+    def note(then=""):
+        program, variables = [sys.executable, "-c", script + then], environment(EMBERFIT_SPARK=url)
+        return subprocess.check_output(program, cwd=project, env=variables, text=True).strip()
+
+    assert note(then="spark.conf.set('spark.test.note', 'left')") == "none"
+    assert note(then="spark.stop()") == "left"
+    assert note() == "none"
 
 
 def test_a_run_folder_that_the_executors_do_not_see_is_refused_at_the_start(project, url):

@@ -13,6 +13,7 @@ from tests.projects import (
     folder_of,
     make_project,
     opened,
+    task_instances,
     trigger,
     wait_for,
 )
@@ -26,7 +27,8 @@ from emberfit.workspace import Workspace
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     impatient = {"schedule": {"retry_delay_minutes": 0}}
-    return make_project(tmp_path_factory.mktemp("project"), prices=impatient, spread=impatient)
+    wider = impatient | {"train": {"families": {"ridge": {}, "linear": {}, "lasso": {}}}}
+    return make_project(tmp_path_factory.mktemp("project"), prices=wider, spread=impatient)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +82,7 @@ def test_hadolint_passes(project):
 
 
 def test_regression_equals_local_mode_though_a_worker_dies(compose, api, state, local_result):
-    run_id = trigger(api, "prices")
+    run_id = trigger(api, "prices", families=["ridge", "linear"])
     folder = folder_of(state, "prices", run_id)
     wait_for(lambda: any(folder.glob("*split*/*")), pause=0.05)  # while the split is being written
     master = "http://spark-master:8081/json/"
@@ -89,6 +91,7 @@ def test_regression_equals_local_mode_though_a_worker_dies(compose, api, state, 
     assert not (folder / "evaluate").exists()
 
     assert ended_run(api, "prices", dag_run_id=run_id)["state"] == "success"
+    assert task_instances(api, "prices", run_id)["train_lasso"]["state"] == "skipped"
     assert fetch(compose, master)["aliveworkers"] == 1
     assert_same_result(result(opened(state, "prices", run_id)), local_result("prices"))
     champion = fetch(

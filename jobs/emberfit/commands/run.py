@@ -14,6 +14,7 @@ from emberfit.workspace import Workspace
 def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: bool) -> Outcome:
     """Run a spec, or resume its interrupted run."""
     from emberfit.orchestration.single_run import run_under_airflow
+    from emberfit.orchestration.stack import announce_champion
     from emberfit.runs.manifest import Trigger
     from emberfit.spec.load import load_spec, parse_overrides
     from emberfit.stages.runner import run_pipeline
@@ -21,7 +22,10 @@ def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: 
     overrides = parse_overrides(assignments)
     trigger = Trigger(overridden=list(overrides))
     runner = run_under_airflow if airflow else run_pipeline
-    return Outcome.of(runner(workspace, load_spec(spec, overrides), trigger))
+    done = runner(workspace, load_spec(spec, overrides), trigger)
+    if done.finished("register") and done.summary("register").get("promoted"):
+        announce_champion(workspace, done.spec.name)
+    return Outcome.of(done)
 
 
 COMMANDS = [run]

@@ -79,6 +79,9 @@ def _serve(master: str, port: int, url_file: Path, log: Path) -> None:
         "spark.connect.grpc.binding.address": LOOPBACK,
         "spark.connect.grpc.binding.port": str(port),
         "spark.connect.execute.manager.detachedTimeout": "60s",  # ends a killed client's queries
+        "spark.connect.session.manager.defaultSessionTimeout": "-1",
+        # Sessions that bring their own code need their own workers. Local ones bring none.
+        "spark.sql.artifact.isolation.enabled": str(not master.startswith("local")).lower(),
     }
     spark = driver.session(driver_settings(master) | settings, log)
     draft = url_file.with_suffix(".draft")

@@ -1,13 +1,14 @@
 """The Spark session that a workspace asks for."""
 
 import atexit
-import hashlib
 import os
 import re
 import threading
 import time
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
+from typing import Any
 from uuid import UUID
 
 from pyspark.sql import SparkSession
@@ -28,8 +29,6 @@ from emberfit.workspace import Workspace
 SUBMITTED = "submitted"
 """As a workspace's Spark: spark-submit started this process, and has chosen the master."""
 
-_SESSION_SECONDS = 1800
-
 
 def connect(workspace: Workspace) -> SparkSession:
     url = _address(workspace)
@@ -42,7 +41,7 @@ def connect(workspace: Workspace) -> SparkSession:
 
         return _remote(sail.start(), ship=False)
     if url.startswith("sc://"):
-        return _remote(_with_shared_session(url, workspace), ship=True)
+        return _remote(*_shared_sessions(url, workspace), ship=True)
     if url == SUBMITTED:
         return _submitted()
     require_master(url)
@@ -86,37 +85,45 @@ def _submitted() -> SparkSession:
     return spark
 
 
-def _with_shared_session(url: str, workspace: Workspace) -> str:
-    """Tasks and commands share a session, since each new one starts new Python workers.
+def _shared_sessions(url: str, workspace: Workspace) -> tuple[str, ...]:
+    """The URLs of the sessions to join, best first.
 
-    New code gets a new session, and so does each half hour: a server closes a session for good
-    after an idle hour.
+    Tasks and commands with the same code share a session, since each new one starts new Python
+    workers. emberfit's servers keep it open. Others close it for good after an idle hour, and
+    there each half hour has a session of its own.
     """
     if "session_id=" in url:
-        return url
-    key = f"{workspace.runs} {code.digest()} {time.time() // _SESSION_SECONDS}"
-    session = UUID(bytes=hashlib.sha256(key.encode()).digest()[:16], version=4)
-    return f"{url.rstrip('/;')}{'' if '/;' in url else '/'};session_id={session}"
+        return (url,)
+    prefix = f"{url.rstrip('/;')}{'' if '/;' in url else '/'};session_id="
+    keys = (f"{workspace.runs} {code.digest()} {age}" for age in ("", time.time() // 1800))
+    return tuple(
+        f"{prefix}{UUID(bytes=sha256(key.encode()).digest()[:16], version=4)}" for key in keys
+    )
 
 
 @cache
-def _remote(url: str, *, ship: bool) -> SparkSession:
+def _remote(url: str, *others: str, ship: bool) -> SparkSession:
     from pyspark.errors import PySparkException
     from pyspark.sql.connect.client.retries import DefaultPolicy
     from pyspark.sql.connect.session import SparkSession as RemoteSession
 
+    spark: Any = None
     try:
         spark = RemoteSession.builder.remote(url).create()
         # At exit a client drops every fitted model of its session, other tasks' included.
         atexit.unregister(spark.client._cleanup_ml_cache)
         spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])  # 4 s, not 10 minutes
-        spark.conf._set_all(SESSION_SETTINGS, silent=False)  # type: ignore[arg-type]
+        spark.conf._set_all(SESSION_SETTINGS, silent=False)
     except PySparkException as error:
+        if others and error.getCondition() == "INVALID_HANDLE.SESSION_CLOSED":
+            spark.release_session_on_close = False
+            spark.stop()  # or it would stay this process's default session
+            return _remote(*others, ship=ship)
         address = url.partition("/;")[0]  # the rest may hold a token
         details = re.search(r'details = "(.*)"', str(error))
         cause = details[1] if details else error.getCondition()
         raise EngineError(f"Cannot use Spark Connect at {address}: {cause}") from None
     spark.client.set_retry_policies([DefaultPolicy(max_retries=6)])
-    if ship and not _is_local(spark):  # type: ignore[arg-type]
+    if ship and not _is_local(spark):
         spark.addArtifacts(str(code.archive()), pyfile=True)
-    return spark  # type: ignore[return-value]
+    return spark

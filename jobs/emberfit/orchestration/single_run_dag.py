@@ -36,6 +36,6 @@ if __name__ == "__main__":
     from airflow.utils.db import initdb
 
     end_with_parent()
-    gc.set_threshold(100_000)  # Airflow builds its API from millions of long-lived objects
+    gc.set_threshold(100_000)  # Airflow builds its API from a great many long-lived objects
     initdb()
     dag.test()
