@@ -85,7 +85,8 @@ def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):
     table = linear_rows(2000)
     table["y"] = np.random.default_rng(1).poisson(np.exp(1 + table.a))
     grid = {"glr": {"family": ["poisson", "gamma", "gaussian"], "regParam": 0.01}}
-    run = run_rows(workspace, table, "refit", split={"folds": 0}, train={"families": grid})
+    sections = {"split": {"folds": 0}, "features": {"scale": "none"}, "train": {"families": grid}}
+    run = run_rows(workspace, table, "refit", **sections)
     best, _, failed = run.summary("refit")["leaderboard"]
     assert (best["params"]["family"], failed["params"]["family"]) == ("poisson", "gamma")
     assert "positive" in failed["failure"]
@@ -94,4 +95,4 @@ def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):
     rows = vectors(spark, seen[["a", "b", "c"]].to_numpy(), seen.y)
     peer = GeneralizedLinearRegression(family="poisson", regParam=0.01).fit(rows)
     ours = pipeline_of(run).predict(pa.Table.from_pandas(seen))["prediction"]
-    np.testing.assert_allclose(ours, predictions(peer, rows), rtol=1e-4)
+    np.testing.assert_allclose(ours, predictions(peer, rows), rtol=1e-6)

@@ -76,3 +76,12 @@ def test_a_copy_of_the_target_stops_the_run_until_it_is_kept(workspace):
         run_rows(workspace, rows, "rank")
     kept = run_rows(workspace, rows, "rank", features={"keep": "total"})
     assert "total" in kept.summary("rank")["selected"]
+
+
+@pytest.mark.parametrize(
+    ("copy", "features"), [(lambda y: y, {"pca": 4}), (lambda y: "grade " + y.astype(str), {})]
+)
+def test_neither_components_nor_categories_hide_a_leak(workspace, copy, features):
+    rows = linear_rows().assign(y=lambda rows: rows.y.clip(-4, 4).round().astype(int))
+    with pytest.raises(DataError, match="'copy' all but equals"):
+        run_rows(workspace, rows.assign(copy=copy(rows.y)), "rank", features=features)

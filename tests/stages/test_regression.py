@@ -107,3 +107,32 @@ def test_last_cycle_metrics_match_a_direct_sum(workspace):
     assert found["width"] == pytest.approx((last.upper - last.lower).mean())
     assert found["rmse_interval"][0] < found["rmse"] < found["rmse_interval"][1]
     assert run.summary("evaluate")["soonest"][0]["unit"] == str(last.prediction.idxmin())
+
+
+def test_a_fleet_keeps_its_seasons_and_predicts_between_its_usual_hours(workspace):
+    times = pd.Series(np.tile(pd.date_range("2024-01-01", periods=120, freq="4h"), 10))
+    rows = linear_rows(1200).assign(store=np.repeat(range(10), 120), at=times)
+    rows["y"] += 20 * np.sin(2 * np.pi * times.dt.hour / 24)
+    data = {"unit": "store", "time": "at"}
+    run = run_rows(workspace, rows, data=data, features={"fleet": {"windows": 3}})
+    assert metrics_of(run)["test"]["r2"] > 0.95
+    later = pa.Table.from_pandas(rows.assign(at=times + pd.Timedelta(minutes=1)))
+    assert np.abs(pipeline_of(run).predict(later)["prediction"] - rows.y).max() < 10
+
+
+def test_far_outliers_do_not_blind_the_trees(workspace):
+    rows = linear_rows().assign(y=lambda rows: 10 * np.sin(2 * rows.a) + rows.b)
+    rows.loc[:4, "a"] = 1e12
+    run = run_rows(
+        workspace, rows, split={"folds": 0}, train={"families": {"lightgbm": {"num_leaves": 8}}}
+    )
+    assert metrics_of(run)["test"]["r2"] > 0.8
+
+
+def test_failed_units_are_judged_and_running_ones_listed(workspace):
+    rows = fleet_rows(20)
+    left = rows.groupby("unit").cycle.transform("max") - rows.cycle
+    rows = rows.assign(failed=left == 0)[(rows.unit < 6) | (left > 3)]
+    run = run_rows(workspace, rows, data=FLEET | {"life": {"failure": "failed", "cap": 20}})
+    assert metrics_of(run)["last_cycle"]["units"] >= 1
+    assert {int(unit["unit"]) for unit in run.summary("evaluate")["soonest"]} == set(range(6, 20))

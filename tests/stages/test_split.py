@@ -75,3 +75,14 @@ def test_a_time_split_trains_only_on_labels_known_at_each_cutoff(workspace):
 def test_too_little_to_split(workspace, rows, data, message):
     with pytest.raises(DataError, match=message):
         split(workspace, rows, data=data)
+
+
+def test_undated_rows_train(workspace):
+    days = pd.Series(pd.date_range("2024-01-01", periods=600)).mask(np.arange(600) % 50 == 0)
+    found = split(workspace, linear_rows().assign(day=days))
+    assert found.side[found.day.isna()].tolist() == ["train"] * 12
+
+
+def test_a_date_with_two_values_is_no_timeline(workspace):
+    rows = linear_rows().assign(day=pd.to_datetime(["2024-01-01", "2024-06-01"] * 300))
+    assert "by row hash" in run_rows(workspace, rows, "split").summary("split")["method"]

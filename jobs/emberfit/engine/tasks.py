@@ -37,6 +37,7 @@ def map_shares(
     spark: SparkSession | None,
     work: Callable[[list[Item]], Iterable[Result]],
     items: Sequence[Item],
+    most_tasks: int | None = None,
 ) -> list[Result]:
     """One task per core, each with a run of adjacent items, so that it can share their set-up."""
     if spark is None:
@@ -46,7 +47,9 @@ def map_shares(
         own = [items[position] for position in positions]
         return list(work(own)) if own else []
 
-    return [result for results in _gather(_positions(spark, items), share) for result in results]
+    positions = _positions(spark, items)
+    shares = _gather(positions.coalesce(most_tasks) if most_tasks else positions, share)
+    return list(chain.from_iterable(shares))
 
 
 def map_reduce(
@@ -64,14 +67,16 @@ def flat_map_reduce(
     work: Callable[[Item], Iterable[Result]],
     merge: Callable[[Result, Result], Result],
     items: Sequence[Item],
+    most_tasks: int | None = None,
 ) -> Result:
     """As `map_reduce`, for items that give any number of results."""
 
     def merged(own: list[Item]) -> list[Result]:
         results = chain.from_iterable(map(work, own))
-        return [reduce(merge, results, first) for first in results]  # one, or none
+        first = next(results, None)
+        return [] if first is None else [reduce(merge, results, first)]
 
-    return reduce(merge, map_shares(spark, merged, items))
+    return reduce(merge, map_shares(spark, merged, items, most_tasks))
 
 
 def map_to_frame(

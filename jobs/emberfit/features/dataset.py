@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from emberfit.engine.tasks import flat_map_reduce
+from emberfit.errors import SpecError
 from emberfit.features.encode import numbers
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Moments, add_by_key
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 T = TypeVar("T")
+
+MOMENTS_MB = 400
+"""What all tasks of the cross-product pass may send to the driver together."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Batch:
     @cached_property
     def cell(self) -> np.ndarray:
         return self.table[CELL].to_numpy()[self.wanted]
+
+    def predictions(self, predict: Callable[[Frame], np.ndarray]) -> np.ndarray:
+        return predict(self.frame)[self.wanted]
 
     def observed(self) -> np.ndarray:
         """The values, with NaN again where they were imputed."""
@@ -91,18 +98,28 @@ class Dataset:
         cells: Sequence[int],
         summarise: Callable[[Batch], T],
         merge: Callable[[T, T], T] = add,
+        most_tasks: int | None = None,
     ) -> T:
         """One pass over the cells' rows, as one Spark job."""
 
         def of_part(part: str) -> Iterator[T]:
             return map(summarise, self.batches(part, cells))
 
-        return flat_map_reduce(spark, of_part, merge, self.parts)
+        return flat_map_reduce(spark, of_part, merge, self.parts, most_tasks)
 
     def moments(self, spark: SparkSession) -> dict[int, Moments]:
         """Cross-products of the features and the label, for each cell outside the test set."""
         cells = self.plan.cells("train", "validation")
-        return self.reduce(spark, cells, _moments_by_cell, add_by_key)
+        features = len(self.features.names)
+        megabytes = 8e-6 * len(cells) * features**2
+        if megabytes > MOMENTS_MB:
+            raise SpecError(
+                f"The cross-products of {features:,} features in {len(cells)} parts take "
+                f"{megabytes:,.0f} MB, and the limit is {MOMENTS_MB} MB. Lower split.folds, or "
+                "narrow features.use."
+            )
+        tasks = int(MOMENTS_MB // max(megabytes, 0.01))
+        return self.reduce(spark, cells, _moments_by_cell, add_by_key, tasks)
 
     def sample(
         self,
@@ -125,7 +142,8 @@ class Dataset:
         Rows go to parts by hash, so the first parts are a random sample.
         """
         per_part = self.plan.rows(cells) / len(self.parts)
-        parts = self.parts[: max(2, ceil(limit / per_part))]
+        fewest = 16 if self.plan.by == "unit" else 2  # a part may hold a single long life
+        parts = self.parts[: max(fewest, ceil(limit / per_part))]
         return parts, ceil(per_part * len(parts) / limit - 1e-9)
 
 

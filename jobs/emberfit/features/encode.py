@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,7 @@ class Encoder(Stored):
     """Each column's seasons."""
     time: str | None
     aged: bool
-    """Whether age stands in for the time column."""
+    """Whether the time since a life's first row is a feature."""
 
     @property
     def columns(self) -> list[str]:
@@ -94,6 +95,6 @@ def _trend_and_season(
     yield f"{name}: trend", days
     for season in seasons:
         angle = 2 * np.pi * (days % SEASONS[season]) / SEASONS[season]
-        for harmonic in range(1, HARMONICS + 1):
-            yield f"{name}: {season} sin {harmonic}", np.sin(harmonic * angle)
-            yield f"{name}: {season} cos {harmonic}", np.cos(harmonic * angle)
+        for harmonic, wave in product(range(1, HARMONICS + 1), (np.sin, np.cos)):
+            # Rounded, so that a wave which the rows only meet at its zeros is constant.
+            yield f"{name}: {season} {wave.__name__} {harmonic}", wave(harmonic * angle).round(8)

@@ -27,7 +27,7 @@ from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import Profile
 from emberfit.tables.parts import CELL, Plan, read_part
-from emberfit.tables.roles import marks_a_split
+from emberfit.tables.roles import is_category, marks_a_split
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -67,9 +67,11 @@ class Fitter:
     def _encode(self) -> Dataset:
         spec = self.spec
         aged = bool(spec.data.life or spec.features.fleet)
-        inputs = {n: p for n, p in self.inputs.items() if not (aged and n == spec.data.time)}
-        declared = spec.features.categorical
-        categorical = [n for n, p in inputs.items() if p.type == "text" or matches(n, declared)]
+        # Wear goes by age. The calendar would only tell the training units apart.
+        inputs = {
+            n: p for n, p in self.inputs.items() if not (spec.data.life and n == spec.data.time)
+        }
+        categorical = [name for name, profile in inputs.items() if is_category(spec, profile)]
         rest = [profile for name, profile in inputs.items() if name not in categorical]
         dates = {p.name: _seasons(p) for p in rest if p.type in ("date", "timestamp")}
         encoder = Encoder(

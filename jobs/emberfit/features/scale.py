@@ -26,7 +26,7 @@ class Scale(Stored):
             "minmax": (spread.low, spread.high - spread.low),
             "none": (np.zeros(len(names)), np.ones(len(names))),
         }[method]
-        varies = spread.high > spread.low
+        varies = spread.high - spread.low > 1e-14 * np.abs(spread.mean)  # by more than rounding
         gaps = (spread.count > 0) & (spread.count < spread.rows)
         return cls(
             names=[name for name, kept in zip(names, varies, strict=True) if kept],
@@ -36,6 +36,10 @@ class Scale(Stored):
             flagged=[name for name, gap in zip(names, gaps, strict=True) if gap],
         )
 
+    @property
+    def outputs(self) -> list[str]:
+        return [*self.names, *(f"{name}: missing" for name in self.flagged)]
+
     def apply(self, frame: Frame) -> Frame:
         values = frame.columns(self.names)
         absent = np.isnan(values)
@@ -44,8 +48,6 @@ class Scale(Stored):
             np.copyto(values, self.fill, where=absent)
         values -= self.origin
         values /= self.unit
-        scaled = replace(frame, names=self.names, values=values, blanks=blanks)
-        if not self.flagged:
-            return scaled
-        flags = np.isnan(frame.columns(self.flagged))
-        return scaled.extended([f"{name}: missing" for name in self.flagged], [flags])
+        if self.flagged:
+            values = np.hstack([values, np.isnan(frame.columns(self.flagged))])
+        return replace(frame, names=self.outputs, values=values, blanks=blanks)

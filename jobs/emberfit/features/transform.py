@@ -40,6 +40,11 @@ class Features(Stored):
     def step(self, kind: type[S]) -> S | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
 
+    def scaled_columns(self) -> Self:
+        """The steps up to scaling, after which features may no longer be single columns."""
+        end, scale = next((at, s) for at, s in enumerate(self.steps, 1) if isinstance(s, Scale))
+        return type(self)(encoder=self.encoder, steps=self.steps[:end], names=scale.outputs)
+
     @property
     def history(self) -> int | None:
         """How many earlier rows of its life a row's features need; None for all of them."""

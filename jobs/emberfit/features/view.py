@@ -71,7 +71,13 @@ def _health_indexes(features: Features, moments: Moments) -> tuple[list[str], np
 def _listed(names: list[str], patterns: list[str]) -> list[int]:
     columns: list[int] = []
     for pattern in patterns:
-        found = [at for at, name in enumerate(names) if matches(name, [pattern, f"{pattern}=*"])]
+        # A category or date column stands for the features made from it.
+        wanted = (
+            [pattern]
+            if any(matches(n, [pattern]) for n in names)
+            else [f"{pattern}=*", f"{pattern}: *"]
+        )
+        found = [at for at, name in enumerate(names) if matches(name, wanted)]
         if not found:
             hint = did_you_mean(pattern, names)
             raise SpecError(f"rank.select: there is no feature {pattern!r}. {hint}")

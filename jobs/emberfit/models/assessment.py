@@ -55,9 +55,11 @@ class Assessor:
     spec: RegressionSpec
     data: Dataset
     pipeline: Pipeline
-    before_validation: Blend | None
+    before_validation: Blend
     """The refit has seen the validation rows, so they are predicted by the search's model."""
     baseline: float
+    stopped_in_service: bool
+    """Whether the test units' records end in service, with their remaining life given."""
     folder: str
 
     def assess(self, part: str) -> list[Findings]:
@@ -70,26 +72,20 @@ class Assessor:
         return [self._findings(self._rows(table))]
 
     def _predict(self, batch: Batch) -> pa.Table:
-        plan = self.data.plan
         side = np.full(len(batch.cell), len(SIDES))
         for code, each in enumerate(SIDES):
-            side[np.isin(batch.cell, plan.cells(each))] = code
-        validation = side == SIDES.index("validation")
-        prediction = np.empty(len(side))
+            side[np.isin(batch.cell, self.data.plan.cells(each))] = code
+        prediction, validation = np.empty(len(side)), side == SIDES.index("validation")
         for blend, rows in (
             (self.pipeline.blend, ~validation),
             (self.before_validation, validation),
         ):
             if rows.any():
-                prediction[rows] = (blend or self.pipeline.blend).predict(batch.frame)[
-                    batch.wanted
-                ][rows]
+                prediction[rows] = batch.predictions(blend.predict)[rows]
         table = batch.table if isinstance(batch.wanted, slice) else batch.table.filter(batch.wanted)
+        table = table.append_column("__split", pa.array([*SIDES, "unlabelled"]).take(side))
         outputs = [prediction, *self.pipeline.intervals.around(prediction)]
-        added = {"split": pa.array([*SIDES, "unlabelled"]).take(side)} | dict(
-            zip(OUTPUTS, outputs, strict=True)
-        )
-        for name, values in added.items():
+        for name, values in zip(OUTPUTS, outputs, strict=True):
             table = table.append_column(f"__{name}", pa.array(values))
         return table
 
@@ -137,20 +133,25 @@ class Assessor:
             units=self._units(test) if life else nothing,
             points=test.nsmallest(POINTS, "key"),
             curves=_thinned(_first_lives(test)) if "series" in rows else nothing,
-            soonest=_in_service(rows).nsmallest(SOONEST, "prediction") if life else nothing,
+            soonest=self._in_service(rows).nsmallest(SOONEST, "prediction") if life else nothing,
         )
 
     def _units(self, test: pd.DataFrame) -> pd.DataFrame:
         """A unit is judged at its last row if that was in service. If it was run to failure, it is
         judged as if cut at a random in-service row: by the mean over all of those rows."""
         last = ~test.series.duplicated(keep="last")
-        stopped = test.series.isin(test.series[last & (test.uncapped > 0)]) & bool(
-            self.spec.data.test
-        )
+        stopped = test.series.isin(test.series[last & (test.uncapped > 0)])
+        stopped &= self.stopped_in_service
         scored = test.cell.isin([code for code in test.cell.unique() if Cell.of(code).scored])
         judged = test[np.where(stopped, last, scored)]
         terms = life_terms(judged).assign(at_last_row=stopped[judged.index].astype(float))
         return terms.groupby(judged.series).mean()
+
+    def _in_service(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The last row of each life that is not known to have ended."""
+        last = rows.drop_duplicates("series", keep="last")
+        stopped = (last.split == "test") & (last.uncapped > 0) & self.stopped_in_service
+        return last[last.uncapped.isna() | stopped]
 
 
 def _sums(terms: pd.DataFrame, by: pd.Series) -> pd.DataFrame:
@@ -171,9 +172,3 @@ def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     lives = rows.groupby("series")
     stride = np.ceil(lives.series.transform("size") / CURVE_ROWS)
     return rows[lives.cumcount(ascending=False) % stride == 0]
-
-
-def _in_service(rows: pd.DataFrame) -> pd.DataFrame:
-    """The last row of each life that has not ended in failure."""
-    last = rows.drop_duplicates("series", keep="last")
-    return last[last.uncapped != 0]

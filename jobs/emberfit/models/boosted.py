@@ -25,13 +25,9 @@ class Boosted(Model):
     """The trees fit (label − origin) ÷ unit, since LightGBM holds labels in single precision."""
 
     def predict(self, frame: Frame) -> np.ndarray:
-        values = tree_inputs(self.view, frame.values)
+        values = self.view.apply(frame.values)
         scaled = _booster(self.text).predict(values, num_iteration=self.rounds)
         return self.origin + self.unit * np.asarray(scaled)
-
-
-def tree_inputs(view: View, values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(view.apply(values), dtype=np.float32)
 
 
 @lru_cache(maxsize=8)

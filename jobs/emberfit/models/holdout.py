@@ -40,8 +40,7 @@ class Holdout:
             for at, fold in enumerate(folds):
                 for batch in data.batches(part, fold.holdout):
                     guesses = [
-                        by_fold[at].predict(batch.frame)[batch.wanted]
-                        for by_fold in models.values()
+                        batch.predictions(by_fold[at].predict) for by_fold in models.values()
                     ]
                     yield [np.column_stack([_group(batch), batch.label, *guesses])[::stride]]
 

@@ -83,7 +83,7 @@ class Problem:
                 for batch in data.batches(part, fold.holdout):
                     sums = np.zeros((len(models), len(folds)))
                     for row, by_fold in zip(sums, models, strict=True):
-                        residual = by_fold[at].predict(batch.frame)[batch.wanted] - batch.label
+                        residual = batch.predictions(by_fold[at].predict) - batch.label
                         row[at] = residual @ residual
                     yield sums
 

@@ -132,7 +132,7 @@ class Training(Section):
     """Narrows a run to some of the families."""
     blend: bool = True
     memory_mb: PositiveFloat = 1024
-    """The largest training matrix, at 4 bytes a value, that one LightGBM task may hold."""
+    """The largest training matrix, at 8 bytes a value, that one LightGBM task may hold."""
 
     @field_validator("families", mode="before")
     @classmethod

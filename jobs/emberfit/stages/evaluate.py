@@ -8,11 +8,12 @@ from upath import UPath
 
 from emberfit.engine.tasks import flat_map_reduce
 from emberfit.features.dataset import Dataset
-from emberfit.features.moments import Pairs, load_moments, pooled
+from emberfit.features.moments import Pairs
 from emberfit.models.assessment import Assessor, Findings
 from emberfit.models.blend import Blend
 from emberfit.models.metrics import baseline_metrics, last_cycle_metrics, model_metrics
 from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.report.formats import number
 from emberfit.runs.files import write_json
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
@@ -52,14 +53,16 @@ def run(run: Run, out: UPath) -> Summary:
 
 
 def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
-    searched = run.folder / "refit" / "before_validation.json"
-    moments = load_moments(run.folder / "rank" / "moments.npz")
+    spec, pipeline = run.spec_as(RegressionSpec), Pipeline.load(run.folder / "refit" / "model")
+    searched, life = run.folder / "refit" / "before_validation.json", spec.data.life
+    failures_recorded = life and (life.failure or life.events) and not spec.data.truth
     return Assessor(
-        spec=run.spec_as(RegressionSpec),
+        spec=spec,
         data=data,
-        pipeline=Pipeline.load(run.folder / "refit" / "model"),
-        before_validation=Blend.load(searched) if searched.exists() else None,
-        baseline=float(pooled(moments, data.plan.final().train).mean[-1]),
+        pipeline=pipeline,
+        before_validation=Blend.load(searched) if searched.exists() else pipeline.blend,
+        baseline=run.summary("rank")["label_mean"],
+        stopped_in_service=run.summary("split")["test_file"] and not failures_recorded,
         folder=str(folder),
     )
 
@@ -98,18 +101,20 @@ def _soonest(findings: Findings) -> list[dict[str, Any]]:
 
 
 def _headline(metrics: dict[str, Any], spec: RegressionSpec, at_last_rows: bool) -> list[str]:
-    test, level = metrics["test"], spec.evaluate.level
-    lines = [
-        f"Test: RMSE {test['rmse']:,.6g} (the mean alone: {metrics['baseline']['rmse']:,.6g}), "
-        f"MAE {test['mae']:,.6g}, R² {test['r2']:.3f}; "
-        f"{level:.0%} intervals cover {test['coverage']:.0%}"
+    test, baseline, last = metrics["test"], metrics["baseline"], metrics.get("last_cycle")
+    overall = (
+        f"Test: RMSE {number(test['rmse'])} (the mean alone: {number(baseline['rmse'])}), "
+        f"MAE {number(test['mae'])}, R² {number(test['r2'], 3)}; "
+        f"{spec.evaluate.level:.0%} intervals cover {test['coverage']:.0%}"
+    )
+    if not last:
+        unjudged = "No test row lies within evaluate.in_service, so that says little of failures."
+        return [overall, unjudged] if spec.data.life else [overall]
+    where = "last cycle" if at_last_rows else "in-service cuts"
+    spread = " ({} to {})".format(*map(number, last["rmse_interval"])) if last["units"] > 1 else ""
+    return [
+        overall,
+        f"At the {where} of {last['units']:,} units: RMSE {number(last['rmse'])}{spread}, "
+        f"NASA score {number(last['nasa_score'])}; "
+        f"intervals cover {last['coverage']:.0%} and are {number(last['width'])} wide",
     ]
-    if last := metrics.get("last_cycle"):
-        low, high = last["rmse_interval"]
-        where = "last cycle" if at_last_rows else "in-service cuts"
-        lines.append(
-            f"At the {where} of {last['units']:,} units: RMSE {last['rmse']:.2f} "
-            f"({low:.2f} to {high:.2f}), NASA score {last['nasa_score']:,.0f}; "
-            f"intervals cover {last['coverage']:.0%} and are {last['width']:.1f} wide"
-        )
-    return lines

@@ -1,25 +1,21 @@
 """Rank the features against the target, stop at a leak, and select features for each fold."""
 
+from dataclasses import replace
 from typing import Any
 
 from upath import UPath
 
-from emberfit.errors import DataError
 from emberfit.features.dataset import Dataset
+from emberfit.features.leaks import refuse_leaks
 from emberfit.features.moments import load_moments, pooled, save_moments
+from emberfit.features.pca import Pca
 from emberfit.features.ranking import correlate
 from emberfit.features.stored import Stored
 from emberfit.features.view import View, fit_view
 from emberfit.models.problem import Problem
 from emberfit.runs.folder import Run, Summary
-from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.features import dataset
-
-LEAK = 0.9995
-"""A column this correlated with the target is, to within 3% of its spread, the target."""
-LEAK_ROWS = 20
-"""Fewer rows than this can line up by chance."""
 
 
 class Views(Stored):
@@ -30,7 +26,7 @@ class Views(Stored):
 def run(run: Run, out: UPath) -> Summary:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
     ranking, spearman_rows = correlate(run.spark, data, "train")
-    _refuse_leaks(spec, data, ranking)
+    refuse_leaks(spec, data.features, _ranking_before_pca(run, data) or ranking)
     moments = data.moments(run.spark)
     health = bool(spec.features.fleet and spec.features.fleet.health_index)
     *folds, final = (
@@ -39,7 +35,12 @@ def run(run: Run, out: UPath) -> Summary:
     )
     save_moments(out / "moments.npz", moments)
     Views(folds=folds, final=final).save(out / "views.json")
-    return {"selected": final.names, "spearman_rows": spearman_rows, "result": {"ranking": ranking}}
+    return {
+        "selected": final.names,
+        "label_mean": pooled(moments, data.plan.final().train).mean[-1],
+        "spearman_rows": spearman_rows,
+        "result": {"ranking": ranking},
+    }
 
 
 def problem(run: Run, scratch: UPath, final: bool = False) -> Problem:
@@ -56,16 +57,8 @@ def problem(run: Run, scratch: UPath, final: bool = False) -> Problem:
     )
 
 
-def _refuse_leaks(spec: RegressionSpec, data: Dataset, ranking: list[dict[str, Any]]) -> None:
-    columns = data.features.encoder.numeric
-    suspects = {name for name in columns if not matches(name, spec.features.keep)}
-    for entry in ranking:
-        name, pearson, spearman = entry["feature"], entry["pearson"], entry["spearman"]
-        close = abs(pearson) >= LEAK or abs(spearman) >= LEAK
-        if name in suspects and close and entry["rows"] >= LEAK_ROWS:
-            raise DataError(
-                f"{spec.data.train}: column {name!r} all but equals the target {spec.target!r} "
-                f"(Pearson {pearson:.5f}, Spearman {spearman:.5f}), which usually means that it "
-                "leaks the answer. List it in features.drop (fit: --drop) or, if it is known at "
-                "prediction time, in features.keep (fit: --keep)."
-            )
+def _ranking_before_pca(run: Run, data: Dataset) -> list[dict[str, Any]] | None:
+    """Components would hide a leaking column."""
+    if not data.features.step(Pca):
+        return None
+    return correlate(run.spark, replace(data, features=data.features.scaled_columns()), "train")[0]

@@ -34,6 +34,8 @@ from emberfit.tables.roles import Roles, assign_roles
 PART_VALUES = 4_000_000
 """About the most values in one file, which one task holds in memory."""
 DEFAULT_FOLDS = 5
+FEWEST_DATES = 5
+"""An undeclared date column with fewer values is a kind of category, not a timeline."""
 ENOUGH_VALIDATION = {"unit": 200, "time": 2000, "row": 2000}
 """With fewer units or rows than this, one validation set is too noisy to choose a model on."""
 
@@ -53,7 +55,7 @@ def run(run: Run, out: UPath) -> Summary:
     by, positions = _positions(rows, spec, columns, roles, count)
     shares = _shares(spec, by, len(positions.sample), test_file)
     cutoffs = positions.cutoffs(shares)
-    rows = rows.withColumn(CELL, _cell(spec, by, positions.expression, cutoffs))
+    rows = positions.rows.withColumn(CELL, _cell(spec, by, cutoffs)).drop(splits.POSITION)
     if test_file:
         test = _keyed(read_rows(run, "test"), spec, splits.row_key(key_columns), "test")
         block = F.lit(len(cutoffs))
@@ -62,7 +64,7 @@ def run(run: Run, out: UPath) -> Summary:
     _write(rows, spec, count * len(columns), out / "rows")
 
     counts = map_reduce(run.spark, _count_cells, add, list_parts(out / "rows"))
-    left_out = counts.pop(NO_LABEL, 0)
+    del counts[NO_LABEL]
     plan = Plan(by=by, validation_block=len(shares) - 2, counts=dict(sorted(counts.items())))
     _check(plan, spec, positions)
     sides = {side: plan.rows(plan.cells(side)) for side in SIDES}
@@ -76,7 +78,6 @@ def run(run: Run, out: UPath) -> Summary:
         "left_out": roles.left_out,
         "key_columns": key_columns,
         "folds": len(plan.folds()),
-        "rows_left_out": left_out,
         "labels_after_cutoff": sides["train"] + sides["validation"] - plan.rows(plan.final().train),
         "result": {"rows": run.summary("ingest")["rows"] | sides, "split": by},
         "headline": [f"Split {method}: {sizes} rows"],
@@ -95,19 +96,21 @@ def _keyed(rows: DataFrame, spec: RegressionSpec, key: Column, source: str) -> D
 def _positions(
     rows: DataFrame, spec: RegressionSpec, columns: Columns, roles: Roles, count: int
 ) -> tuple[By, splits.Positions]:
-    labelled = rows.where(column(spec.target).isNotNull())
-    count -= columns[spec.target].nulls
-    unit, time = spec.data.unit, spec.data.time or _date_column(spec, columns, count)
-    by = spec.split.by
-    if unit and by in ("auto", "unit"):
-        return "unit", splits.by_unit(labelled, unit, columns[unit].distinct or 0, spec.seed)
-    if time and by in ("auto", "time"):
-        return "time", splits.by_time(labelled, time, columns[time].type, count)
+    data, by = spec.data, spec.split.by
+    splitter = splits.Splitter(rows, spec.target, count - columns[spec.target].nulls, spec.seed)
+    if data.unit and by in ("auto", "unit"):
+        some_running = data.life and not data.life.all_failed
+        by_unit = splitter.by_unit_and_outcome if some_running else splitter.by_unit
+        return "unit", by_unit(data.unit, columns[data.unit].distinct or 0)
+    if by != "row" and (time := data.time or _date_column(spec, columns, count)):
+        positions = splitter.by_time(time, columns[time].type)
+        if data.time or by == "time" or len(np.unique(positions.sample)) >= FEWEST_DATES:
+            return "time", positions
     if by == "time":
-        raise DataError(f"split.by: {spec.data.train} has no date column. Name one in data.time.")
-    if unit:
+        raise DataError(f"split.by: {data.train} has no date column. Name one in data.time.")
+    if data.unit:
         raise DataError("split.by: row would put one unit on both sides. Use unit or time.")
-    return "row", splits.by_row(labelled, list(roles.inputs), spec.target, count, spec.seed)
+    return "row", splitter.by_row(list(roles.inputs))
 
 
 def _date_column(spec: RegressionSpec, columns: Columns, count: int) -> str | None:
@@ -131,8 +134,8 @@ def _shares(spec: RegressionSpec, by: By, size: int, test_file: bool) -> list[fl
     return [*[train / blocks] * blocks, split.validation, test]
 
 
-def _cell(spec: RegressionSpec, by: By, position: Column, cutoffs: list[float]) -> Column:
-    label = column(spec.target)
+def _cell(spec: RegressionSpec, by: By, cutoffs: list[float]) -> Column:
+    position, label = F.col(splits.POSITION), column(spec.target)
     block = known = splits.block_of(position, cutoffs)
     if by == "time" and spec.data.life:
         # A life is known once the unit has failed, or has outlived the cap.
@@ -163,8 +166,7 @@ def _count_cells(part: str) -> Counter[int]:
 
 def _check(plan: Plan, spec: RegressionSpec, positions: splits.Positions) -> None:
     folds = plan.folds()
-    trainable = len(folds) >= (spec.split.folds or 1) and min(plan.rows(f.train) for f in folds) > 2
-    if not (trainable and plan.cells("test")):
+    if len(folds) < (spec.split.folds or 1) or not plan.cells("test"):
         things = {"unit": "units", "time": "distinct times", "row": "distinct rows"}[plan.by]
         sides = ", ".join(f"{plan.rows(plan.cells(side)):,} {side}" for side in SIDES)
         raise DataError(

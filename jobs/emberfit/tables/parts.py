@@ -2,6 +2,14 @@
 
 Every row carries a *cell*. Rows of one cell train together and are held out together, so a
 summary per cell is enough to assemble any fold.
+
+With three training blocks (0 to 2), block 3 is the validation set and block 4 the test set:
+
+    held out    trains on, by unit or row    trains on, by time
+    0           1, 2                         (not a fold)
+    1           0, 2                         0
+    2           0, 1                         0, 1
+    3           0, 1, 2                      0, 1, 2
 """
 
 from collections.abc import Iterable, Sequence
@@ -63,7 +71,7 @@ class Plan(BaseModel):
     def folds(self) -> list[Fold]:
         """Each training block held out in turn, then the validation block."""
         folds = (self._fold(block) for block in range(self.validation_block + 1))
-        return [fold for fold in folds if fold.train and fold.holdout]
+        return [fold for fold in folds if fold.holdout and self.rows(fold.train) > 2]
 
     def training(self) -> list[int]:
         """The cells that features are fitted on."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import isclose
 
 from emberfit.errors import DataError, SpecError, did_you_mean
 from emberfit.spec.features import matches
@@ -15,6 +16,9 @@ _MARKER_NAME = re.compile(
     r"(is |in |data |cv |k ?)?(split|fold|train|training|test|train test|holdout)( set| flag)?"
 )
 _MARKER_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "holdout"}
+_ID_ENDING = re.compile(r".*((?<!a)(?<!b)id| no| nr| num| number| key| code| ref)")
+"""A hint only, which counts where nearly every row has its own value. Not `paid` or `bid`."""
+_ROW_NUMBER = "a row number"
 _FEW_VALUES = 20
 _NEARLY_ALL = 0.9
 """Of the rows; distinct counts are approximate."""
@@ -32,6 +36,8 @@ def assign_roles(spec: RegressionSpec, profiles: Mapping[str, Profile], rows: in
     _check_patterns(spec, columns)
     del columns[spec.target]
     reasons = {name: _reason(spec, profile, rows) for name, profile in columns.items()}
+    if list(reasons.values()) == [_ROW_NUMBER]:  # the only other column is meant as the x
+        reasons = dict.fromkeys(reasons)
     inputs = {name: columns[name].type for name, reason in reasons.items() if not reason}
     left_out = {name: reason for name, reason in reasons.items() if reason}
     if not inputs:
@@ -41,6 +47,14 @@ def assign_roles(spec: RegressionSpec, profiles: Mapping[str, Profile], rows: in
             "To use a column all the same, list it in features.keep."
         )
     return Roles(inputs, left_out)
+
+
+def is_category(spec: RegressionSpec, profile: Profile) -> bool:
+    """An id that the spec keeps is a name for something, not a quantity."""
+    declared = matches(profile.name, spec.features.categorical) or profile.name == spec.data.unit
+    return (
+        profile.type == "text" or declared or (profile.type == "integer" and _named_as_id(profile))
+    )
 
 
 def marks_a_split(values: Iterable[str]) -> bool:
@@ -64,7 +78,7 @@ def _check_patterns(spec: RegressionSpec, columns: Iterable[str]) -> None:
 
 def _reason(spec: RegressionSpec, profile: Profile, rows: int) -> str | None:
     name, data, features = profile.name, spec.data, spec.features
-    if not features.offers(name):
+    if not features.offers(name) and name != data.unit:
         return "dropped by the spec"
     if matches(name, [*features.keep, *features.categorical]) or name == data.time:
         return None
@@ -76,30 +90,40 @@ def _reason(spec: RegressionSpec, profile: Profile, rows: int) -> str | None:
 
 
 def _suspicion(profile: Profile, filled: int) -> str | None:
-    words = re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", profile.name).lower())
-    distinct = profile.distinct or 0
-    if _MARKER_NAME.fullmatch(" ".join(words)) and profile.type != "number":
-        return "a split marker" if distinct <= _FEW_VALUES else None
+    name, distinct = " ".join(_words(profile)), profile.distinct or 0
+    sides = _FEW_VALUES if "fold" in name or "split" in name else 3
+    if _MARKER_NAME.fullmatch(name) and profile.type != "number" and distinct <= sides:
+        return "a split marker"
     if profile.type == "text" and distinct > _FEW_VALUES:
         if (profile.words or 0) >= 4 and distinct > filled / 10:
             return "free text"
         if distinct > filled / 2:
             return "an id"
-    named_as_id = bool(_ID_WORDS & {*words[:1], *words[-1:]}) or " ".join(words) in _ID_NAMES
-    if named_as_id and _could_be_id(profile):
+    if profile.type != "text" and not _is_whole(profile):
+        return None
+    unique = distinct > max(_FEW_VALUES, _NEARLY_ALL * filled)
+    if _named_as_id(profile) or (unique and _ID_ENDING.fullmatch(name)):
         return "an id"
-    return "a row number" if _counts_rows(profile, filled) else None
+    return _ROW_NUMBER if _counts_rows(profile, filled) else None
 
 
-def _could_be_id(profile: Profile) -> bool:
-    """Ids are whole numbers or text, though a spreadsheet may have stored them as 1.0, 2.0, …."""
-    if profile.type == "number":
-        return all(float(end or 0).is_integer() for end in (profile.min, profile.max))
-    return profile.type in ("integer", "text")
+def _words(profile: Profile) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", profile.name).lower())
+
+
+def _named_as_id(profile: Profile) -> bool:
+    words = _words(profile)
+    return bool(_ID_WORDS & {*words[:1], *words[-1:]}) or " ".join(words) in _ID_NAMES
+
+
+def _is_whole(profile: Profile) -> bool:
+    """A spreadsheet may have stored whole numbers as 1.0, 2.0, …."""
+    ends = (float(end or 0).is_integer() for end in (profile.min, profile.max))
+    return profile.type in ("integer", "number") and all(ends)
 
 
 def _counts_rows(profile: Profile, filled: int) -> bool:
-    if profile.type != "integer" or profile.min is None or profile.max is None:
-        return False
-    consecutive = profile.max - profile.min + 1 == filled
-    return consecutive and (profile.distinct or 0) > max(_FEW_VALUES, _NEARLY_ALL * filled)
+    """A short run that starts elsewhere than 0 or 1 is more likely years or ages."""
+    low, high = profile.min or 0, profile.max or 0
+    consecutive = high - low + 1 == filled and isclose(profile.mean or 0, (low + high) / 2)
+    return consecutive and filled > (_FEW_VALUES if low in (0, 1) else 500)

@@ -12,9 +12,11 @@ import numpy as np
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from emberfit.tables.columns import ColumnType
+from emberfit.tables.columns import UNCAPPED, ColumnType
 from emberfit.tables.expressions import as_number, column
 from emberfit.tables.parts import BLOCKS, KEY, NO_LABEL
+
+POSITION = "__position"
 
 CUTOFF_SAMPLE = 200_000
 """Positions that the driver sees. Past this, shares are right to about 0.1% and not exact."""
@@ -24,7 +26,8 @@ _RARE = 0.01
 
 @dataclass(frozen=True)
 class Positions:
-    expression: Column
+    rows: DataFrame
+    """With the column POSITION."""
     sample: np.ndarray
     """Sorted."""
     method: str
@@ -32,7 +35,8 @@ class Positions:
     def cutoffs(self, shares: Sequence[float]) -> list[float]:
         """Where each block after the first starts. An empty last block starts at infinity."""
         ranks = np.round(np.cumsum(shares[:-1]) * len(self.sample)).astype(int)
-        return np.append(self.sample, np.inf)[ranks].tolist()
+        past_first = np.searchsorted(self.sample, self.sample[:1], "right").sum()
+        return np.append(self.sample, np.inf)[np.maximum(ranks, past_first)].tolist()
 
 
 def row_key(columns: Mapping[str, ColumnType]) -> Column:
@@ -40,34 +44,65 @@ def row_key(columns: Mapping[str, ColumnType]) -> Column:
     return F.xxhash64(*(_value(name, columns[name]) for name in sorted(columns, key=str.casefold)))
 
 
-def by_unit(rows: DataFrame, unit: str, units: int, seed: int) -> Positions:
-    position = _uniform(column(unit).cast("string"), seed)
-    sampled = rows.where(_sampled(position, units)).select(position).distinct()
-    return Positions(position, _collect(sampled), f"by unit ({unit})")
+@dataclass(frozen=True)
+class Splitter:
+    rows: DataFrame
+    target: str
+    count: int
+    """Of the rows that have a label."""
+    seed: int
 
+    def by_unit(self, unit: str, units: int) -> Positions:
+        rows = self.rows.withColumn(POSITION, _uniform(column(unit).cast("string"), self.seed))
+        return Positions(rows, self._distinct_positions(rows, units), f"by unit ({unit})")
 
-def by_time(rows: DataFrame, time: str, kind: ColumnType, count: int) -> Positions:
-    position = as_number(time, kind)
-    sampled = rows.where(_sampled(F.col(KEY), count) & position.isNotNull()).select(position)
-    return Positions(position, _collect(sampled), f"by time ({time}), the latest rows held out")
+    def by_unit_and_outcome(self, unit: str, units: int) -> Positions:
+        """Spread failed and running units evenly, so that the test set has failures to judge."""
+        rows = self.rows.withColumn("__hash", _uniform(column(unit).cast("string"), self.seed))
+        failed = F.max(F.col(UNCAPPED).isNotNull()).alias("failed")
+        outcomes = self._labelled(rows).groupBy("__hash").agg(failed)
+        alike = Window.partitionBy("failed")
+        rank = F.row_number().over(alike.orderBy("__hash")) - (~F.col("failed")).cast("int") / 2
+        places = outcomes.select("__hash", (rank / F.count("*").over(alike)).alias(POSITION))
+        rows = rows.join(F.broadcast(places), "__hash", "left").drop("__hash")
+        return Positions(rows, self._distinct_positions(rows, units), f"by unit ({unit})")
 
+    def by_time(self, time: str, kind: ColumnType) -> Positions:
+        """A row with no time counts as the earliest, so it trains and is never judged."""
+        rows = self.rows.withColumn(POSITION, F.coalesce(as_number(time, kind), F.lit(-np.inf)))
+        sampled = self._labelled(rows).where(_sampled(F.col(KEY), self.count)).select(POSITION)
+        return Positions(rows, _collect(sampled), f"by time ({time}), the latest rows held out")
 
-def by_row(rows: DataFrame, inputs: Sequence[str], target: str, count: int, seed: int) -> Positions:
-    """Keep repeated rows together, unless the columns are so discrete that repeats are chance."""
-    identity, label = F.col(KEY), column(target)
-    method = "by row hash, with duplicates on one side"
-    sample = _row_sample(rows, identity, count, seed)
-    if len(np.unique(sample)) < (1 - _RARE) * min(count, CUTOFF_SAMPLE):
-        same_inputs, same_label = _collision_chances(rows, inputs, target)
-        if count * same_inputs * same_label > _RARE:
-            copies = Window.partitionBy(KEY).orderBy(F.xxhash64(KEY, label))
-            identity = F.xxhash64(KEY, F.row_number().over(copies))
-            method = "by row hash, with chance repeats spread over the sides"
-            sample = np.arange(CUTOFF_SAMPLE) / CUTOFF_SAMPLE
-        elif count * same_inputs > _RARE:
-            identity = F.xxhash64(KEY, label)
-            sample = _row_sample(rows, identity, count, seed)
-    return Positions(_uniform(identity, seed), sample, method)
+    def by_row(self, inputs: Sequence[str]) -> Positions:
+        """Keep repeats together, unless the columns are so discrete that they arise by chance."""
+        together, label = "with duplicates on one side", column(self.target)
+        by_inputs = self._by_identity(F.col(KEY), together)
+        if len(np.unique(by_inputs.sample)) >= (1 - _RARE) * min(self.count, CUTOFF_SAMPLE):
+            return by_inputs
+        same_inputs, same_label = _collision_chances(self._labelled(self.rows), inputs, self.target)
+        if self.count * same_inputs <= _RARE:
+            return by_inputs
+        if self.count * same_inputs * same_label <= _RARE:
+            return self._by_identity(F.xxhash64(KEY, label), together)
+        copy = F.row_number().over(Window.partitionBy(KEY).orderBy(F.xxhash64(KEY, label)))
+        return self._by_identity(F.xxhash64(KEY, copy), "with chance repeats spread over the sides")
+
+    def _by_identity(self, identity: Column, how: str) -> Positions:
+        """Counted in Spark, since one identity may stand for any number of rows."""
+        rows = self.rows.withColumn(POSITION, _uniform(identity, self.seed))
+        sampled = self._labelled(rows).where(_sampled(F.col(POSITION), self.count))
+        counted = sampled.groupBy(POSITION).count().toArrow()
+        positions, copies = (values.to_numpy() for values in counted.columns)
+        thinning = ceil(copies.sum() / (2 * CUTOFF_SAMPLE)) or 1
+        sample = np.sort(np.repeat(positions, -(-copies // thinning)))
+        return Positions(rows, sample, f"by row hash, {how}")
+
+    def _distinct_positions(self, rows: DataFrame, about: int) -> np.ndarray:
+        sampled = self._labelled(rows).where(_sampled(F.col(POSITION), about))
+        return _collect(sampled.select(POSITION).distinct())
+
+    def _labelled(self, rows: DataFrame) -> DataFrame:
+        return rows.where(column(self.target).isNotNull())
 
 
 def block_of(position: Column, cutoffs: Sequence[float]) -> Column:
@@ -95,14 +130,6 @@ def _sampled(identity: Column, count: int) -> Column:
 
 def _collect(positions: DataFrame) -> np.ndarray:
     return np.sort(positions.toArrow().column(0).to_numpy())
-
-
-def _row_sample(rows: DataFrame, identity: Column, count: int, seed: int) -> np.ndarray:
-    """Counted in Spark, since one identity may stand for any number of rows."""
-    sampled = rows.where(_sampled(identity, count)).groupBy(_uniform(identity, seed)).count()
-    positions, copies = (values.to_numpy() for values in sampled.toArrow().columns)
-    thinning = ceil(copies.sum() / (2 * CUTOFF_SAMPLE)) or 1
-    return np.sort(np.repeat(positions, -(-copies // thinning)))
 
 
 def _collision_chances(rows: DataFrame, inputs: Sequence[str], target: str) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from emberfit.engine.tasks import map_shares
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import pooled
 from emberfit.features.view import View
-from emberfit.models.boosted import Boosted, tree_inputs
+from emberfit.models.boosted import Boosted
 from emberfit.models.problem import Params, Problem, Trial
 from emberfit.tables.parts import Fold
 
@@ -30,7 +30,7 @@ MLLIB_RATE = 0.1
 
 def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
     plan = problem.data.plan
-    megabytes = plan.rows(plan.final().train) * len(problem.views[0].names) * 4 / 1e6
+    megabytes = plan.rows(plan.final().train) * len(problem.views[0].names) * 8 / 1e6
     if megabytes <= problem.spec.train.memory_mb:
         return _fit_with_lightgbm(problem, settings)
     note = (
@@ -87,11 +87,12 @@ class _Worker:
         import lightgbm
 
         rows, end = self.data.plan.rows(cells), 0
-        values, label = np.empty((rows, len(view.names)), np.float32), np.empty(rows)
+        # Doubles: in single precision, one far outlier would merge a scaled column's other values.
+        values, label = np.empty((rows, len(view.names))), np.empty(rows)
         for part in self.data.parts:
             for batch in self.data.batches(part, cells):
                 start, end = end, end + len(batch.label)
-                values[start:end] = tree_inputs(view, batch.values)
+                values[start:end] = view.apply(batch.values)
                 label[start:end] = (batch.label - self.origin) / self.unit
         return lightgbm.Dataset(values, label, reference=reference, params=self._base()).construct()
 
