@@ -91,3 +91,10 @@ def test_turbofan(workspace, real_data):
     metrics = metrics_of(run_spec(workspace, spec))
     assert metrics["last_cycle"]["rmse"] < 10.4
     assert 0.87 <= metrics["cross_validation"]["coverage"] <= 0.94
+
+
+def test_the_turbofan_spec_takes_the_tutorials_files_but_not_their_leaks(cli, tutorial):
+    settings = [f"--set=data.{part}={path}" for part, path in tutorial.items()]
+    found = cli("run", PIPELINES / "turbofan.yaml", *settings, "--set=train.only=glr")
+    assert not [entry for entry in found["ranking"] if "rollingmean" in entry["feature"]]
+    assert (found["rows"]["read"], found["rows"]["test"]) == (20631, 13096)

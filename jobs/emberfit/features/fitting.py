@@ -121,7 +121,9 @@ class Fitter:
     def _regimes(self, data: Dataset) -> Step | None:
         fleet = self.spec.features.fleet
         settings, sensors = self._settings(data), self._sensors(data)
-        if not (fleet and settings and sensors):
+        if fleet and fleet.settings and not settings:
+            self.notes.append("No column matches features.fleet.settings, so there is one regime.")
+        if not (settings and sensors):
             return None
         cells = self.plan.training()
 

@@ -66,7 +66,9 @@ def _check_patterns(spec: RegressionSpec, columns: Iterable[str]) -> None:
     """A misspelt `drop` would let a leak through, so every entry must match a column."""
     features = spec.features
     lists = {key: getattr(features, key) for key in ("use", "drop", "keep", "categorical")}
-    lists["fleet.settings"] = features.fleet.settings if features.fleet else []
+    # A fleet may have no settings, so here a pattern is allowed to find none.
+    settings = features.fleet.settings if features.fleet else []
+    lists["fleet.settings"] = [name for name in settings if not {"*", "?"} & set(name)]
     for key, patterns in lists.items():
         for pattern in patterns:
             if not any(matches(name, [pattern]) for name in columns):
