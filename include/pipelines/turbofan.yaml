@@ -30,7 +30,7 @@ split:
 features:
   use: [cycle, "s?", "s??"]
   fleet:
-    settings: [setting1, setting2, setting3]
+    settings: "setting?"
 
 train:
   families:
