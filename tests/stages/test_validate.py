@@ -175,4 +175,4 @@ def test_the_shipped_suite_holds(request, workspace, subset):
         overrides["data.train"] = str(folder / f"train_{subset}.txt")
     checks = validate(workspace, load_spec(TURBOFAN, overrides)).summary("validate")["checks"]
     assert all(check["passed"] for check in checks)
-    assert {"s11", "rul"} <= {check["column"] for check in checks}
+    assert {"s7", "rul"} <= {check["column"] for check in checks}
