@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from upath import UPath
 
+from emberfit.engine.errors import EngineError
 from emberfit.engine.paths import spark_path
 from emberfit.engine.tasks import map_reduce
 from emberfit.errors import UserError
@@ -38,9 +39,9 @@ def require_shared(spark: SparkSession, scratch: UPath) -> None:
         raise UserError(f"Spark's executors cannot use {scratch.parent}: {min(faults)}. {_ADVICE}")
     try:
         spark.range(1).write.parquet(spark_path(scratch / "spark"))
-    except Exception as error:
-        cause = str(error).splitlines()[0]
-        raise UserError(f"Spark cannot write to {scratch.parent}: {cause} {_ADVICE}") from None
+    except Exception as error:  # which may also be a passing fault of the cluster
+        cause = str(error).partition("\n")[0]
+        raise EngineError(f"Spark cannot write to {scratch.parent}: {cause} {_ADVICE}") from None
     scratch.fs.invalidate_cache()
     if not any(scratch.glob("spark/*.parquet")):
         raise UserError(f"What Spark writes to {scratch.parent} is not seen here. {_ADVICE}")

@@ -22,8 +22,8 @@ from emberfit.workspace import Workspace
 log = logging.getLogger(__name__)
 
 RUN_FOLDER = "EMBERFIT_SINGLE_RUN"
-FAULT_FILE = "fault.txt"
-"""In Airflow's home: the message of a task that failed for a reason that the user can mend."""
+REFUSAL_FILE, CRASH_FILE = "refusal.txt", "crash.txt"
+"""In Airflow's home: why a task failed, if the user can mend that and if not."""
 
 _DAG_FILE = Path(__file__).with_name("single_run_dag.py")
 
@@ -37,8 +37,10 @@ def run_under_airflow(workspace: Workspace, spec: Spec, trigger: Trigger) -> Run
             _run_dag(run, airflow, server)
         finally:
             stop([airflow, server.service])
-        if (folder / FAULT_FILE).exists():
-            raise UserError((folder / FAULT_FILE).read_text())
+        if (folder / REFUSAL_FILE).exists():
+            raise UserError((folder / REFUSAL_FILE).read_text())
+        if (folder / CRASH_FILE).exists():
+            raise RuntimeError(f"{(folder / CRASH_FILE).read_text()}\nLog: {airflow.log}")
         if not run.finished(tasks(run.spec)[-1]):
             raise airflow.failure("did not finish the run")
     return run

@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from emberfit.engine.services import end_with_parent
 from emberfit.errors import UserError
 from emberfit.orchestration.factory import pipeline_dag
-from emberfit.orchestration.single_run import FAULT_FILE, RUN_FOLDER
+from emberfit.orchestration.single_run import CRASH_FILE, REFUSAL_FILE, RUN_FOLDER
 from emberfit.runs.folder import Run
 from emberfit.workspace import Workspace
 
@@ -23,8 +23,11 @@ def open_run(context: Context | None = None) -> Run:
 
 
 def keep_fault(context: Context) -> None:
-    if isinstance(error := context.get("exception"), AirflowFailException | UserError):
-        Path(os.environ["AIRFLOW_HOME"], FAULT_FILE).write_text(str(error))
+    home, error = Path(os.environ["AIRFLOW_HOME"]), context.get("exception")
+    if isinstance(error, AirflowFailException | UserError):
+        (home / REFUSAL_FILE).write_text(str(error))
+    else:
+        (home / CRASH_FILE).write_text(f"{context['task'].task_id} failed: {error!r}")
 
 
 dag = pipeline_dag(open_run().spec, open_run)

@@ -66,7 +66,7 @@ class Stack:
 
     @property
     def password(self) -> str:
-        return self._secret("passwords.json", {USER: token_urlsafe(15)})[USER]
+        return json.loads((self._home / "passwords.json").read_text())[USER]
 
     def api(self) -> httpx.Client:
         return api_client(self.url, self.password)
@@ -104,7 +104,8 @@ class Stack:
             "AIRFLOW__API_AUTH__JWT_SECRET": token_hex(64),
             "AIRFLOW__CORE__FERNET_KEY": urlsafe_b64encode(token_bytes(32)).decode(),
         }
-        assert self.password  # made now, or Airflow would make one and print it in its log
+        # Made now, or Airflow would make a password and print it in its log.
+        self._secret("passwords.json", {USER: token_urlsafe(15)})
         return self._secret("keys.json", keys) | {
             "AIRFLOW__API__HOST": LOOPBACK,
             "AIRFLOW__API__PORT": str(port),
