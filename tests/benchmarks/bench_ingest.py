@@ -9,7 +9,8 @@ from pyarrow import csv
 from tests.benchmarks.harness import FOLDER, Row, generated, measure, scaled, warm_spark, workspace
 
 from emberfit.spec.load import parse_spec
-from emberfit.stages.runner import run_task, start_run
+from emberfit.stages.runner import run_task
+from emberfit.stages.start import start_run
 
 _BATCH = 100_000
 

@@ -7,7 +7,8 @@ from upath import UPath
 
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import parse_spec
-from emberfit.stages.runner import run_task, start_run
+from emberfit.stages.runner import run_task
+from emberfit.stages.start import start_run
 from emberfit.tables import reading
 from emberfit.tables.formats import lines, parquet
 from emberfit.tables.intake import take_in

@@ -20,10 +20,8 @@ from emberfit.runs.manifest import MANIFEST, Trigger
 from emberfit.runs.retention import prune
 from emberfit.spec.pipeline import Spec
 from emberfit.stages.order import stage_of, steps, tasks
-from emberfit.stages.start import held_run, start_run
+from emberfit.stages.start import held_run
 from emberfit.workspace import Workspace
-
-__all__ = ["start_run"]
 
 log = logging.getLogger(__name__)
 
