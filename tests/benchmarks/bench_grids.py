@@ -73,16 +73,15 @@ def our_search(run, family):
 
 def cross_validator(run, family):
     """One partition per file, in the files' order, as our MLlib fits have."""
-    parts = [
-        run.spark.read.parquet(part).coalesce(1)
-        for part in list_parts(run.folder / "split" / "rows")
-    ]
+    run.spark.conf.set("spark.sql.files.minPartitionNum", 1)
+    parts = [run.spark.read.parquet(part) for part in list_parts(run.folder / "split" / "rows")]
     rows = reduce(DataFrame.union, parts)
     rows = VectorAssembler(
         inputCols=list(run.summary("split")["inputs"]), outputCol="features"
     ).transform(rows)
     fold = (F.col(CELL) / (2 * BLOCKS)).cast("int").alias("fold")
     rows = rows.select("features", F.col("y").alias("label"), fold).where("fold < 3").cache()
+    assert rows.rdd.getNumPartitions() == len(parts)
     fitted = CrossValidator(**usual.search(family), numFolds=3, foldCol="fold").fit(rows)
     rows.unpersist()
     return sorted(fitted.avgMetrics)

@@ -30,7 +30,7 @@ def map_items(
     """One task per item; results come in the items' order."""
     if spark is None:
         return list(map(work, items))
-    return _gather(_positions(spark, items, len(items)), lambda at: work(items[next(at)]))
+    return gather(_positions(spark, items, len(items)), lambda own: work(items[_values(own)[0]]))
 
 
 def map_shares(
@@ -43,12 +43,12 @@ def map_shares(
     if spark is None:
         return list(work(list(items)))
 
-    def share(positions: Iterator[int]) -> list[Result]:
-        own = [items[position] for position in positions]
+    def share(batches: Iterable[pa.RecordBatch]) -> list[Result]:
+        own = [items[position] for position in _values(batches)]
         return list(work(own)) if own else []
 
     positions = _positions(spark, items)
-    shares = _gather(positions.coalesce(most_tasks) if most_tasks else positions, share)
+    shares = gather(positions.coalesce(most_tasks) if most_tasks else positions, share)
     return list(chain.from_iterable(shares))
 
 
@@ -98,20 +98,22 @@ def _positions(spark: SparkSession, items: Sequence[Any], tasks: int | None = No
     return spark.range(0, len(items), 1, tasks)
 
 
-def _values(batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
-    return iter([value for batch in batches for value in batch.column(0).to_pylist()])
+def _values(batches: Iterable[pa.RecordBatch]) -> list[int]:
+    return [value for batch in batches for value in batch.column(0).to_pylist()]
 
 
-def _gather(positions: DataFrame, work: Callable[[Iterator[int]], Result]) -> list[Result]:
+def gather(frame: DataFrame, work: Callable[[Iterable[pa.RecordBatch]], Result]) -> list[Result]:
+    """What `work` returns for each of the frame's partitions."""
+
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         outcome: Result | UserError
         try:
-            outcome = work(_values(batches))
+            outcome = work(batches)
         except UserError as error:  # as a value, so that Spark neither retries nor wraps it
             outcome = error
         yield pa.record_batch({"outcome": [pickle.dumps(outcome)]})
 
-    rows = positions.mapInArrow(task, "outcome binary").collect()
+    rows = frame.mapInArrow(task, "outcome binary").collect()
     outcomes = [pickle.loads(row.outcome) for row in rows]
     for outcome in outcomes:
         if isinstance(outcome, UserError):

@@ -15,11 +15,10 @@ import pyarrow as pa
 
 from emberfit.engine.tasks import flat_map_reduce
 from emberfit.errors import SpecError
-from emberfit.features.encode import numbers
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Moments, add_by_key
 from emberfit.features.transform import Features
-from emberfit.tables.parts import CELL, SERIES, Plan, read_part
+from emberfit.tables.parts import CELL, SERIES, Plan, numbers, read_part
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

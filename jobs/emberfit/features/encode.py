@@ -10,23 +10,12 @@ import pyarrow.compute as pc
 
 from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
-from emberfit.tables.parts import SERIES
+from emberfit.tables.parts import SERIES, numbers
 
-MICROS_PER_DAY = 86_400_000_000
 SEASONS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 """Periods in days."""
 HARMONICS = 3
 """Enough to give each weekday its own level."""
-
-
-def numbers(column: pa.ChunkedArray) -> np.ndarray:
-    """Floats, with NaN for what is missing or infinite. Dates count in days since 1970."""
-    if pa.types.is_temporal(column.type):
-        micros = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        return numbers(micros) / MICROS_PER_DAY
-    values = column.cast(pa.float64(), safe=False).to_numpy()
-    infinite = np.isinf(values)
-    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def count_categories(column: pa.ChunkedArray) -> Counter[str]:

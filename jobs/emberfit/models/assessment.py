@@ -1,24 +1,20 @@
 """One pass that writes every labelled row's prediction and sums up the errors."""
 
-import io
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from upath import UPath
 
 from emberfit.features.dataset import Batch, Dataset
-from emberfit.features.encode import numbers
 from emberfit.models.blend import Blend
 from emberfit.models.metrics import error_terms, life_terms
 from emberfit.models.pipeline import OUTPUTS, Pipeline
-from emberfit.runs.files import write_whole
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import UNCAPPED
-from emberfit.tables.parts import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell
+from emberfit.tables.parts import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell, numbers, write_part
 
 POINTS = 2000
 """Test rows that the report plots."""
@@ -68,7 +64,7 @@ class Assessor:
         if not tables:
             return []
         table = pa.concat_tables(tables)
-        self._write(table, UPath(self.folder) / f"{UPath(part).name[:10]}.parquet")
+        self._write(table, self.data.parts.index(part))
         return [self._findings(self._rows(table))]
 
     def _predict(self, batch: Batch) -> pa.Table:
@@ -89,7 +85,7 @@ class Assessor:
             table = table.append_column(f"__{name}", pa.array(values))
         return table
 
-    def _write(self, table: pa.Table, path: UPath) -> None:
+    def _write(self, table: pa.Table, number: int) -> None:
         """Our columns lose their underscores, unless the user has a column of that name."""
         table = table.drop_columns([n for n in (CELL, KEY, SERIES) if n in table.schema.names])
         taken = {name.casefold() for name in table.schema.names}
@@ -98,10 +94,11 @@ class Assessor:
             for name in ("split", "life", "uncapped", *OUTPUTS)
             if name not in taken
         }
-        content = io.BytesIO()
-        names = [ours.get(name, name) for name in table.schema.names]
-        pq.write_table(table.rename_columns(names), content, use_dictionary=False)
-        write_whole(path, content.getvalue())
+        write_part(
+            UPath(self.folder),
+            number,
+            table.rename_columns([ours.get(n, n) for n in table.schema.names]),
+        )
 
     def _rows(self, table: pa.Table) -> pd.DataFrame:
         data, group = self.spec.data, self.spec.evaluate.by or self.spec.data.unit

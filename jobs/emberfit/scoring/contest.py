@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import LongType, StructType
 from upath import UPath
 
 from emberfit.engine.paths import read_parquet
-from emberfit.features.encode import numbers
 from emberfit.models.pipeline import Pipeline
 from emberfit.runs.folder import Run
 from emberfit.runs.gate import Contest
@@ -16,10 +16,11 @@ from emberfit.scoring.frames import map_tables
 from emberfit.tables import ingested
 from emberfit.tables.checks import alike
 from emberfit.tables.columns import ColumnType
-from emberfit.tables.parts import CELL, SERIES, Cell, Plan
-from emberfit.tables.splits import row_key
+from emberfit.tables.hashing import row_keys
+from emberfit.tables.parts import CELL, SERIES, Cell, Plan, numbers
 
 _FAIR = "__fair"
+_ITS_KEY = "__champions_key"
 _BY_HAND = "The two cannot be compared, so only `emberfit promote` can replace it."
 
 
@@ -70,8 +71,15 @@ def _test_rows(
     else:
         rows = rows.where(is_test)
     trained = seen.select(F.col("key").alias("__seen")).distinct()
-    rows = rows.join(trained, row_key(key_columns) == F.col("__seen"), "left")
+    rows = _with_key(rows, key_columns).join(trained, F.col(_ITS_KEY) == F.col("__seen"), "left")
     was_seen = F.col("__seen").isNotNull()
     if plan.by == "unit":  # a model that trained on a part of a life knows that life
         was_seen = F.max(was_seen).over(Window.partitionBy(SERIES))
     return rows.withColumn(_FAIR, is_test & ~was_seen)
+
+
+def _with_key(rows: DataFrame, key_columns: dict[str, ColumnType]) -> DataFrame:
+    def add(table: pa.Table) -> pa.Table:
+        return table.append_column(_ITS_KEY, pa.array(row_keys(table, key_columns)))
+
+    return map_tables(rows, add, StructType(list(rows.schema)).add(_ITS_KEY, LongType()))

@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from emberfit.errors import DataError
-from emberfit.features.encode import numbers
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.scoring.card import Card
 from emberfit.tables.columns import LIFE, PROBLEM
+from emberfit.tables.parts import numbers
 
 ADDED = (*OUTPUTS, "problem")
 LACKS_HISTORY = "its unit's earlier rows are missing"

@@ -25,7 +25,6 @@ GROUPS_SHOWN = 200
 
 def run(run: Run, out: UPath) -> Summary:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
-    (out / "predictions").mkdir()
     assessor = _assessor(run, data, out / "predictions")
     findings = flat_map_reduce(run.spark, assessor.assess, add, data.parts)
     sides = {side: findings.by_side.loc[side] for side in SIDES if side in findings.by_side.index}

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from emberfit.engine.tasks import map_reduce
+from emberfit.engine.tasks import flat_map_reduce
 from emberfit.errors import DataError
-from emberfit.features.encode import numbers
 from emberfit.features.moments import Pairs
 from emberfit.features.ranking import ranking, spearman
 from emberfit.runs.files import remove
@@ -20,7 +19,7 @@ from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
 from emberfit.tables.ingested import profiles
-from emberfit.tables.parts import list_parts, read_part
+from emberfit.tables.parts import list_parts, numbers, read_blocks
 from emberfit.workspace import Workspace
 
 EXACT_ROWS = 20_000_000
@@ -48,15 +47,15 @@ def _rank(run: Run) -> dict[str, Any]:
     parts, stride = list_parts(run.folder / "ingest" / "train"), ceil(rows / EXACT_ROWS)
     spark = run.spark if rows * len(names) > SMALL_VALUES else None
 
-    def sums(part: str) -> Pairs:
-        return Pairs.of(*_labelled(part, names, target))
+    def sums(part: str) -> Iterator[Pairs]:
+        return (Pairs.of(*block) for block in _labelled(part, names, target))
 
     def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for part in parts:
-            values, label = _labelled(part, [names[at] for at in columns], target)
-            yield values[::stride].copy(order="K"), label[::stride].copy()
+            for values, label in _labelled(part, [names[at] for at in columns], target):
+                yield values[::stride].copy(order="K"), label[::stride].copy()
 
-    pairs = map_reduce(spark, sums, add, parts)
+    pairs = flat_map_reduce(spark, sums, add, parts)
     sampled = [f"Spearman's coefficient is from one row in {stride}."] if stride > 1 else []
     return {
         "ranking": ranking(names, pairs, spearman(spark, read, len(names), rows // stride)),
@@ -66,7 +65,7 @@ def _rank(run: Run) -> dict[str, Any]:
     }
 
 
-def _labelled(part: str, names: list[str], target: str) -> tuple[np.ndarray, np.ndarray]:
-    table = read_part(part, [target, *names])
-    label, *columns = map(numbers, table.filter(table[target].is_valid()).columns)
-    return np.array(columns).T, label
+def _labelled(part: str, names: list[str], target: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for table in read_blocks(part, [target, *names]):
+        labelled = table.filter(table[target].is_valid())
+        yield np.array([numbers(labelled[name]) for name in names]).T, numbers(labelled[target])

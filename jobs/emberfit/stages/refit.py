@@ -1,13 +1,15 @@
 """Choose among the families on held-out predictions, calibrate intervals, and refit."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
 from typing import Any
 
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
 from upath import UPath
 
-from emberfit.engine.paths import read_parquet, spark_path
+from emberfit.engine.tasks import map_shares
 from emberfit.errors import DataError
 from emberfit.models.blend import Blend, Bounds
 from emberfit.models.holdout import Holdout
@@ -18,7 +20,7 @@ from emberfit.models.search import refit
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import rank, train
-from emberfit.tables.parts import CELL, KEY
+from emberfit.tables.parts import CELL, KEY, read_part, write_part
 
 
 def run(run: Run, out: UPath) -> Summary:
@@ -33,7 +35,7 @@ def run(run: Run, out: UPath) -> Summary:
 
     final = rank.problem(run, out, final=True)
     with ThreadPoolExecutor() as pool:  # a refit often keeps only one core busy
-        seen = pool.submit(_record_seen_rows, run, final, out / "seen")
+        seen = pool.submit(_record_seen_rows, final, out / "seen")
         models = pool.map(lambda family: refit(final, family, best[family]), weights)
         members: dict[str, Any] = dict(zip(weights, models, strict=True))
         seen.result()
@@ -88,11 +90,17 @@ def _pipeline(run: Run, problem: Problem, blend: Blend, intervals: Intervals) ->
     )
 
 
-def _record_seen_rows(run: Run, problem: Problem, folder: UPath) -> None:
+def _record_seen_rows(problem: Problem, folder: UPath) -> None:
     """So that a later candidate can be compared with this model on rows that neither has seen."""
-    rows = read_parquet(run.spark, run.folder / "split" / "rows")
-    seen = rows.where(F.col(CELL).isin(problem.data.plan.cells("train", "validation")))
-    seen.select(F.col(KEY).alias("key")).write.parquet(spark_path(folder))
+    cells = problem.data.plan.cells("train", "validation")
+
+    def write_keys(own: list[tuple[int, str]]) -> Iterator[str]:
+        for number, part in own:
+            table = read_part(part, [KEY, CELL])
+            seen = table[KEY].filter(np.isin(table[CELL].to_numpy(), cells))
+            yield write_part(folder, number, pa.table({"key": seen}))
+
+    map_shares(problem.spark, write_keys, list(enumerate(problem.data.parts)))
 
 
 def _describe(weights: dict[str, float], best: dict[str, Params]) -> dict[str, Any]:

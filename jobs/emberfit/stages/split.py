@@ -2,37 +2,23 @@
 
 from collections import Counter
 from math import ceil, log2
-from operator import add
 from typing import Literal
 
 import numpy as np
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from upath import UPath
 
-from emberfit.engine.paths import spark_path
-from emberfit.engine.tasks import map_reduce
+from emberfit.engine.shuffle import shuffle
 from emberfit.errors import DataError
+from emberfit.runs.files import remove
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables import splits
-from emberfit.tables.columns import LIFE, UNCAPPED, Profile
-from emberfit.tables.expressions import column
-from emberfit.tables.ingested import profiles, read_rows
-from emberfit.tables.parts import (
-    CELL,
-    KEY,
-    NO_LABEL,
-    SERIES,
-    SIDES,
-    Plan,
-    list_parts,
-    read_part,
-)
-from emberfit.tables.roles import Roles, assign_roles
+from emberfit.tables.columns import Profile
+from emberfit.tables.ingested import profiles
+from emberfit.tables.layout import Layout
+from emberfit.tables.parts import NO_LABEL, PART_VALUES, SIDES, Plan, list_parts, read_schema
+from emberfit.tables.positions import Positions, Splitter
+from emberfit.tables.roles import assign_roles
 
-PART_VALUES = 4_000_000
-"""About the most values in one file, which one task holds in memory."""
 DEFAULT_FOLDS = 5
 FEWEST_DATES = 5
 """An undeclared date column with fewer values is a kind of category, not a timeline."""
@@ -44,73 +30,78 @@ Columns = dict[str, Profile]
 
 
 def run(run: Run, out: UPath) -> Summary:
-    spec, columns = run.spec_as(RegressionSpec), profiles(run)
-    count = run.summary("ingest")["sources"]["train"]["rows"]["kept"]
+    spec, columns, ingest = run.spec_as(RegressionSpec), profiles(run), run.summary("ingest")
+    count = ingest["rows"]["kept"]
     roles = assign_roles(spec, columns, count)
-    identity = {name: columns[name].type for name in (spec.data.unit, spec.data.time) if name}
-    key_columns = roles.inputs | identity
-    rows = _keyed(read_rows(run, "train"), spec, splits.row_key(key_columns), "train")
-    test_file = bool(spec.data.test) and run.summary("ingest")["sources"]["test"]["labelled"]
+    keys = roles.inputs | {n: columns[n].type for n in (spec.data.unit, spec.data.time) if n}
+    train, test = list_parts(run.folder / "ingest" / "train"), _test_parts(run, list(keys))
+    buckets = 2 ** max(1, ceil(log2(count * len(columns) / PART_VALUES)))
 
-    by, positions = _positions(rows, spec, columns, roles, count)
-    shares = _shares(spec, by, len(positions.sample), test_file)
-    cutoffs = positions.cutoffs(shares)
-    rows = positions.rows.withColumn(CELL, _cell(spec, by, cutoffs)).drop(splits.POSITION)
-    if test_file:
-        test = _keyed(read_rows(run, "test"), spec, splits.row_key(key_columns), "test")
-        block = F.lit(len(cutoffs))
-        cell = splits.cell_code(block, block, _in_service(spec), column(spec.target))
-        rows = rows.unionByName(test.withColumn(CELL, cell), allowMissingColumns=True)
-    _write(rows, spec, count * len(columns), out / "rows")
+    labelled = count - columns[spec.target].nulls
+    splitter = Splitter(run.spark, train, list(keys), spec.target, labelled, spec.seed)
+    by, positions = _positions(splitter, spec, columns, out / "copies", buckets)
+    shares = _shares(spec, by, len(positions.sample), bool(test))
+    cutoffs, schema = positions.cutoffs(shares), read_schema(train[0])
+    layout = Layout(spec, schema, list(keys), positions.locate, cutoffs, by == "time", out / "rows")
+    sources = [(part, False) for part in positions.parts] + [(part, True) for part in test]
+    counts = sum(shuffle(run.spark, sources, layout.read, layout.write, buckets), Counter[int]())
+    remove(out / "copies")
 
-    counts = map_reduce(run.spark, _count_cells, add, list_parts(out / "rows"))
     del counts[NO_LABEL]
     plan = Plan(by=by, validation_block=len(shares) - 2, counts=dict(sorted(counts.items())))
     _check(plan, spec, positions)
     sides = {side: plan.rows(plan.cells(side)) for side in SIDES}
-    method = positions.method + (f"; tested on {spec.data.test}" if test_file else "")
+    method = positions.method + (f"; tested on {spec.data.test}" if test else "")
     sizes = ", ".join(f"{rows:,} {side}" for side, rows in sides.items())
     return {
         "plan": plan,
         "method": method,
-        "test_file": test_file,
+        "test_file": bool(test),
         "inputs": roles.inputs,
         "left_out": roles.left_out,
-        "key_columns": key_columns,
+        "key_columns": keys,
         "folds": len(plan.folds()),
         "labels_after_cutoff": sides["train"] + sides["validation"] - plan.rows(plan.final().train),
-        "result": {"rows": run.summary("ingest")["rows"] | sides, "split": by},
-        "headline": [f"Split {method}: {sizes} rows"],
+        "result": {"rows": ingest["rows"] | sides, "split": by},
+        "headline": [f"Split {method}: {sizes} rows", *_unused_test_file(spec, bool(test))],
     }
 
 
-def _keyed(rows: DataFrame, spec: RegressionSpec, key: Column, source: str) -> DataFrame:
-    """The source is part of a series, since a test file may number its units from 1 again."""
-    added = {KEY: key}
-    if spec.data.unit:
-        life = F.col(LIFE) if spec.data.life else F.lit(0)
-        added[SERIES] = F.xxhash64(F.lit(source), column(spec.data.unit).cast("string"), life)
-    return rows.withColumns(added)
+def _test_parts(run: Run, needed: list[str]) -> list[str]:
+    """None, unless data.test has labels to judge by."""
+    source = run.summary("ingest")["sources"].get("test")
+    if not (source and source["labelled"]):
+        return []
+    if absent := [name for name in needed if name not in source["columns"]]:
+        raise DataError(
+            f"{source['location']} lacks the columns {', '.join(map(repr, absent[:10]))}. "
+            "Add them, or list them in features.drop."
+        )
+    return list_parts(run.folder / "ingest" / "test")
+
+
+def _unused_test_file(spec: RegressionSpec, used: bool) -> list[str]:
+    note = f"{spec.data.test} has no labels, so the test rows come from data.train."
+    return [note] if spec.data.test and not used else []
 
 
 def _positions(
-    rows: DataFrame, spec: RegressionSpec, columns: Columns, roles: Roles, count: int
-) -> tuple[By, splits.Positions]:
+    splitter: Splitter, spec: RegressionSpec, columns: Columns, scratch: UPath, buckets: int
+) -> tuple[By, Positions]:
     data, by = spec.data, spec.split.by
-    splitter = splits.Splitter(rows, spec.target, count - columns[spec.target].nulls, spec.seed)
     if data.unit and by in ("auto", "unit"):
-        some_running = data.life and not data.life.all_failed
-        by_unit = splitter.by_unit_and_outcome if some_running else splitter.by_unit
-        return "unit", by_unit(data.unit, columns[data.unit].distinct or 0)
-    if by != "row" and (time := data.time or _date_column(spec, columns, count)):
-        positions = splitter.by_time(time, columns[time].type)
+        if data.life and not data.life.all_failed:
+            return "unit", splitter.by_unit_and_outcome(data.unit)
+        return "unit", splitter.by_unit(data.unit, columns[data.unit].distinct or 0)
+    if by != "row" and (time := data.time or _date_column(spec, columns, splitter.count)):
+        positions = splitter.by_time(time)
         if data.time or by == "time" or len(np.unique(positions.sample)) >= FEWEST_DATES:
             return "time", positions
     if by == "time":
         raise DataError(f"split.by: {data.train} has no date column. Name one in data.time.")
     if data.unit:
         raise DataError("split.by: row would put one unit on both sides. Use unit or time.")
-    return "row", splitter.by_row(list(roles.inputs))
+    return "row", splitter.by_row(scratch, buckets)
 
 
 def _date_column(spec: RegressionSpec, columns: Columns, count: int) -> str | None:
@@ -134,37 +125,7 @@ def _shares(spec: RegressionSpec, by: By, size: int, test_file: bool) -> list[fl
     return [*[train / blocks] * blocks, split.validation, test]
 
 
-def _cell(spec: RegressionSpec, by: By, cutoffs: list[float]) -> Column:
-    position, label = F.col(splits.POSITION), column(spec.target)
-    block = known = splits.block_of(position, cutoffs)
-    if by == "time" and spec.data.life:
-        # A life is known once the unit has failed, or has outlived the cap.
-        known = splits.block_of(position + label, cutoffs)
-    return splits.cell_code(block, known, _in_service(spec), label)
-
-
-def _in_service(spec: RegressionSpec) -> Column:
-    return F.col(UNCAPPED).between(*spec.in_service) if spec.in_service else F.lit(True)
-
-
-def _write(rows: DataFrame, spec: RegressionSpec, values: int, folder: UPath) -> None:
-    """Files and their order depend on the data alone, so every cluster fits the same model."""
-    parts = 2 ** max(1, ceil(log2(values / PART_VALUES)))
-    ties = [F.col(KEY), column(spec.target)]
-    if spec.data.unit:
-        time = [column(spec.data.time)] if spec.data.time else []
-        rows = rows.repartition(parts, SERIES).sortWithinPartitions(SERIES, *time, *ties)
-    else:
-        rows = rows.repartition(parts, KEY, CELL).sortWithinPartitions(CELL, *ties)
-    rows.write.parquet(spark_path(folder))
-
-
-def _count_cells(part: str) -> Counter[int]:
-    codes, counts = np.unique(read_part(part, [CELL])[CELL].to_numpy(), return_counts=True)
-    return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
-
-
-def _check(plan: Plan, spec: RegressionSpec, positions: splits.Positions) -> None:
+def _check(plan: Plan, spec: RegressionSpec, positions: Positions) -> None:
     folds = plan.folds()
     if len(folds) < (spec.split.folds or 1) or not plan.cells("test"):
         things = {"unit": "units", "time": "distinct times", "row": "distinct rows"}[plan.by]

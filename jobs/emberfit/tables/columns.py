@@ -7,6 +7,8 @@ from unicodedata import normalize
 ColumnType = Literal["integer", "number", "boolean", "date", "timestamp", "text"]
 """Stored as long, double, boolean, date, timestamp (UTC) and string."""
 
+MICROS_PER_DAY = 86_400_000_000
+
 LIFE = "__life"
 """Which of its unit's lives a row belongs to, from 0. A repair starts the next."""
 UNCAPPED = "__uncapped"

@@ -3,9 +3,7 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from emberfit.tables.columns import ColumnType
-
-MICROS_PER_DAY = 86_400_000_000
+from emberfit.tables.columns import MICROS_PER_DAY, ColumnType
 
 
 def column(name: str) -> Column:

@@ -12,13 +12,17 @@ With three training blocks (0 to 2), block 3 is the validation set and block 4 t
     3           0, 1, 2                      0, 1, 2
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 from upath import UPath
+
+from emberfit.runs.files import write_whole
+from emberfit.tables.columns import MICROS_PER_DAY
 
 CELL = "__cell"
 KEY = "__key"
@@ -30,6 +34,9 @@ NO_LABEL = -1
 """The cell of rows that only serve as history."""
 BLOCKS = 32
 """More than any split has."""
+
+PART_VALUES = 4_000_000
+"""About the most values in one file, which one task holds in memory."""
 
 Side = Literal["train", "validation", "test"]
 SIDES: tuple[Side, ...] = ("train", "validation", "test")
@@ -46,6 +53,10 @@ class Cell(NamedTuple):
     @classmethod
     def of(cls, code: int) -> "Cell":
         return cls(code // 2 // BLOCKS, code // 2 % BLOCKS, bool(code % 2))
+
+    @staticmethod
+    def code(block: np.ndarray, known: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        return (block * BLOCKS + known) * 2 + scored
 
 
 class Fold(BaseModel):
@@ -96,8 +107,41 @@ def list_parts(folder: UPath) -> list[str]:
     return sorted(str(path) for path in folder.iterdir() if path.name.endswith(".parquet"))
 
 
-def read_part(part: str, columns: Sequence[str] | None = None) -> pa.Table:
+def read_part(part: str | UPath, columns: Sequence[str] | None = None) -> pa.Table:
     """One thread, since a Spark task has one core."""
     with UPath(part).open("rb") as file:
         table = pq.ParquetFile(file).read(columns, use_threads=False)
     return table if columns is None else table.select(columns)
+
+
+def read_schema(part: str) -> pa.Schema:
+    with UPath(part).open("rb") as file:
+        return pq.read_schema(file).remove_metadata()
+
+
+def read_blocks(part: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """A file of any size, a bounded number of values at a time."""
+    with UPath(part).open("rb") as file:
+        parquet = pq.ParquetFile(file)
+        rows = PART_VALUES // len(columns or parquet.schema)
+        yield from map(pa.table, parquet.iter_batches(rows, columns=columns, use_threads=False))
+
+
+def write_part(folder: UPath, number: int, table: pa.Table) -> str:
+    """Whole or not at all, since Spark may run a task twice."""
+    content, path = pa.BufferOutputStream(), folder / f"part-{number:05}.parquet"
+    texts = [field.name for field in table.schema if pa.types.is_string(field.type)]
+    pq.write_table(table, content, use_dictionary=texts, write_statistics=[CELL])
+    folder.mkdir(parents=True, exist_ok=True)
+    write_whole(path, content.getvalue().to_pybytes())
+    return str(path)
+
+
+def numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """Floats, with NaN for what is missing or infinite. Dates count in days since 1970."""
+    if pa.types.is_temporal(column.type):
+        micros = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return numbers(micros) / MICROS_PER_DAY
+    values = column.cast(pa.float64(), safe=False).to_numpy()
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values

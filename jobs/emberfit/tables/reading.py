@@ -18,12 +18,13 @@ from emberfit.tables.cells.decide import Decision, Habits, decide
 from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
 from emberfit.tables.formats.lines import HEAD_BYTES
 from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
+from emberfit.tables.parts import read_part
 from emberfit.tables.rules import Rules
 from emberfit.tables.scan import REJECTED, Findings, Scan, add_tallies, cells_of
 from emberfit.tables.sources import Source
 from emberfit.tables.window import Span
 from emberfit.tables.workers import Engine, gather
-from emberfit.tables.writing import read_file, write_file
+from emberfit.tables.writing import write_file
 
 _LEAST_WEIGHT = 256 << 10
 """What opening a file costs, as bytes read."""
@@ -155,7 +156,7 @@ class _Reader:
 
 def _shift_lines(shift: tuple[UPath, int]) -> int:
     path, offset = shift
-    rejects = read_file(path)
+    rejects = read_part(path)
     position = rejects.schema.get_field_index("line")
     write_file(path, rejects.set_column(position, "line", pc.add(rejects["line"], offset)))
     return offset

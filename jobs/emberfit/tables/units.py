@@ -13,8 +13,9 @@ from emberfit.errors import DataError
 from emberfit.tables.cells.masks import Mask, mask
 from emberfit.tables.columns import LIFE, PROBLEM
 from emberfit.tables.life import Labeller
+from emberfit.tables.parts import read_part
 from emberfit.tables.workers import Engine, gather
-from emberfit.tables.writing import Written, part_writer, read_file
+from emberfit.tables.writing import Written, part_writer
 
 _KEYS_PER_FILE = 2_000_000
 
@@ -34,7 +35,7 @@ class Fleet:
         unit = self.unit
 
         def distinct(file: UPath) -> set[object]:
-            return set(read_file(file, [unit])[unit].drop_null().unique().to_pylist())
+            return set(read_part(file, [unit])[unit].drop_null().unique().to_pylist())
 
         return gather(self.engine, distinct, or_, _parts(self.folder))
 
@@ -43,7 +44,7 @@ class Fleet:
         files = self._by_unit(1 + rows // _KEYS_PER_FILE, keys)
         location = self.location
         gather(
-            self.engine, lambda f: len(_in_order(read_file(f, keys), keys, location)), max, files
+            self.engine, lambda f: len(_in_order(read_part(f, keys), keys, location)), max, files
         )
 
     def label(
@@ -56,7 +57,7 @@ class Fleet:
         keys, location = [self.unit, self.time], self.location
 
         def work(task: tuple[int, UPath]) -> Written:
-            rows = read_file(task[1])
+            rows = read_part(task[1])
             has_place = pc.and_(*(rows[key].is_valid() for key in keys))
             table = labeller.label(_in_order(rows.filter(has_place), keys, location))
             if keep:

@@ -50,11 +50,6 @@ def part_writer(folder: UPath, number: int, schema: pa.Schema) -> Iterator[Write
         yield Writer(file)
 
 
-def read_file(path: UPath, columns: list[str] | None = None) -> pa.Table:
-    with path.open("rb") as stream:
-        return pq.ParquetFile(stream).read(columns, use_threads=False)
-
-
 def write_file(path: UPath, table: pa.Table) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as stream:

@@ -8,12 +8,11 @@ import numpy as np
 
 from emberfit.engine.tasks import map_items
 from emberfit.features.dataset import Dataset
-from emberfit.features.encode import numbers
 from emberfit.features.history import Trends, last_readings
 from emberfit.features.states import States
 from emberfit.models.problem import Params, Problem, Trial
 from emberfit.models.wear_fit import MIN_UNITS, Curve, fit_curve, fit_wear, wearing
-from emberfit.tables.parts import CELL, NO_LABEL
+from emberfit.tables.parts import CELL, NO_LABEL, numbers
 
 MIN_ROWS = 10
 MAX_UNITS = 2000
