@@ -59,6 +59,16 @@ def test_a_wheel_makes_a_project_and_runs_its_dag(installed, tmp_path):
     assert "DagRun Finished: dag_id=smooth" in log.read_text()
 
 
+def test_the_demo_runs_every_family_over_connect(tmp_path):
+    spec = STARTER / "include/pipelines/turbofan.yaml"
+    smaller = ("--set", "split.folds=2", "--set", "train.families.tree.maxBins=4")
+    outcome = command("run", spec, "--airflow", *smaller, cwd=tmp_path)
+    assert processes_in(tmp_path) == []
+    assert outcome["metrics"]["test"]["rmse"] < outcome["metrics"]["baseline"]["rmse"] / 2
+    refit = json.loads(Path(outcome["run_dir"], "refit/manifest.json").read_text())["summary"]
+    assert set(refit["family_rmse"]) == {"mean", "glr", "tree", "lightgbm", "degradation"}
+
+
 @pytest.mark.parametrize("source", ["git", "the image's archive"])
 def test_other_sources_install_the_same_files(installed, tmp_path, source):
     write_project(tmp_path / "project")

@@ -67,6 +67,14 @@ def common_options(command: Callable[..., Outcome]) -> Callable[..., None]:
     return wrapper
 
 
+def announce_if_promoted(run: Run) -> None:
+    """A champion made outside Airflow must still start the local stack's scoring DAGs."""
+    from emberfit.orchestration.stack import announce_champion
+
+    if run.finished("register") and run.summary("register")["promoted"]:
+        announce_champion(run.workspace, run.spec.name)
+
+
 def _show_progress() -> None:
     logger = logging.getLogger("emberfit")
     logger.handlers = [logging.StreamHandler()]

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from emberfit.commands.common import Outcome, common_options, overrides_option
+from emberfit.commands.common import Outcome, announce_if_promoted, common_options, overrides_option
 from emberfit.workspace import Workspace
 
 
@@ -31,6 +31,7 @@ def fit(workspace: Workspace, file: str, assignments: tuple[str, ...], **options
 
     spec = parse_spec(_settings(file, **options), "emberfit fit", parse_overrides(assignments))
     run = run_pipeline(workspace, spec, Trigger(quick=True))
+    announce_if_promoted(run)
     saved, outcome = run.folder / "spec.yaml", Outcome.of(run)
     settings = spec.model_dump(mode="json", exclude_none=True)
     saved.write_bytes(

@@ -2,7 +2,7 @@
 
 import click
 
-from emberfit.commands.common import Outcome, common_options, overrides_option
+from emberfit.commands.common import Outcome, announce_if_promoted, common_options, overrides_option
 from emberfit.workspace import Workspace
 
 
@@ -14,7 +14,6 @@ from emberfit.workspace import Workspace
 def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: bool) -> Outcome:
     """Run a spec, or resume its interrupted run."""
     from emberfit.orchestration.single_run import run_under_airflow
-    from emberfit.orchestration.stack import announce_champion
     from emberfit.runs.manifest import Trigger
     from emberfit.spec.load import load_spec, parse_overrides
     from emberfit.stages.runner import run_pipeline
@@ -23,8 +22,7 @@ def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: 
     trigger = Trigger(overridden=list(overrides))
     runner = run_under_airflow if airflow else run_pipeline
     done = runner(workspace, load_spec(spec, overrides), trigger)
-    if done.finished("register") and done.summary("register").get("promoted"):
-        announce_champion(workspace, done.spec.name)
+    announce_if_promoted(done)
     return Outcome.of(done)
 
 

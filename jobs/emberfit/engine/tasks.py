@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_DRIVER_THREADS = 3
 
 
 def map_items(
@@ -92,6 +95,16 @@ def map_to_frame(
             yield from work(items[position])
 
     return _positions(spark, items, len(items)).mapInArrow(task, schema)
+
+
+def side_by_side(
+    spark: SparkSession, work: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
+    """On a few driver threads: while one plans its next job, the others keep the executors busy."""
+    from pyspark.util import inheritable_thread_target
+
+    with ThreadPoolExecutor(_DRIVER_THREADS) as pool:
+        return list(pool.map(inheritable_thread_target(spark)(work), items))
 
 
 def _positions(spark: SparkSession, items: Sequence[Any], tasks: int | None = None) -> DataFrame:

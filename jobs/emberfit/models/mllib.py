@@ -2,16 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.ml.functions import array_to_vector
+from pyspark.ml import Estimator, Transformer
+from pyspark.ml.linalg import VectorUDT
+from pyspark.ml.util import RemoteModelRef
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import StructType
 
 from emberfit.engine.tasks import map_to_frame
 from emberfit.features.view import View
 from emberfit.models.problem import Problem, Trial
+
+M = TypeVar("M", bound=Transformer)
+
+_SCHEMA = (
+    StructType().add("features", VectorUDT()).add("label", "double").add("held_out", "boolean")
+)
+_REFUSALS = ("requirement failed", "assertion failed", "SingularMatrixException", "NaNHistory")
 
 
 @contextmanager
@@ -27,16 +39,14 @@ def cached_rows(
 
     def rows(part: str) -> Iterator[pa.RecordBatch]:
         for batch in data.batches(part, [*train, *holdout]):
-            values = view.apply(batch.values)
-            offsets = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
-            features = pa.ListArray.from_arrays(offsets, values.ravel())
-            held_out = np.isin(batch.cell, holdout)
-            yield pa.record_batch([features, batch.label, held_out], ["x", "label", "held_out"])
+            columns = [
+                _vectors(view.apply(batch.values)),
+                batch.label,
+                np.isin(batch.cell, holdout),
+            ]
+            yield pa.record_batch(columns, _SCHEMA.names)
 
-    frame = map_to_frame(
-        problem.spark, rows, data.parts, "x array<double>, label double, held_out boolean"
-    )
-    frame = frame.select(array_to_vector(frame.x).alias("features"), "label", "held_out").cache()
+    frame = map_to_frame(problem.spark, rows, data.parts, _SCHEMA).cache()
     try:
         yield frame
     finally:
@@ -44,7 +54,35 @@ def cached_rows(
 
 
 @contextmanager
-def failing_only(trials: Sequence[Trial]) -> Iterator[None]:
+def fitted(learner: Estimator[M], rows: DataFrame) -> Iterator[M]:
+    """MLlib's model, which a Connect server forgets at the end of the block.
+
+    Left to itself, PySpark tells the server so from the model's finaliser. The garbage collector
+    may run that in the middle of another gRPC call, which deadlocks; a spare reference stops it.
+    """
+    model = learner.fit(rows)
+    reference = getattr(model, "_java_obj", None)
+    if not isinstance(reference, RemoteModelRef):
+        yield model
+        return
+    reference.add_ref()
+    try:
+        yield model
+    finally:
+        rows.sparkSession.client._delete_ml_cache([reference.ref_id])
+
+
+def _vectors(values: np.ndarray) -> pa.StructArray:
+    """Rows as MLlib stores dense vectors, which spares the JVM a conversion of every value."""
+    (rows, width), layout = values.shape, to_arrow_type(VectorUDT.sqlType())
+    offsets = np.arange(0, values.size + 1, width, dtype=np.int32)
+    dense, unused = np.ones(rows, np.int8), [pa.nulls(rows, layout[at].type) for at in (1, 2)]
+    lists = pa.ListArray.from_arrays(offsets, values.ravel(), layout["values"].type)
+    return pa.StructArray.from_arrays([dense, *unused, lists], fields=list(layout))
+
+
+@contextmanager
+def recording_refusal(trial: Trial) -> Iterator[None]:
     """Record MLlib's refusal of a setting, such as a negative Poisson label, and search on.
 
     Anything else, such as a lost executor, is the engine's fault and fails the task.
@@ -58,8 +96,4 @@ def failing_only(trials: Sequence[Trial]) -> Iterator[None]:
         if not marker:
             raise
         reason = str(error).partition(marker)[2].partition("\n")[0].strip(": ")
-        for trial in trials:
-            trial.failure = reason[:200] or marker
-
-
-_REFUSALS = ("requirement failed", "assertion failed", "SingularMatrixException", "NaNHistory")
+        trial.failure = reason[:200] or marker

@@ -1,7 +1,6 @@
 """Choose among the families on held-out predictions, calibrate intervals, and refit."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from math import inf
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from emberfit.engine.tasks import map_shares
+from emberfit.engine.tasks import map_shares, side_by_side
 from emberfit.errors import DataError
 from emberfit.models.blend import Blend, Bounds
 from emberfit.models.holdout import Holdout
@@ -34,11 +33,9 @@ def run(run: Run, out: UPath) -> Summary:
     weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
 
     final = rank.problem(run, out, final=True)
-    with ThreadPoolExecutor() as pool:  # a refit often keeps only one core busy
-        seen = pool.submit(_record_seen_rows, final, out / "seen")
-        models = pool.map(lambda family: refit(final, family, best[family]), weights)
-        members: dict[str, Any] = dict(zip(weights, models, strict=True))
-        seen.result()
+    models = side_by_side(run.spark, lambda family: refit(final, family, best[family]), weights)
+    members: dict[str, Any] = dict(zip(weights, models, strict=True))
+    _record_seen_rows(final, out / "seen")
     blend = Blend(models=members, weights=weights, bounds=bounds)
     _pipeline(run, final, blend, intervals).save(out / "model")
     if search.data.plan.side(search.folds[-1].holdout[0]) == "validation":

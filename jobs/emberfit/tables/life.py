@@ -9,10 +9,9 @@ import pyarrow as pa
 from emberfit.errors import DataError
 from emberfit.spec.data import Life
 from emberfit.tables.cells.masks import mask
-from emberfit.tables.columns import LIFE, UNCAPPED
+from emberfit.tables.columns import LIFE, MICROS_PER_DAY, UNCAPPED
 from emberfit.tables.failures import LEFT, TIME, UNIT
 
-_MICROS_PER_DAY = 86_400e6
 _FAILS = "fails"
 
 
@@ -31,7 +30,7 @@ class Labeller:
     truth: pa.Table | None = None
 
     def label(self, table: pa.Table) -> pa.Table:
-        scale = _MICROS_PER_DAY if pa.types.is_temporal(table[self.time].type) else 1
+        scale = MICROS_PER_DAY if pa.types.is_temporal(table[self.time].type) else 1
         rows = pd.DataFrame({UNIT: table[self.unit].to_pandas(), TIME: _ticks(table[self.time])})
         failures = self._failures(table, rows, scale)
         lives, fails = _next_failures(rows, failures)

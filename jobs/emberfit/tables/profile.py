@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from emberfit.tables.columns import ColumnType, Profile
+from emberfit.tables.parts import numbers
 
 USUAL_CODES = frozenset(
     [-99, -200, -99.9, -99.99, -999.9, -999.99, -999.25, -9999.9, 999.9, 9999.9]
@@ -19,7 +20,6 @@ USUAL_CODES = frozenset(
 """Numbers that instruments and surveys write for a missing value."""
 
 _SKETCH = 4096
-_MICROS_PER_DAY = 86_400e6
 
 
 @dataclass
@@ -47,18 +47,16 @@ class Statistics:
         if values.type == pa.string():
             found.sums = [found.count + pc.sum(pc.count_substring(values, " ")).as_py()]
         else:
-            found._measure(
-                _as_numbers(values), may_hold_codes=not pa.types.is_temporal(values.type)
-            )
+            found._measure(numbers(values), may_hold_codes=not pa.types.is_temporal(values.type))
         return found
 
-    def _measure(self, numbers: NDArray[np.float64], may_hold_codes: bool) -> None:
-        self.sums, self.low, self.high = [numbers.sum()], numbers.min(), numbers.max()
+    def _measure(self, values: NDArray[np.float64], may_hold_codes: bool) -> None:
+        self.sums, self.low, self.high = [values.sum()], values.min(), values.max()
         if may_hold_codes and not USUAL_CODES.isdisjoint((self.low, self.high)):
-            is_code = np.isin(numbers, list(USUAL_CODES))
-            codes, counts = np.unique(numbers[is_code], return_counts=True)
+            is_code = np.isin(values, list(USUAL_CODES))
+            codes, counts = np.unique(values[is_code], return_counts=True)
             self.codes = Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
-            others = numbers[~is_code]
+            others = values[~is_code]
             self.low, self.high = others.min(initial=np.inf), others.max(initial=-np.inf)
 
     def add(self, other: Self) -> None:
@@ -95,12 +93,3 @@ class Statistics:
         if len(self.hashes) < _SKETCH:
             return len(self.hashes)
         return min(self.count, round((_SKETCH - 1) * 2.0**64 / float(self.hashes[-1])))
-
-
-def _as_numbers(values: pa.Array) -> NDArray[np.float64]:
-    """Dates and timestamps count in days since 1970."""
-    if pa.types.is_timestamp(values.type):
-        return values.cast(pa.int64()).to_numpy() / _MICROS_PER_DAY
-    if values.type == pa.date32():
-        values = values.cast(pa.int32())
-    return values.cast(pa.float64(), safe=False).to_numpy()

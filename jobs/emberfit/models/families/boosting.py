@@ -16,10 +16,12 @@ from emberfit.features.moments import pooled
 from emberfit.features.view import View
 from emberfit.models.boosted import Boosted
 from emberfit.models.problem import Params, Problem, Trial
+from emberfit.models.trees import Trees, export_trees
 from emberfit.tables.parts import Fold
 
 if TYPE_CHECKING:
     import lightgbm
+    from pyspark.ml.regression import GBTRegressor
 
 PATIENCE = 40
 """Rounds without a better holdout error before a fold stops."""
@@ -139,34 +141,33 @@ class _Worker:
 
 
 def _fit_with_mllib(problem: Problem, trials: list[Trial]) -> list[Trial]:
-    from pyspark.ml.regression import GBTRegressor
-
-    from emberfit.models.mllib import cached_rows
-    from emberfit.models.trees import Trees, export_trees
+    from emberfit.models.mllib import cached_rows, fitted
 
     grown = np.zeros((len(problem.folds), len(trials)))
     for sizes, fold, view in zip(grown, problem.folds, problem.views, strict=True):
         with cached_rows(problem, view, fold.train, fold.holdout) as rows:
             for at, trial in enumerate(trials):
-                params = trial.params
-                learner = GBTRegressor(
-                    maxDepth=ceil(log2(params["num_leaves"])),
-                    maxIter=min(params["rounds"], MLLIB_ROUNDS),
-                    stepSize=max(params["learning_rate"], MLLIB_RATE),
-                    minInstancesPerNode=params["min_data_in_leaf"],
-                    featureSubsetStrategy=str(float(params["feature_fraction"])),
-                    validationTol=0.001,
-                    seed=problem.spec.seed,
-                )
-                fitted = (
-                    learner.setValidationIndicatorCol("held_out") if fold.holdout else learner
-                ).fit(rows)
-                trees = export_trees(fitted, problem.scratch)
-                trial.models.append(
-                    Trees.of(view, trees, fitted.treeWeights, learner.getMaxDepth())
-                )
+                learner = _mllib_learner(trial.params, problem.spec.seed, bool(fold.holdout))
+                with fitted(learner, rows) as model:
+                    trees, weights = export_trees(model, problem.scratch), model.treeWeights
+                trial.models.append(Trees.of(view, trees, weights, learner.getMaxDepth()))
                 sizes[at] = len(trees)
     for trial, rounds in zip(trials, grown.mean(axis=0), strict=True):
         trial.params = trial.params | {"rounds": ceil(rounds)}
     problem.score(trials)
     return trials
+
+
+def _mllib_learner(params: Params, seed: int, stops_early: bool) -> GBTRegressor:
+    from pyspark.ml.regression import GBTRegressor
+
+    learner = GBTRegressor(
+        maxDepth=ceil(log2(params["num_leaves"])),
+        maxIter=min(params["rounds"], MLLIB_ROUNDS),
+        stepSize=max(params["learning_rate"], MLLIB_RATE),
+        minInstancesPerNode=params["min_data_in_leaf"],
+        featureSubsetStrategy=str(float(params["feature_fraction"])),
+        validationTol=0.001,
+        seed=seed,
+    )
+    return learner.setValidationIndicatorCol("held_out") if stops_early else learner

@@ -30,14 +30,12 @@ def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
 def _fit_with_mllib(problem: Problem, trials: list[Trial]) -> None:
     from pyspark.ml.regression import GeneralizedLinearRegression
 
-    from emberfit.models.mllib import cached_rows, failing_only
+    from emberfit.models.mllib import cached_rows, fitted, recording_refusal
 
     for fold, (view, train, _) in zip(problem.folds, problem.summaries(), strict=True):
         with cached_rows(problem, view, fold.train) as rows:
             for trial in (trial for trial in trials if not trial.failure):
-                with failing_only([trial]):
-                    fitted = GeneralizedLinearRegression(**trial.params).fit(rows)
-                    coefficients, link = fitted.coefficients.toArray(), trial.params["link"]
-                    trial.models.append(
-                        Linear.of(view, train, coefficients, fitted.intercept, link)
-                    )
+                learner = GeneralizedLinearRegression(**trial.params)
+                with recording_refusal(trial), fitted(learner, rows) as model:
+                    solution = model.coefficients.toArray(), model.intercept
+                    trial.models.append(Linear.of(view, train, *solution, trial.params["link"]))
