@@ -2,10 +2,16 @@
 
 import pandas as pd
 from tests.benchmarks import inputs
-from tests.benchmarks.harness import FOLDER, Row, emberfit, generated, measure, python, workspace
+from tests.benchmarks.harness import (
+    FOLDER,
+    Row,
+    emberfit,
+    generated,
+    measure,
+    python,
+    warm_engine,
+)
 from tests.regression import PIPELINES
-
-from emberfit.engine.server import warm_engine
 
 
 def rows():
@@ -25,6 +31,6 @@ def rows():
     yield Row("`--help`", measure(lambda: python("-m", "emberfit", "--help"), 5))
     for name, arguments in commands.items():
         yield Row(f"`{name}`, cold", measure(lambda a=arguments: emberfit(*a)))
-    with warm_engine(workspace()):
+    with warm_engine():
         for name, arguments in commands.items():
             yield Row(f"`{name}`, warm", measure(lambda a=arguments: emberfit(*a), 2))

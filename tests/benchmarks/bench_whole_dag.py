@@ -12,9 +12,7 @@ from pathlib import Path
 
 import yaml
 from tests.benchmarks import inputs, usual
-from tests.benchmarks.harness import FOLDER, Row, emberfit, measure, workspace
-
-from emberfit.engine.server import warm_engine
+from tests.benchmarks.harness import FOLDER, Row, emberfit, measure, warm_engine
 
 FAMILIES = ("elastic_net", "glr", "tree")
 
@@ -31,7 +29,7 @@ def rows():
     for name, flags in (("As a DAG", ["--airflow"]), ("In one process", [])):
         cold = measure(lambda flags=flags: emberfit("run", path, *flags))
         yield Row(f"{name}, cold, 515,345 × 90", cold, peers)
-    with warm_engine(workspace()):
+    with warm_engine():
         warm = measure(lambda: emberfit("run", path, "--airflow"), 2)
         yield Row("As a DAG, warm engine", warm, peers)
 

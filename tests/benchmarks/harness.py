@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from emberfit.engine.server import Server
+from emberfit.engine.services import stop
 from emberfit.engine.session import connect
 from emberfit.workspace import Workspace
 
@@ -57,6 +59,18 @@ def workspace():
 
 def warm_spark():
     return connect(workspace())
+
+
+@contextlib.contextmanager
+def warm_engine():
+    """Keep a Connect server up, as `emberfit up` does. The commands find it and use it."""
+    server = Server(workspace())
+    server.start()
+    try:
+        server.wait()
+        yield
+    finally:
+        stop([server.service])
 
 
 def scaled(rows):

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 
@@ -15,7 +13,6 @@ from emberfit.engine.services import (
     end_with_parent,
     free_port,
     python_module,
-    stop,
 )
 from emberfit.engine.settings import CONNECT_MODE, driver_settings, require_java, require_master
 from emberfit.workspace import Workspace
@@ -51,18 +48,6 @@ class Server:
 
     def wait(self) -> None:
         self.service.wait_until(self._url_file.exists)
-
-
-@contextmanager
-def warm_engine(workspace: Workspace) -> Iterator[None]:
-    """Keep a server up for the block. Commands with the same home find it and use it."""
-    server = Server(workspace)
-    server.start()
-    try:
-        server.wait()
-        yield
-    finally:
-        stop([server.service])
 
 
 def _url(port: int, token: str) -> str:

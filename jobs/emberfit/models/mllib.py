@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +69,8 @@ def fitted(learner: Estimator[M], rows: DataFrame) -> Iterator[M]:
     try:
         yield model
     finally:
-        rows.sparkSession.client._delete_ml_cache([reference.ref_id])
+        session: Any = rows.sparkSession
+        session.client._delete_ml_cache([reference.ref_id])
 
 
 def _vectors(values: np.ndarray) -> pa.StructArray:

@@ -31,10 +31,6 @@ class Rules:
         """Scoring owes an answer to each row, if only that it could not be read."""
         return self.spec.kind == "scoring"
 
-    @property
-    def makes_labels(self) -> bool:
-        return bool(self.data.life and self.data.target)
-
     @cached_property
     def named(self) -> list[str]:
         """Columns that take the spec's spelling."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import TYPE_CHECKING, TypeVar
 
 from emberfit.engine.tasks import map_reduce
@@ -25,4 +24,4 @@ def gather(
     items: Sequence[Item],
 ) -> Result:
     """Merge the items' results in order. With no engine, the work is done in this process."""
-    return map_reduce(engine(), work, merge, items) if engine else reduce(merge, map(work, items))
+    return map_reduce(engine() if engine else None, work, merge, items)
