@@ -13,11 +13,12 @@ from emberfit.stages.start import start_run
 
 INPUTS = {
     "10,000 × 10": (10_000, 10),
-    "50,000 × 1,000": (50_000, 1000),
+    "20,000 × 1,000": (20_000, 1000),
     "10,000 units, 1M × 10": (1_000_000, 10, True),
     "5M × 8": (5_000_000, 8),
     "50M × 8": (50_000_000, 8),
 }
+TOO_SLOW_FOR_PEERS = {"50M × 8"}
 
 
 def rows():
@@ -43,13 +44,19 @@ def stages(name, source):
     peers = {
         task: measure(lambda work=work: work(spark, str(source), str(folder)))
         for task, work in usual.tasks("ridge").items()
+        if name not in TOO_SLOW_FOR_PEERS
     }
-    shutil.rmtree(folder)
+    shutil.rmtree(folder, ignore_errors=True)
     ours["train_ridge"] = total([ours["train_ridge"], ours.pop("refit")])
     for task, cost in ours.items():
         peer = {"MLlib": peers[task]} if task in peers else {}
         yield Row(f"{name}: {task.replace('train_ridge', 'train, refit')}", cost, peer, bare)
-    yield Row(f"**{name}: all**", total(ours.values()), {"MLlib": total(peers.values())}, bare)
+    yield Row(
+        f"**{name}: all**",
+        total(ours.values()),
+        {"MLlib": total(peers.values())} if peers else {},
+        bare,
+    )
 
 
 def total(costs):
