@@ -33,6 +33,7 @@ def rows():
         "name": "grids",
         "data": {"train": str(source), "target": "y"},
         "split": {"folds": 3, "validation": 0, "test": 1e-5},
+        "features": {"scale": "none"},  # the very values that the peers get
         "train": {"families": {name: usual.GRIDS[name] for name in ("elastic_net", "tree")}},
     }
     run = run_spec(workspace(), parse_spec(spec), "split")
@@ -48,10 +49,8 @@ def rows():
     found = {}
     ours = measure(lambda: found.update(ours=our_search(run, "tree")), 2, spark)
     peer = measure(lambda: found.update(peer=cross_validator(run, "tree")))
+    yield Row("Trees, depths 4, 6, 8, 10 × 3 folds", ours, {"CrossValidator": peer}, bare)
     np.testing.assert_allclose(found["ours"], found["peer"], rtol=1e-6)
-    yield Row(
-        "Trees, depths 4, 6, 8, 10 × 3 folds, the same errors", ours, {"CrossValidator": peer}, bare
-    )
 
 
 def our_search(run, family):

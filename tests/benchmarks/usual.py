@@ -44,6 +44,7 @@ def validate(spark, source, folder):
     import great_expectations as gx
 
     context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = {"globally": False}
     asset = context.data_sources.add_spark("spark").add_dataframe_asset("rows")
     rows = {"dataframe": spark.read.parquet(f"{folder}/rows")}
     checks = [

@@ -48,8 +48,9 @@ def _blocks(table: pa.Table, bucket: np.ndarray) -> pa.RecordBatch:
     return pa.record_batch({"bucket": buckets.astype(np.int32), "block": blocks})
 
 
-def _serialised(table: pa.Table) -> memoryview:
+def _serialised(table: pa.Table) -> bytes:
+    """Not a memoryview: Arrow never releases one that it has built an array from."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return memoryview(sink.getvalue())
+    return sink.getvalue().to_pybytes()
