@@ -84,5 +84,6 @@ def _compare(label, name, columns, rows):
 
 def rows():
     yield _compare("CSV", "ingest.csv", _mixed, scaled(8_000_000))
-    yield _compare("wide CSV", "ingest-wide.csv", _wide, scaled(30_000))
+    # At 30,000 rows, Spark's own Parquet writer runs out of a 2 GB heap.
+    yield _compare("wide CSV", "wide.csv", _wide, scaled(8_000))
     yield _compare("Parquet", "ingest.parquet", _mixed, scaled(8_000_000))
