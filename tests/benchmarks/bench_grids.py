@@ -60,13 +60,13 @@ def our_search(run, family):
     plan = Plan(**split["plan"])
     data = Fitter(spark, spec, list_parts(run.folder / "split" / "rows"), plan, columns).fit()
     moments = data.moments(spark)
-
-    def problem(folds):
-        views = [fit_view(data.features, pooled(moments, f.train), spec.rank, False) for f in folds]
-        return Problem(spark, spec, data, moments, folds, views, run.folder)
-
-    trials = search(problem(plan.folds()), family)
-    refit(problem([plan.final()]), family, trials[0].params)
+    *views, final = (
+        fit_view(data.features, pooled(moments, fold.train), spec.rank, False)
+        for fold in [*plan.folds(), plan.final()]
+    )
+    problem = Problem(spark, spec, data, moments, plan.folds(), views, final, run.folder)
+    trials = search(problem, family)
+    refit(problem.final(), family, trials[0].params)
     return sorted(np.sqrt(trial.errors).mean() for trial in trials)
 
 

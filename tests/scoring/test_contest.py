@@ -2,15 +2,14 @@ import shutil
 
 import pandas as pd
 import pytest
+from tests.regression import pipeline_of
 
-from emberfit.models.pipeline import Pipeline
 from emberfit.scoring.contest import hold_contest
 from emberfit.tables.parts import KEY
 
 
-def contest(run, champions_folder):
-    pipeline = Pipeline.load(run.folder / "refit" / "model")
-    return hold_contest(run, pipeline, pipeline, str(champions_folder))
+def contest(run, champions_folder, champion=None):
+    return hold_contest(run, pipeline_of(run), pipeline_of(champion or run), str(champions_folder))
 
 
 def test_a_life_that_the_champion_saw_a_row_of_is_left_out_whole(run_of, pumps, tmp_path):
@@ -30,4 +29,5 @@ def test_a_life_that_the_champion_saw_a_row_of_is_left_out_whole(run_of, pumps, 
 
 def test_a_champion_that_cannot_be_compared_stays(run_of, pumps, houses, tmp_path):
     assert "is gone" in contest(run_of("pumps"), tmp_path).obstacle
-    assert "'area.m2'" in contest(run_of("pumps"), run_of("houses").folder).obstacle
+    other = run_of("houses")
+    assert "'area.m2'" in contest(run_of("pumps"), other.folder, other).obstacle

@@ -17,8 +17,8 @@ from emberfit.engine.paths import spark_path
 from emberfit.errors import DataError, did_you_mean
 from emberfit.spec.data import Data
 from emberfit.spec.kernels import KernelSpec
-from emberfit.tables.columns import ColumnType
-from emberfit.tables.expressions import MICROS_PER_DAY, as_number, column
+from emberfit.tables.columns import MICROS_PER_DAY, ColumnType
+from emberfit.tables.expressions import as_number, column
 from emberfit.tables.ingested import profiles, read_rows
 from emberfit.tables.locations import File, list_files
 

@@ -8,7 +8,7 @@ setting and one fold that holds nothing out.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite, nan, sqrt
 from operator import add
 from typing import TYPE_CHECKING, Any
@@ -49,8 +49,13 @@ class Problem:
     moments: dict[int, Moments]
     folds: list[Fold]
     views: list[View]
+    final_view: View
     scratch: UPath
     """A folder that the executors can see, for what a library insists on writing."""
+
+    def final(self) -> Problem:
+        """The refit, as a single fold that holds nothing out."""
+        return replace(self, folds=[self.data.plan.final()], views=[self.final_view])
 
     def summaries(self) -> Iterator[tuple[View, Moments, Moments | None]]:
         """Each fold's view, with the moments of its training and its holdout rows."""

@@ -28,9 +28,7 @@ def hold_contest(run: Run, candidate: Pipeline, champion: Pipeline, champions_ru
     if not (UPath(champions_run) / "refit" / MANIFEST).exists():
         reason = f"The champion's run, {champions_run}, is gone with its record of training rows."
         return Contest(0, obstacle=f"{reason} {_BY_HAND}")
-    earlier = Run.open(run.workspace, champions_run)
-    key_columns = earlier.summary("split")["key_columns"]
-    if changed := _changed(run, key_columns):
+    if changed := _changed(run, champion.key_columns):
         reason = f"The champion needs the column {changed!r}, which is now missing or retyped."
         return Contest(0, obstacle=f"{reason} {_BY_HAND}")
 
@@ -41,8 +39,8 @@ def hold_contest(run: Run, candidate: Pipeline, champion: Pipeline, champions_ru
         return pa.table(sums, ["rows", "candidate", "champion"])
 
     plan = Plan.model_validate(run.summary("split")["plan"])
-    seen = read_parquet(run.spark, earlier.folder / "refit" / "seen")
-    rows = _test_rows(run, plan, seen, key_columns)
+    seen = read_parquet(run.spark, UPath(champions_run) / "refit" / "seen")
+    rows = _test_rows(run, plan, seen, champion.key_columns)
     schema = "rows long, candidate double, champion double"
     unit = candidate.unit or champion.unit
     sums = map_tables(rows, squared_errors, schema, unit, plan.rows(plan.cells("test")))

@@ -43,16 +43,17 @@ def run(run: Run, out: UPath) -> Summary:
     }
 
 
-def problem(run: Run, scratch: UPath, final: bool = False) -> Problem:
-    """What this stage published: the search's folds, or the refit as a single fold."""
+def problem(run: Run, scratch: UPath) -> Problem:
+    """What this stage published."""
     data, views = dataset(run), Views.load(run.folder / "rank" / "views.json")
     return Problem(
         spark=run.spark,
         spec=run.spec_as(RegressionSpec),
         data=data,
         moments=load_moments(run.folder / "rank" / "moments.npz"),
-        folds=[data.plan.final()] if final else data.plan.folds(),
-        views=[views.final] if final else views.folds,
+        folds=data.plan.folds(),
+        views=views.folds,
+        final_view=views.final,
         scratch=scratch,
     )
 

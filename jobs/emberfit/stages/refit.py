@@ -32,7 +32,7 @@ def run(run: Run, out: UPath) -> Summary:
     shares, intervals = holdout.choose(spec.train.blend, spec.evaluate.level)
     weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
 
-    final = rank.problem(run, out, final=True)
+    final = search.final()
     models = side_by_side(run.spark, lambda family: refit(final, family, best[family]), weights)
     members: dict[str, Any] = dict(zip(weights, models, strict=True))
     _record_seen_rows(final, out / "seen")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from emberfit.spec.data import DateOrder
 from emberfit.tables.cells.masks import Mask, among, cast_all, groups, matches, only, present
+from emberfit.tables.columns import MICROS_PER_DAY
 
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 UTC = pa.timestamp("us", "UTC")
@@ -78,7 +79,7 @@ class Dates:
     def values(self, order: DateOrder) -> pa.Array:
         """Timestamps, null where a cell is none. A time without a zone stays as it is written."""
         days = self._day_numbers(order)
-        micros = np.nan_to_num(days).astype(np.int64) * 86_400_000_000 + self._clock[0]
+        micros = np.nan_to_num(days).astype(np.int64) * MICROS_PER_DAY + self._clock[0]
         return only(pa.array(micros, UTC), ~np.isnan(days))
 
     def _day_numbers(self, order: DateOrder) -> NDArray[np.float64]:
