@@ -50,7 +50,8 @@ def rows():
     ours = measure(lambda: found.update(ours=our_search(run, "tree")), 2, spark)
     peer = measure(lambda: found.update(peer=cross_validator(run, "tree")))
     yield Row("Trees, depths 4, 6, 8, 10 × 3 folds", ours, {"CrossValidator": peer}, bare)
-    np.testing.assert_allclose(found["ours"], found["peer"], rtol=1e-6)
+    # Not closer: where two splits of a tiny node tie exactly, MLlib's rounding chooses.
+    np.testing.assert_allclose(found["ours"], found["peer"], rtol=1e-4)
 
 
 def our_search(run, family):

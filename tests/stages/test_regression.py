@@ -16,7 +16,7 @@ from tests.regression import (
 )
 
 from emberfit.errors import DataError
-from emberfit.models.trees import Trees
+from emberfit.models.tree.model import Trees
 
 
 def predictions_of(run):

@@ -10,7 +10,7 @@ from emberfit.features.stored import Stored
 from emberfit.models.boosted import Boosted
 from emberfit.models.linear import Linear
 from emberfit.models.model import Model
-from emberfit.models.trees import Trees
+from emberfit.models.tree.model import Trees
 from emberfit.models.wear import Wear
 
 AnyModel = Annotated[Linear | Trees | Boosted | Wear, Field(discriminator="kind")]

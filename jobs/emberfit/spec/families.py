@@ -132,7 +132,7 @@ class Training(Section):
     """Narrows a run to some of the families."""
     blend: bool = True
     memory_mb: PositiveFloat = 1024
-    """The largest training matrix, at 8 bytes a value, that one LightGBM task may hold."""
+    """What one task may hold to grow a tree or a LightGBM model. Past it, MLlib does that."""
 
     @field_validator("families", mode="before")
     @classmethod

@@ -16,7 +16,7 @@ from emberfit.features.moments import pooled
 from emberfit.features.view import View
 from emberfit.models.boosted import Boosted
 from emberfit.models.problem import Params, Problem, Trial
-from emberfit.models.trees import Trees, export_trees
+from emberfit.models.tree.model import Trees, export_trees
 from emberfit.tables.parts import Fold
 
 if TYPE_CHECKING:

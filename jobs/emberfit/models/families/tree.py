@@ -1,31 +1,75 @@
-"""MLlib's decision tree. One deep tree for each maxBins serves every smaller maxDepth."""
+"""MLlib's decision tree. One deep tree for each maxBins serves every smaller maxDepth.
 
-from collections.abc import Sequence
+MLlib makes a pass and a shuffle for each level. Where the binned rows fit in one task, that task
+grows the same tree several times faster.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
-from pyspark.ml.regression import DecisionTreeRegressor
+import numpy as np
 
-from emberfit.engine.tasks import side_by_side
-from emberfit.models.mllib import cached_rows, fitted
+from emberfit.engine.tasks import map_items
+from emberfit.features.dataset import Dataset
+from emberfit.features.view import View
 from emberfit.models.problem import Params, Problem, Trial
-from emberfit.models.trees import Tree, Trees, export_trees
+from emberfit.models.tree.bins import Binned
+from emberfit.models.tree.growth import grow_tree
+from emberfit.models.tree.model import Tree, Trees, export_trees
+from emberfit.models.tree.sampling import sample_share
+
+
+@dataclass(frozen=True)
+class _Job:
+    view: View
+    cells: list[int]
+    bins: int
+    depth: int
 
 
 def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
     deepest = {p["maxBins"]: p["maxDepth"] for p in sorted(settings, key=lambda p: p["maxDepth"])}
-
-    def grow(at: int) -> dict[int, list[Tree]]:
-        learner, trees = DecisionTreeRegressor(seed=problem.spec.seed), {}
-        with cached_rows(problem, problem.views[at], problem.folds[at].train) as rows:
-            for bins, depth in deepest.items():
-                with fitted(learner.setMaxBins(bins).setMaxDepth(depth), rows) as model:
-                    trees[bins] = export_trees(model, problem.scratch)
-        return trees
-
+    folds = zip(problem.views, problem.folds, strict=True)
+    jobs = [_Job(view, fold.train, *size) for (view, fold), size in product(folds, deepest.items())]
+    data, spec = problem.data, problem.spec
+    if max(_megabytes(data, job) for job in jobs) <= spec.train.memory_mb:
+        trees = map_items(problem.spark, partial(_grow_in_one_task, data, spec.seed), jobs)
+    else:
+        trees = [_grow_with_mllib(problem, job) for job in jobs]
     trials = [Trial(params) for params in settings]
-    grown = side_by_side(problem.spark, grow, range(len(problem.folds)))
-    for (view, trees), trial in product(zip(problem.views, grown, strict=True), trials):
-        bins, depth = trial.params["maxBins"], trial.params["maxDepth"]
-        trial.models.append(Trees.of(view, trees[bins], [1], depth))
+    for (job, tree), trial in product(zip(jobs, trees, strict=True), trials):
+        if job.bins == trial.params["maxBins"]:
+            trial.models.append(Trees.of(job.view, [tree], [1], trial.params["maxDepth"]))
     problem.score(trials)
     return trials
+
+
+def _megabytes(data: Dataset, job: _Job) -> float:
+    """Per feature: the codes, the sample and a histogram for each level. Per row: its indexes."""
+    rows = data.plan.rows(job.cells)
+    codes = rows * np.min_scalar_type(job.bins).itemsize
+    doubles = 2 * rows * sample_share(rows, job.bins) + 4 * job.bins * job.depth
+    return (len(job.view.names) * (codes + 8 * doubles) + 64 * rows) / 1e6
+
+
+def _grow_in_one_task(data: Dataset, seed: int, job: _Job) -> Tree:
+    def partitions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for part in data.parts:
+            batches = [(job.view.apply(b.values), b.label) for b in data.batches(part, job.cells)]
+            nothing = np.empty((0, len(job.view.names))), np.empty(0)
+            values, labels = zip(*batches or [nothing], strict=True)
+            yield np.concatenate(values), np.concatenate(labels)
+
+    return grow_tree(Binned.read(partitions, data.plan.rows(job.cells), job.bins, seed), job.depth)
+
+
+def _grow_with_mllib(problem: Problem, job: _Job) -> Tree:
+    from pyspark.ml.regression import DecisionTreeRegressor
+
+    from emberfit.models.mllib import cached_rows, fitted
+
+    learner = DecisionTreeRegressor(maxDepth=job.depth, maxBins=job.bins, seed=problem.spec.seed)
+    with cached_rows(problem, job.view, job.cells) as rows, fitted(learner, rows) as model:
+        return export_trees(model, problem.scratch)[0]

@@ -1,4 +1,4 @@
-"""MLlib's trees as arrays, so that they predict with no JVM."""
+"""Trees as arrays, so that they predict with no JVM."""
 
 from __future__ import annotations
 
