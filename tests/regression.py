@@ -13,7 +13,7 @@ from emberfit.spec.load import parse_spec
 from emberfit.stages.order import stage_of, tasks
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
-from emberfit.tables.parts import CELL, Cell, Plan
+from emberfit.tables.plan import CELL, Cell, Plan
 
 PIPELINES = Path(__file__).parents[1] / "include" / "pipelines"
 

@@ -24,7 +24,8 @@ from emberfit.models.problem import Problem
 from emberfit.models.search import refit, search
 from emberfit.spec.load import parse_spec
 from emberfit.tables.ingested import profiles
-from emberfit.tables.parts import BLOCKS, CELL, Plan, list_parts
+from emberfit.tables.parts import list_parts
+from emberfit.tables.plan import BLOCKS, CELL, Plan
 
 
 def rows():

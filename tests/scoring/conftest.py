@@ -24,6 +24,14 @@ def workspace(trained):
     return trained
 
 
+@pytest.fixture(params=["in this process", "in Spark's tasks"])
+def either_way(request, monkeypatch):
+    """Small tables are scored with no Spark, so make them count as large ones too."""
+    if "Spark" in request.param:
+        monkeypatch.setattr("emberfit.runs.folder.FEW_VALUES", 0)
+    return request.param.split()[-1]
+
+
 @pytest.fixture
 def run_of(trained):
     def find(name):

@@ -4,16 +4,22 @@ import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from upath import UPath
 
 from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.runs.manifest import Trigger
 from emberfit.runs.registry import ModelRegistry
+from emberfit.scoring.export import in_input_order
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_pipeline
+from emberfit.tables.columns import ROW
+from emberfit.tables.parts import part_path, read_part, write_part
 
 ESTIMATES = list(OUTPUTS)
 WITHOUT_A_JVM = """
@@ -42,6 +48,7 @@ def predictions_of(*runs):
     return pd.concat(tables).sort_values(["pump", "day"], ignore_index=True)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_every_row_is_written_in_order_and_read_as_in_training(cli, workspace, houses, tmp_path):
     (tmp_path / "new.csv").write_text(
         "REF ID;Area.M2;rooms;town;lower\n"
@@ -98,13 +105,34 @@ def test_a_missing_or_retyped_column_is_named(cli, workspace, houses, tmp_path, 
         pyfunc(workspace, "houses").predict(rows)
 
 
+def test_a_small_file_is_scored_with_no_java(workspace, houses, tmp_path):
+    arguments = ["score", "houses", write(houses, tmp_path / "rows.csv"), "--out", "out.csv"]
+    command = [sys.executable, "-m", "emberfit", *arguments, "--home", workspace.home]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"JAVA_HOME": "/none"}, check=True)
+    assert pd.read_csv(tmp_path / "out.csv").prediction.corr(houses.price) > 0.9
+
+
+def test_many_parts_are_put_in_the_inputs_order(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("emberfit.scoring.export.PART_VALUES", 1000)
+    places = np.random.default_rng(0).permutation(5000) ** 3
+    parts = [
+        write_part(part_path(UPath(tmp_path), number), pa.table({ROW: own}))
+        for number, own in enumerate(np.array_split(places, 3))
+    ]
+    ordered = in_input_order(spark, parts, len(places), UPath(tmp_path / "sorted"))
+    assert max(len(read_part(part)) for part in ordered) < 1500
+    assert pa.concat_tables(map(read_part, ordered))[ROW].to_pylist() == sorted(places)
+
+
 def test_the_input_is_never_overwritten(cli, houses, tmp_path):
     path = write(houses, tmp_path / "rows.csv")
     for source in (path, tmp_path, tmp_path / "*.csv"):
         assert "part of the input" in cli("score", "houses", source, "--out", path, status=2)
 
 
-def test_scoring_day_by_day_equals_scoring_the_whole_table(cli, workspace, pumps, tmp_path):
+def test_scoring_day_by_day_equals_scoring_the_whole_table(
+    cli, workspace, pumps, tmp_path, either_way
+):
     fleet = pumps[pumps.pump < "P13"].sample(frac=1, random_state=0)
     whole = cli("score", "pumps", write(fleet, tmp_path / "all.csv"), "--out", tmp_path / "o.pq")
     whole = pd.read_parquet(whole["out"])
@@ -113,7 +141,7 @@ def test_scoring_day_by_day_equals_scoring_the_whole_table(cli, workspace, pumps
 
     # The feed holds all rows so far, or only the latest. Every pump fails on the 15th.
     feed, runs = tmp_path / "feed.csv", []
-    values = {"kind": "scoring", "name": "daily", "model": "pumps", "data": {"train": str(feed)}}
+    values = {"kind": "scoring", "name": either_way, "model": "pumps", "data": {"train": str(feed)}}
     for first, last in [(1, 3), (1, 15), (15, 15), (16, 30)]:
         write(fleet[fleet.day.between(date(2026, 1, first), date(2026, 1, last))], feed)
         runs.append(run_pipeline(workspace, parse_spec(values | {"validate": {"min_share": 0}})))
@@ -121,6 +149,10 @@ def test_scoring_day_by_day_equals_scoring_the_whole_table(cli, workspace, pumps
     units = fleet.pump.nunique()
     assert [run.summary("score")["rows"] / units for run in runs] == [3, 12, 0, 15]
     expected = whole.sort_values(["pump", "day"], ignore_index=True)
+    latest = expected.drop_duplicates("pump", keep="last").sort_values(["prediction", "pump"])
+    soonest = pd.DataFrame(runs[-1].summary("score")["soonest"])
+    assert soonest.unit.tolist() == latest.pump.tolist()
+    assert soonest.upper.tolist() == pytest.approx(latest.upper.tolist())
     assert_frame_equal(predictions_of(*runs)[expected.columns], expected, rtol=1e-12)
 
 

@@ -4,7 +4,7 @@ import pytest
 from tests.regression import FLEET, fleet_rows, linear_rows, run_rows, split_rows
 
 from emberfit.errors import DataError
-from emberfit.tables.parts import CELL, Plan
+from emberfit.tables.plan import CELL, Plan
 
 
 def split(workspace, rows, **settings):

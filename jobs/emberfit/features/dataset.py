@@ -18,7 +18,8 @@ from emberfit.errors import SpecError
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Moments, add_by_key
 from emberfit.features.transform import Features
-from emberfit.tables.parts import CELL, SERIES, Plan, numbers, read_part
+from emberfit.tables.parts import numbers, read_part
+from emberfit.tables.plan import CELL, SERIES, Plan, with_their_lives
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -84,12 +85,7 @@ class Dataset:
     def read(self, part: str, cells: Sequence[int], every_column: bool = False) -> pa.Table:
         lives = self.features.history != 0
         needed = [*self.features.encoder.columns, self.target, CELL, *[SERIES] * lives]
-        table = read_part(part, None if every_column else needed)
-        keep = np.isin(table[CELL].to_numpy(), cells)
-        if lives:
-            series = table[SERIES].to_numpy()
-            keep = np.isin(series, series[keep])
-        return table if keep.all() else table.filter(keep)
+        return with_their_lives(read_part(part, None if every_column else needed), cells)
 
     def reduce(
         self,

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
-from emberfit.tables.parts import SERIES, numbers
+from emberfit.tables.parts import numbers
+from emberfit.tables.plan import SERIES
 
 SEASONS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 """Periods in days."""

@@ -26,7 +26,8 @@ from emberfit.features.transform import Features, Step
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import Profile
-from emberfit.tables.parts import CELL, Plan, read_part
+from emberfit.tables.parts import read_part
+from emberfit.tables.plan import CELL, Plan
 from emberfit.tables.roles import is_category, marks_a_split
 
 if TYPE_CHECKING:

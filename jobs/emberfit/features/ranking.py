@@ -12,7 +12,7 @@ import numpy as np
 from emberfit.engine.tasks import map_items
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Pairs
-from emberfit.tables.parts import Side
+from emberfit.tables.plan import Side
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

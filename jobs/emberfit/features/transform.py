@@ -16,7 +16,7 @@ from emberfit.features.regimes import Regimes
 from emberfit.features.scale import Scale
 from emberfit.features.states import States
 from emberfit.features.stored import Stored
-from emberfit.tables.parts import SERIES
+from emberfit.tables.plan import SERIES
 
 Step = Annotated[
     Regimes | Scale | States | Rolling | Trends | Pca | Products, Field(discriminator="step")

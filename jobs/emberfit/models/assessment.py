@@ -14,7 +14,8 @@ from emberfit.models.metrics import error_terms, life_terms
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import UNCAPPED
-from emberfit.tables.parts import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell, numbers, write_part
+from emberfit.tables.parts import numbers, part_path, write_part
+from emberfit.tables.plan import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell
 
 POINTS = 2000
 """Test rows that the report plots."""
@@ -95,8 +96,7 @@ class Assessor:
             if name not in taken
         }
         write_part(
-            UPath(self.folder),
-            number,
+            part_path(UPath(self.folder), number),
             table.rename_columns([ours.get(n, n) for n in table.schema.names]),
         )
 

@@ -13,7 +13,7 @@ from emberfit.models.blend import Bounds, choose_weights
 from emberfit.models.intervals import Intervals
 from emberfit.models.model import Model
 from emberfit.models.problem import Problem
-from emberfit.tables.parts import SERIES
+from emberfit.tables.plan import SERIES
 
 MAX_ROWS = 200_000
 """How many held-out rows the driver gets."""

@@ -14,7 +14,7 @@ from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
 from emberfit.models.intervals import Intervals
 from emberfit.tables.columns import LIFE, ColumnType
-from emberfit.tables.parts import SERIES
+from emberfit.tables.plan import SERIES
 
 FILE = "pipeline.json"
 OUTPUTS = ("prediction", "lower", "upper")

@@ -22,7 +22,7 @@ from emberfit.features.moments import Moments, pooled
 from emberfit.features.view import View
 from emberfit.models.model import Model
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.parts import Fold
+from emberfit.tables.plan import Fold
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -1,7 +1,9 @@
 """Small files in run folders, which may be local or behind a URI."""
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
 from uuid import uuid4
 
 from pydantic_core import to_json
@@ -13,14 +15,21 @@ def as_json(value: Any, indent: int | None = None) -> bytes:
     return to_json(value, indent=indent, inf_nan_mode="null", fallback=lambda item: item.tolist())
 
 
-def write_whole(path: UPath, content: bytes) -> None:
-    """Write a file so that a reader sees the old content or the new, never a part."""
+@contextmanager
+def whole_file(path: UPath) -> Iterator[IO[bytes]]:
+    """A file to write, of which a reader sees the old content or the new, never a part."""
     draft = path.with_name(f".{path.name}.{uuid4().hex}")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            yield file
         move(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: UPath, content: bytes) -> None:
+    with whole_file(path) as file:
+        file.write(content)
 
 
 def write_json(path: UPath, value: Any) -> None:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", bound=Spec)
 
+FEW_VALUES = 4_000_000
+
 Summary = dict[str, Any]
 """What a task found, as JSON. Its `result` joins the CLI's JSON; `headline` lines are printed."""
 
@@ -57,6 +59,10 @@ class Run:
         from emberfit.engine.session import connect
 
         return connect(self.workspace)
+
+    def spark_for(self, values: int) -> SparkSession | None:
+        """None for a pass over so few values that it takes less time than starting Spark."""
+        return self.spark if values > FEW_VALUES else None
 
     @property
     def report(self) -> UPath:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from pydantic import BaseModel
 
+from emberfit.engine.tasks import flat_map_reduce
 from emberfit.scoring.distributions import Distribution, summarise
 from emberfit.tables import ingested
 from emberfit.tables.columns import ColumnType
+from emberfit.tables.parts import numbers, read_blocks
+from emberfit.tables.rules import codes_of
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
     from emberfit.models.pipeline import Pipeline
     from emberfit.runs.folder import Run
 
@@ -22,6 +26,13 @@ FILE = "card.json"
 
 _READING = {"unit", "time", "life", "encoding", "delimiter", "quote", "skip", "header", "columns"}
 _MEANING = {"decimal", "date_order", "missing", "not_missing"}
+
+
+def unit_and_time(rows: pa.Table, unit: str, time: str) -> pd.DataFrame:
+    """Each row's unit as text and its time as a number."""
+    return pd.DataFrame(
+        {"unit": rows[unit].cast(pa.string()).to_numpy(), "time": numbers(rows[time])}
+    )
 
 
 class Starts(BaseModel):
@@ -33,18 +44,22 @@ class Starts(BaseModel):
     """Where time is a calendar: each training unit's first."""
 
     @classmethod
-    def learn(cls, frame: DataFrame, unit: str, time: str, kind: ColumnType) -> Self:
-        from pyspark.sql import functions as F
+    def learn(cls, run: Run, unit: str, time: str, kind: ColumnType) -> Self:
+        def spans(part: str) -> Iterator[pd.DataFrame]:
+            for table in read_blocks(part, [unit, time]):
+                keys = unit_and_time(table, unit, time)
+                yield keys.groupby("unit")["time"].agg(["min", "max"])
 
-        from emberfit.tables.expressions import as_number, column
+        def merge(*both: pd.DataFrame) -> pd.DataFrame:
+            return pd.concat(both).groupby(level=0).agg({"min": "min", "max": "max"})
 
-        when = as_number(time, kind)
-        units = frame.groupBy(column(unit).cast("string")).agg(F.min(when), F.max(when)).toArrow()
-        names, first, last = (cells.to_numpy() for cells in units.columns)
+        spark = run.spark_for(2 * ingested.row_count(run))
+        units = flat_map_reduce(spark, spans, merge, ingested.parts(run))
+        first, last = units["min"], units["max"]
         start_together = np.ptp(first) <= np.median(last - first) / 10
         if kind in ("integer", "number") and start_together:
             return cls(every_unit=first.max())
-        return cls(by_unit=dict(zip(names, first.tolist(), strict=True)))
+        return cls(by_unit=first.to_dict())
 
 
 class Card(BaseModel):
@@ -60,20 +75,18 @@ class Card(BaseModel):
     @classmethod
     def learn(cls, run: Run, pipeline: Pipeline) -> Self:
         ingest, profiles = run.summary("ingest"), ingested.profiles(run)
-        frame = ingested.read_rows(run, "train")
         keys = [name for name in (pipeline.unit, pipeline.time) if name]
         features = {name: kind for name, kind in pipeline.inputs.items() if name not in keys}
-        rows = ingest["sources"]["train"]["rows"]["kept"]
         stated = run.spec.data.model_dump(mode="json", include=_READING | _MEANING)
         card = cls(
             reading=stated | ingest["settings"] | {"unit": pipeline.unit, "time": pipeline.time},
             columns=list(profiles),
             types={name: profiles[name].type for name in keys} | features,
-            distributions=summarise(frame, features, rows, run.spec.seed),
+            distributions=summarise(run, ingested.parts(run), features, ingested.row_count(run)),
         )
         if pipeline.unit and pipeline.time and pipeline.history != 0:
             kind = card.types[pipeline.time]
-            card.starts = Starts.learn(frame, pipeline.unit, pipeline.time, kind)
+            card.starts = Starts.learn(run, pipeline.unit, pipeline.time, kind)
         return card
 
     @classmethod
@@ -110,7 +123,4 @@ class Card(BaseModel):
         )
 
     def missing_codes(self, name: str) -> list[str]:
-        codes = self.reading.get("missing") or []
-        if isinstance(codes, list):
-            return codes
-        return next((own for key, own in codes.items() if key.casefold() == name.casefold()), [])
+        return codes_of(self.reading.get("missing") or [], name)

@@ -1,26 +1,31 @@
 """A candidate against the champion, on the candidate's test rows that the champion never saw."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
-from pyspark.sql.types import LongType, StructType
+import pyarrow.compute as pc
 from upath import UPath
 
-from emberfit.engine.paths import read_parquet
+from emberfit.engine.shuffle import shuffle
 from emberfit.models.pipeline import Pipeline
 from emberfit.runs.folder import Run
 from emberfit.runs.gate import Contest
 from emberfit.runs.manifest import MANIFEST
-from emberfit.scoring.frames import map_tables
 from emberfit.tables import ingested
 from emberfit.tables.checks import alike
 from emberfit.tables.columns import ColumnType
 from emberfit.tables.hashing import row_keys
-from emberfit.tables.parts import CELL, SERIES, Cell, Plan, numbers
+from emberfit.tables.parts import list_parts, numbers, read_part
+from emberfit.tables.plan import CELL, SERIES, Cell, Plan, with_their_lives
 
-_FAIR = "__fair"
-_ITS_KEY = "__champions_key"
+_KEYS_PER_TASK = 1_000_000
+_ERRORS = pa.schema(
+    dict.fromkeys(("key", "life", "rows"), pa.int64())
+    | dict.fromkeys(("candidate", "champion"), pa.float64())
+)
 _BY_HAND = "The two cannot be compared, so only `emberfit promote` can replace it."
 
 
@@ -32,20 +37,16 @@ def hold_contest(run: Run, candidate: Pipeline, champion: Pipeline, champions_ru
         reason = f"The champion needs the column {changed!r}, which is now missing or retyped."
         return Contest(0, obstacle=f"{reason} {_BY_HAND}")
 
-    def squared_errors(table: pa.Table) -> pa.Table:
-        fair, actual = table[_FAIR].to_numpy(), numbers(table[candidate.target])
-        errors = [numbers(m.predict(table)["prediction"]) - actual for m in (candidate, champion)]
-        sums = [[fair.sum()], *([np.square(error[fair]).sum()] for error in errors)]
-        return pa.table(sums, ["rows", "candidate", "champion"])
-
     plan = Plan.model_validate(run.summary("split")["plan"])
-    seen = read_parquet(run.spark, UPath(champions_run) / "refit" / "seen")
-    rows = _test_rows(run, plan, seen, champion.key_columns)
-    schema = "rows long, candidate double, champion double"
-    unit = candidate.unit or champion.unit
-    sums = map_tables(rows, squared_errors, schema, unit, plan.rows(plan.cells("test")))
-    count, *squares = sums.groupBy().sum().collect()[0]
-    return Contest(count, *((total / count) ** 0.5 for total in squares)) if count else Contest(0)
+    match, rows = _Match(plan, candidate, champion), ingested.row_count(run)
+    sources = [(part, True) for part in list_parts(run.folder / "split" / "rows")]
+    sources += [(part, False) for part in list_parts(UPath(champions_run) / "refit" / "seen")]
+    spark, buckets = run.spark_for(rows * len(candidate.inputs)), 2 + rows // _KEYS_PER_TASK
+    lives = pd.concat(shuffle(spark, sources, match.read, match.add_up, buckets))
+    # A model that trained on a part of a life knows that life.
+    fair = lives.groupby(level=0).sum().query("seen == 0" if plan.by == "unit" else "rows > 0")
+    count, errors = int(fair["rows"].sum()), fair[["candidate", "champion"]].sum()
+    return Contest(count, *np.sqrt(errors / count).tolist()) if count else Contest(0)
 
 
 def _changed(run: Run, needed: dict[str, ColumnType]) -> str | None:
@@ -55,29 +56,41 @@ def _changed(run: Run, needed: dict[str, ColumnType]) -> str | None:
     return next(changed, None)
 
 
-def _test_rows(
-    run: Run, plan: Plan, seen: DataFrame, key_columns: dict[str, ColumnType]
-) -> DataFrame:
-    """Test rows with the rest of their units' lives, marked where they are fair to both.
+@dataclass(frozen=True)
+class _Match:
+    """A shuffle by the champion's key, in which test rows meet the keys that it trained on."""
 
-    As in the search, remaining life is judged on rows in service, not on the easy early ones.
-    """
-    rows = read_parquet(run.spark, run.folder / "split" / "rows")
-    is_test = F.col(CELL).isin([code for code in plan.cells("test") if Cell.of(code).scored])
-    if SERIES in rows.columns:
-        rows = rows.join(rows.where(is_test).select(SERIES), SERIES, "left_semi")
-    else:
-        rows = rows.where(is_test)
-    trained = seen.select(F.col("key").alias("__seen")).distinct()
-    rows = _with_key(rows, key_columns).join(trained, F.col(_ITS_KEY) == F.col("__seen"), "left")
-    was_seen = F.col("__seen").isNotNull()
-    if plan.by == "unit":  # a model that trained on a part of a life knows that life
-        was_seen = F.max(was_seen).over(Window.partitionBy(SERIES))
-    return rows.withColumn(_FAIR, is_test & ~was_seen)
+    plan: Plan
+    candidate: Pipeline
+    champion: Pipeline
 
+    def read(self, source: tuple[str, bool]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        part, is_candidates = source
+        table = read_part(part)
+        table = self._errors(table) if is_candidates else table
+        yield table, table["key"].to_numpy()
 
-def _with_key(rows: DataFrame, key_columns: dict[str, ColumnType]) -> DataFrame:
-    def add(table: pa.Table) -> pa.Table:
-        return table.append_column(_ITS_KEY, pa.array(row_keys(table, key_columns)))
+    def add_up(self, bucket: int, table: pa.Table) -> pd.DataFrame:
+        """For each life: how many rows the champion saw, and the others' squared errors."""
+        table = pa.concat_tables([_ERRORS.empty_table(), table], promote_options="default")
+        is_test = table["life"].is_valid()
+        rows, trained = table.filter(is_test).to_pandas(), table["key"].filter(pc.invert(is_test))
+        seen, sums = rows["key"].isin(trained.to_numpy()), rows[["rows", "candidate", "champion"]]
+        return sums.mask(seen, 0, axis=0).assign(seen=seen).groupby(rows["life"]).sum()
 
-    return map_tables(rows, add, StructType(list(rows.schema)).add(_ITS_KEY, LongType()))
+    def _errors(self, table: pa.Table) -> pa.Table:
+        """Of the test rows, with the rest of their lives, which count for nothing.
+
+        As in the search, remaining life is judged on rows in service, not on the easy early ones.
+        """
+        cells = [code for code in self.plan.cells("test") if Cell.of(code).scored]
+        table = with_their_lives(table, cells)
+        judged = np.isin(table[CELL].to_numpy(), cells)
+        actual = numbers(table[self.candidate.target])
+        errors = [
+            np.where(judged, (numbers(model.predict(table)["prediction"]) - actual) ** 2, 0)
+            for model in (self.candidate, self.champion)
+        ]
+        life = table[SERIES] if self.plan.by == "unit" else np.zeros(len(table), int)
+        keys = row_keys(table, self.champion.key_columns)
+        return pa.table([keys, life, judged.astype(int), *errors], _ERRORS)

@@ -11,9 +11,10 @@ import pandas as pd
 from pydantic import BaseModel
 
 from emberfit.tables.columns import ColumnType
+from emberfit.tables.parts import sample_rows
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from emberfit.runs.folder import Run
 
 SAMPLE_ROWS = 25_000
 SAMPLE_CELLS = 5_000_000
@@ -53,16 +54,19 @@ class Distribution(BaseModel):
 
 
 def summarise(
-    frame: DataFrame, types: Mapping[str, ColumnType], rows: int, seed: int
+    run: Run, parts: list[str], types: Mapping[str, ColumnType], rows: int, unless: str = ""
 ) -> dict[str, Distribution]:
-    """Each comparable column of a frame of `rows` rows, from one bounded sample."""
-    from emberfit.tables.expressions import column
+    """Each comparable column of `rows` rows, from one bounded sample.
 
+    Rows that have a value in the column `unless` are left out, and are not among `rows`.
+    """
     names = [name for name, kind in types.items() if kind in COMPARED]
     if not (names and rows):
         return {}
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(names)) / rows
-    sample = frame.select(*map(column, names)).sample(min(share, 1.0), seed).toArrow()
+    spark, wanted = run.spark_for(rows * len(names)), list(filter(None, [*names, unless]))
+    sample = sample_rows(spark, parts, wanted, share, run.spec.seed)
+    sample = sample.filter(sample[unless].is_null()) if unless else sample
     return {name: Distribution.of(sample[name].to_pandas(), types[name]) for name in names}
 
 

@@ -1,21 +1,26 @@
 """Which of a fleet's rows are new, and where their units' earlier rows come from."""
 
+from collections.abc import Iterator
 from enum import IntEnum
+from math import ceil
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from emberfit.engine.paths import read_parquet
+from emberfit.engine.shuffle import shuffle
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.runs.folder import Run
 from emberfit.runs.history import other_runs
 from emberfit.scoring.model import ADDED, Model, output_name
+from emberfit.scoring.predictions import Predictions, Survey
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.tables import ingested
 from emberfit.tables.columns import LIFE, PROBLEM
-from emberfit.tables.expressions import column
+from emberfit.tables.hashing import row_keys
+from emberfit.tables.parts import PART_VALUES, list_parts, read_blocks
+
+ROWS_PER_TASK = 50_000
+"""A fleet's features are many, so its tasks take few rows."""
 
 _ORIGIN = "__origin"
 
@@ -28,24 +33,53 @@ class Origin(IntEnum):
     SCORED = 2
 
 
-def with_earlier_rows(run: Run, model: Model, rows: DataFrame) -> tuple[DataFrame, int]:
-    """The input with the history and what earlier runs scored, and how many rows that makes."""
-    spec = run.spec_as(ScoringSpec)
-    count = sum(source["rows"]["kept"] for source in run.summary("ingest")["sources"].values())
-    earlier = {Origin.HISTORY: ingested.read_rows(run, "test")} if spec.data.test else {}
-    if spec.only_new and (runs := _same_job(run)):
-        earlier[Origin.SCORED] = _scored_by(run, runs)
-        count += sum(other.summary("score")["rows"] for other in runs)
-    needed = {*model.card.types, model.failure, LIFE, PROBLEM}
-    rows = rows.withColumn(_ORIGIN, F.lit(Origin.INPUT.value))
-    for origin, frame in earlier.items():
-        kept = [column(name) for name in frame.columns if name in needed]
-        marked = frame.select(*kept, F.lit(origin.value).alias(_ORIGIN))
-        rows = rows.unionByName(marked, allowMissingColumns=True)
-    return rows, count
+def score_fleet(run: Run, predictions: Predictions) -> Survey:
+    """Bring each unit's rows together from all origins, and score the new ones."""
+    model, new_units = predictions.model, run.spec_as(ScoringSpec).new_units
+    sources, rows = _sources(run)
+    values = rows * len(predictions.input_schema)
+
+    def read(source: tuple[str, Origin]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        for table in read_blocks(source[0]):
+            marked = _marked(table, source[1], model)
+            yield marked, row_keys(marked, [str(model.pipeline.unit)])
+
+    def score(bucket: int, table: pa.Table) -> Survey:
+        needed, new = _new_and_needed(table, model)
+        if not new.any():
+            return Survey()
+        estimates = model.score(needed, new_units)
+        return predictions.write(bucket, [(needed.filter(new), estimates.filter(new))])
+
+    buckets = max(2, ceil(rows / ROWS_PER_TASK), ceil(values / PART_VALUES))
+    return sum(shuffle(run.spark_for(values), sources, read, score, buckets), Survey())
 
 
-def new_and_needed(table: pa.Table, model: Model) -> tuple[pa.Table, np.ndarray]:
+def _sources(run: Run) -> tuple[list[tuple[str, Origin]], int]:
+    """The files of the input, the history and what earlier runs scored, and their rows in all."""
+    spec, rows = run.spec_as(ScoringSpec), ingested.row_count(run)
+    sources = [(part, Origin.INPUT) for part in ingested.parts(run)]
+    if spec.data.test:
+        sources += [(part, Origin.HISTORY) for part in ingested.parts(run, "test")]
+        rows += ingested.row_count(run, "test")
+    for other in _same_job(run) if spec.only_new else ():
+        parts = list_parts(other.folder / "score" / "predictions")
+        sources += [(part, Origin.SCORED) for part in parts]
+        rows += other.summary("score")["rows"]
+    return sources, rows
+
+
+def _marked(table: pa.Table, origin: Origin, model: Model) -> pa.Table:
+    """Earlier rows keep only the columns that the model reads."""
+    if origin == Origin.SCORED:
+        table = _as_ingested(table)
+    if origin != Origin.INPUT:
+        needed = {*model.card.types, model.failure, LIFE, PROBLEM}
+        table = table.select([name for name in table.column_names if name in needed])
+    return table.append_column(_ORIGIN, pa.repeat(origin.value, len(table)))
+
+
+def _new_and_needed(table: pa.Table, model: Model) -> tuple[pa.Table, np.ndarray]:
     """Of whole units' rows, those that scoring reads, each once, and which of them are new."""
     rows = model.keys(table).assign(
         origin=table[_ORIGIN].to_numpy(), sound=table[PROBLEM].is_null().to_numpy()
@@ -73,9 +107,7 @@ def _same_job(run: Run) -> list[Run]:
     ]
 
 
-def _scored_by(run: Run, others: list[Run]) -> DataFrame:
-    """Their output, in the form of ingested rows again."""
-    folders = (other.folder / "score" / "predictions" for other in others)
-    scored = read_parquet(run.spark, *folders).drop(*OUTPUTS)
+def _as_ingested(predictions: pa.Table) -> pa.Table:
+    rows = predictions.drop_columns(list(OUTPUTS))
     restored = {output_name(name): name for name in ADDED} | {"problem": PROBLEM}
-    return scored.toDF(*(restored.get(name.casefold(), name) for name in scored.columns))
+    return rows.rename_columns([restored.get(name.casefold(), name) for name in rows.column_names])

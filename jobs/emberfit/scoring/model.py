@@ -9,12 +9,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS, Pipeline
-from emberfit.scoring.card import Card
+from emberfit.scoring.card import Card, unit_and_time
 from emberfit.tables.columns import LIFE, PROBLEM
-from emberfit.tables.parts import numbers
 
 ADDED = (*OUTPUTS, "problem")
 LACKS_HISTORY = "its unit's earlier rows are missing"
@@ -55,22 +55,22 @@ class Model:
 
         A row with a problem gets no estimate and, as in training, is no part of a history.
         """
-        problems = _column_or(table, PROBLEM, None).astype(object)
-        sound = np.flatnonzero(pd.isna(problems))
+        problems = _column_or(table, PROBLEM, pa.scalar(None, pa.string()))
+        sound, lacking = np.flatnonzero(problems.is_null()), np.zeros(len(table), bool)
         estimates = np.full((len(OUTPUTS), table.num_rows), np.nan)
         if len(sound):
-            rows = self._with_lives(table.take(sound))
+            rows = self._with_lives(table if len(sound) == len(table) else table.take(sound))
             predicted = self.pipeline.predict(rows)
             estimates[:, sound] = [predicted[name].to_numpy() for name in OUTPUTS]
             if self.needs_history and not new_units:
-                problems[sound[self._lacks_history(rows)]] = LACKS_HISTORY
+                lacking[sound] = self._lacks_history(rows)
         columns = [pa.array(values, from_pandas=True) for values in estimates]
-        return pa.table([*columns, pa.array(problems, pa.string())], ADDED)
+        return pa.table([*columns, pc.if_else(lacking, LACKS_HISTORY, problems)], ADDED)
 
     def keys(self, rows: pa.Table) -> pd.DataFrame:
-        """Each row's unit as text and its time as a number, as `Starts` has them."""
-        unit = rows[self.pipeline.unit].cast(pa.string()).to_numpy()
-        return pd.DataFrame({"unit": unit, "time": numbers(rows[self.pipeline.time])})
+        assert self.pipeline.unit
+        assert self.pipeline.time
+        return unit_and_time(rows, self.pipeline.unit, self.pipeline.time)
 
     def missing_history(self, units: int, example: object) -> DataError:
         history = self.pipeline.history
@@ -93,7 +93,7 @@ class Model:
         return rows.drop_columns([LIFE] * (LIFE in rows.column_names)).append_column(LIFE, lives)
 
     def _lacks_history(self, rows: pa.Table) -> np.ndarray:
-        keys = self.keys(rows).assign(life=_column_or(rows, LIFE, 0))
+        keys = self.keys(rows).assign(life=_column_or(rows, LIFE, 0).to_numpy())
         units, starts = keys.groupby("unit"), self.card.starts
         due = keys["unit"].map(starts.by_unit) if starts.every_unit is None else starts.every_unit
         starts_late = units["time"].transform("min") > due
@@ -107,7 +107,5 @@ def output_name(name: str) -> str:
     return f"input_{name}" if name.casefold() in ADDED else name
 
 
-def _column_or(table: pa.Table, name: str, default: object) -> np.ndarray:
-    if name in table.column_names:
-        return table[name].to_numpy()
-    return np.full(table.num_rows, default)
+def _column_or(table: pa.Table, name: str, default: object) -> pa.Array | pa.ChunkedArray:
+    return table[name] if name in table.column_names else pa.repeat(default, len(table))

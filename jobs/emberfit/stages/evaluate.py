@@ -18,7 +18,7 @@ from emberfit.runs.files import write_json
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.features import dataset
-from emberfit.tables.parts import SIDES
+from emberfit.tables.plan import SIDES
 
 GROUPS_SHOWN = 200
 

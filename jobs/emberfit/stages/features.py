@@ -8,7 +8,8 @@ from emberfit.features.transform import Features
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.ingested import profiles
-from emberfit.tables.parts import Plan, list_parts
+from emberfit.tables.parts import list_parts
+from emberfit.tables.plan import Plan
 
 
 def run(run: Run, out: UPath) -> Summary:

@@ -18,14 +18,12 @@ from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
-from emberfit.tables.ingested import profiles
-from emberfit.tables.parts import list_parts, numbers, read_blocks
+from emberfit.tables import ingested
+from emberfit.tables.parts import numbers, read_blocks
 from emberfit.workspace import Workspace
 
 EXACT_ROWS = 20_000_000
 """Spearman's coefficient is exact up to here: one task holds a whole column."""
-SMALL_VALUES = 4_000_000
-"""Up to here the work takes less time than starting Spark."""
 
 
 def rank_file(workspace: Workspace, spec: Spec) -> dict[str, Any]:
@@ -40,12 +38,13 @@ def rank_file(workspace: Workspace, spec: Spec) -> dict[str, Any]:
 def _rank(run: Run) -> dict[str, Any]:
     spec, ingest = run.spec_as(RegressionSpec), run.summary("ingest")
     target, rows = spec.target, ingest["rows"]["kept"]
-    kinds = {n: p.type for n, p in profiles(run).items() if n != target and spec.features.offers(n)}
+    columns = ingested.profiles(run).items()
+    kinds = {n: p.type for n, p in columns if n != target and spec.features.offers(n)}
     names = [name for name, kind in kinds.items() if kind != "text"]
     if not names:
         raise DataError(f"{spec.data.train}: no column but the target holds numbers or dates.")
-    parts, stride = list_parts(run.folder / "ingest" / "train"), ceil(rows / EXACT_ROWS)
-    spark = run.spark if rows * len(names) > SMALL_VALUES else None
+    parts, stride = ingested.parts(run), ceil(rows / EXACT_ROWS)
+    spark = run.spark_for(rows * len(names))
 
     def sums(part: str) -> Iterator[Pairs]:
         return (Pairs.of(*block) for block in _labelled(part, names, target))

@@ -19,7 +19,8 @@ from emberfit.models.search import refit
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import rank, train
-from emberfit.tables.parts import CELL, KEY, read_part, write_part
+from emberfit.tables.parts import part_path, read_part, write_part
+from emberfit.tables.plan import CELL, KEY
 
 
 def run(run: Run, out: UPath) -> Summary:
@@ -95,7 +96,7 @@ def _record_seen_rows(problem: Problem, folder: UPath) -> None:
         for number, part in own:
             table = read_part(part, [KEY, CELL])
             seen = table[KEY].filter(np.isin(table[CELL].to_numpy(), cells))
-            yield write_part(folder, number, pa.table({"key": seen}))
+            yield write_part(part_path(folder, number), pa.table({"key": seen}))
 
     map_shares(problem.spark, write_keys, list(enumerate(problem.data.parts)))
 

@@ -31,7 +31,8 @@ def run_pipeline(workspace: Workspace, spec: Spec, trigger: Trigger | None = Non
     from emberfit.engine.session import start_early
 
     with held_run(workspace, spec, trigger) as run:
-        start_early(workspace)
+        if not (run.manifest.trigger.quick and spec.kind == "scoring"):  # which may need none
+            start_early(workspace)
         first, *later = tasks(run.spec)
         run_task(run, first)
         for task in later:

@@ -12,10 +12,11 @@ from emberfit.errors import DataError
 from emberfit.runs.files import remove
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
+from emberfit.tables import ingested
 from emberfit.tables.columns import Profile
-from emberfit.tables.ingested import profiles
 from emberfit.tables.layout import Layout
-from emberfit.tables.parts import NO_LABEL, PART_VALUES, SIDES, Plan, list_parts, read_schema
+from emberfit.tables.parts import PART_VALUES, read_schema
+from emberfit.tables.plan import NO_LABEL, SIDES, Plan
 from emberfit.tables.positions import Positions, Splitter
 from emberfit.tables.roles import assign_roles
 
@@ -30,16 +31,18 @@ Columns = dict[str, Profile]
 
 
 def run(run: Run, out: UPath) -> Summary:
-    spec, columns, ingest = run.spec_as(RegressionSpec), profiles(run), run.summary("ingest")
-    count = ingest["rows"]["kept"]
+    spec, columns = run.spec_as(RegressionSpec), ingested.profiles(run)
+    count = ingested.row_count(run)
     roles = assign_roles(spec, columns, count)
     keys = roles.inputs | {n: columns[n].type for n in (spec.data.unit, spec.data.time) if n}
-    train, test = list_parts(run.folder / "ingest" / "train"), _test_parts(run, list(keys))
+    train, test = ingested.parts(run), _test_parts(run, list(keys))
     buckets = 2 ** max(1, ceil(log2(count * len(columns) / PART_VALUES)))
 
     labelled = count - columns[spec.target].nulls
     splitter = Splitter(run.spark, train, list(keys), spec.target, labelled, spec.seed)
     by, positions = _positions(splitter, spec, columns, out / "copies", buckets)
+    if positions.label_tells_rows_apart:
+        keys[spec.target] = columns[spec.target].type
     shares = _shares(spec, by, len(positions.sample), bool(test))
     cutoffs, schema = positions.cutoffs(shares), read_schema(train[0])
     layout = Layout(spec, schema, list(keys), positions.locate, cutoffs, by == "time", out / "rows")
@@ -62,7 +65,7 @@ def run(run: Run, out: UPath) -> Summary:
         "key_columns": keys,
         "folds": len(plan.folds()),
         "labels_after_cutoff": sides["train"] + sides["validation"] - plan.rows(plan.final().train),
-        "result": {"rows": ingest["rows"] | sides, "split": by},
+        "result": {"rows": run.summary("ingest")["rows"] | sides, "split": by},
         "headline": [f"Split {method}: {sizes} rows", *_unused_test_file(spec, bool(test))],
     }
 
@@ -77,7 +80,7 @@ def _test_parts(run: Run, needed: list[str]) -> list[str]:
             f"{source['location']} lacks the columns {', '.join(map(repr, absent[:10]))}. "
             "Add them, or list them in features.drop."
         )
-    return list_parts(run.folder / "ingest" / "test")
+    return ingested.parts(run, "test")
 
 
 def _unused_test_file(spec: RegressionSpec, used: bool) -> list[str]:

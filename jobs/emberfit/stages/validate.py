@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from upath import UPath
 
@@ -37,7 +37,7 @@ def preload(run: Run) -> None:
 def run(run: Run, out: UPath) -> Summary:
     earlier = _accepted_before(run)
     checks = _expectations(run, earlier) if _runs_expectations(run) else []
-    checks += _profile_checks(run, earlier) if _rows(run) else []
+    checks += _profile_checks(run, earlier) if ingested.row_count(run) else []
     if failed := [check for check in checks if check.stops_run]:
         from emberfit.report.failure import write_failure_report
 
@@ -62,7 +62,7 @@ def _expectations(run: Run, earlier: list[Run]) -> list[Check]:
 
     spec = run.spec
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
-    expectations = _defaults(run, earlier) + (suite if _rows(run) else [])
+    expectations = _defaults(run, earlier) + (suite if ingested.row_count(run) else [])
     checks = checks_gx.check(_users_columns(run, "train"), expectations)
     row_rules = list(filter(checks_gx.is_row_by_row, suite))
     if row_rules and spec.data.test and spec.kind == "regression":
@@ -87,7 +87,8 @@ def _defaults(run: Run, earlier: list[Run]) -> list[Expectation]:
     ]
     if earlier and settings.min_share:
         usual = round(
-            min(_rows(other) / _window_days(other) for other in earlier) * _window_days(run)
+            min(ingested.row_count(other) / _window_days(other) for other in earlier)
+            * _window_days(run)
         )
         defaults.append(
             gxe.ExpectTableRowCountToBeBetween(
@@ -112,7 +113,9 @@ def _profile_checks(run: Run, earlier: list[Run]) -> list[Check]:
     if spec.data.life:  # units that are still running rightly have no label
         used = [profile for profile in used if profile.name != spec.data.target]
     compared = [same_columns(columns, ingested.profiles(other)) for other in earlier[:1]]
-    return filled(used, _rows(run), spec.checks.max_missing) + compared + _freshness(run)
+    return (
+        filled(used, ingested.row_count(run), spec.checks.max_missing) + compared + _freshness(run)
+    )
 
 
 def _freshness(run: Run) -> list[Check]:
@@ -144,10 +147,6 @@ def _accepted_before(run: Run) -> list[Run]:
     return list(islice(passed, RECENT_RUNS))
 
 
-def _rows(run: Run) -> int:
-    return run.summary("ingest")["sources"]["train"]["rows"]["kept"]
-
-
 def _window_days(run: Run) -> float:
     """The length of the data window, or 1 if there is none."""
     if not (window := run.summary("ingest").get("window")):
@@ -156,6 +155,6 @@ def _window_days(run: Run) -> float:
     return (end - start) / timedelta(days=1)
 
 
-def _users_columns(run: Run, source: Literal["train", "test"]) -> DataFrame:
+def _users_columns(run: Run, source: ingested.Source) -> DataFrame:
     frame = ingested.read_rows(run, source)
     return frame.drop(*(name for name in frame.columns if name.startswith("__")))

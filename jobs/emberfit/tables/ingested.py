@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from emberfit.engine.paths import read_parquet
 from emberfit.tables.columns import Profile
+from emberfit.tables.parts import list_parts
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -13,8 +14,19 @@ if TYPE_CHECKING:
     from emberfit.runs.folder import Run
 
 
-def read_rows(run: Run, part: Literal["train", "test", "rejected"] = "train") -> DataFrame:
-    return read_parquet(run.spark, run.folder / "ingest" / part)
+Source = Literal["train", "test"]
+
+
+def read_rows(run: Run, source: Source = "train") -> DataFrame:
+    return read_parquet(run.spark, run.folder / "ingest" / source)
+
+
+def parts(run: Run, source: Source = "train") -> list[str]:
+    return list_parts(run.folder / "ingest" / source)
+
+
+def row_count(run: Run, source: Source = "train") -> int:
+    return run.summary("ingest")["sources"][source]["rows"]["kept"]
 
 
 def profiles(run: Run) -> dict[str, Profile]:

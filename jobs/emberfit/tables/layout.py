@@ -11,16 +11,8 @@ from upath import UPath
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import LIFE, UNCAPPED
 from emberfit.tables.hashing import mix, row_keys, value_bits
-from emberfit.tables.parts import (
-    CELL,
-    KEY,
-    NO_LABEL,
-    SERIES,
-    Cell,
-    numbers,
-    read_blocks,
-    write_part,
-)
+from emberfit.tables.parts import numbers, part_path, read_blocks, write_part
+from emberfit.tables.plan import CELL, KEY, NO_LABEL, SERIES, Cell
 from emberfit.tables.positions import Locate
 
 _ORDER = "__order"
@@ -64,7 +56,7 @@ class Layout:
             keys = [*([numbers(table[data.time])] if data.time else []), table[SERIES].to_numpy()]
         for key in keys:
             order = order[np.argsort(key[order], kind="stable")]
-        write_part(self.folder, bucket, table.drop_columns(_ORDER).take(order))
+        write_part(part_path(self.folder, bucket), table.drop_columns(_ORDER).take(order))
         codes, counts = np.unique_counts(table[CELL].to_numpy())
         return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
 

@@ -20,7 +20,7 @@ from emberfit.engine.shuffle import shuffle
 from emberfit.engine.tasks import flat_map_reduce
 from emberfit.tables.columns import UNCAPPED
 from emberfit.tables.hashing import mix, row_keys, uniform, value_bits
-from emberfit.tables.parts import numbers, read_blocks, write_part
+from emberfit.tables.parts import numbers, part_path, read_blocks, write_part
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -43,6 +43,8 @@ class Positions:
     sample: np.ndarray
     """Sorted."""
     method: str
+    label_tells_rows_apart: bool = False
+    """Whether different rows often have the same inputs."""
 
     def cutoffs(self, shares: Sequence[float]) -> np.ndarray:
         """Where each block after the first starts. An empty last block starts at infinity."""
@@ -123,7 +125,7 @@ class Splitter:
             return uniform(row_keys(table, columns), seed)
 
         sample = _expand(self._count(locate, columns, self.count))
-        return Positions(self.parts, locate, sample, f"by row hash, {how}")
+        return Positions(self.parts, locate, sample, f"by row hash, {how}", self.target in columns)
 
     def _count(self, locate: Locate, columns: list[str], distinct: int) -> pd.Series:
         """The rows at each of a bounded sample of the positions."""
@@ -163,7 +165,7 @@ class Splitter:
         def number(bucket: int, table: pa.Table) -> str:
             keys = pd.Series(row_keys(table, columns))
             copies = pa.array(keys.groupby(keys).cumcount())
-            return write_part(folder, bucket, table.append_column(COPY, copies))
+            return write_part(part_path(folder, bucket), table.append_column(COPY, copies))
 
         return shuffle(self.spark, self.parts, read, number, buckets)
 

@@ -18,13 +18,12 @@ from emberfit.tables.cells.decide import Decision, Habits, decide
 from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
 from emberfit.tables.formats.lines import HEAD_BYTES
 from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
-from emberfit.tables.parts import read_part
+from emberfit.tables.parts import read_part, write_part
 from emberfit.tables.rules import Rules
 from emberfit.tables.scan import REJECTED, Findings, Scan, add_tallies, cells_of
 from emberfit.tables.sources import Source
 from emberfit.tables.window import Span
 from emberfit.tables.workers import Engine, gather
-from emberfit.tables.writing import write_file
 
 _LEAST_WEIGHT = 256 << 10
 """What opening a file costs, as bytes read."""
@@ -135,7 +134,7 @@ class _Reader:
         """One Spark job for all sources."""
         for folder in (*scans, "rejected"):
             remove(self.out / folder)
-        write_file(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
+        write_part(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
         tasks = [(part, share) for part in scans for share in _shares(self.sources[part].pieces)]
         return gather(
             self.engine, lambda task: {task[0]: scans[task[0]].run(task[1])}, _merge, tasks
@@ -158,7 +157,7 @@ def _shift_lines(shift: tuple[UPath, int]) -> int:
     path, offset = shift
     rejects = read_part(path)
     position = rejects.schema.get_field_index("line")
-    write_file(path, rejects.set_column(position, "line", pc.add(rejects["line"], offset)))
+    write_part(path, rejects.set_column(position, "line", pc.add(rejects["line"], offset)))
     return offset
 
 

@@ -64,14 +64,14 @@ class Rules:
     def missing(self, name: str) -> tuple[str, ...]:
         """Codes for all columns spare the keys: unit 999 is a unit."""
         is_spared = name in self.keys and isinstance(self.data.missing, list)
-        declared = [] if is_spared else _codes(self.data.missing, name)
+        declared = [] if is_spared else codes_of(self.data.missing, name)
         return tuple(code for code in (*MISSING, *declared) if code not in self.not_missing(name))
 
     def not_missing(self, name: str) -> list[str]:
-        return _codes(self.data.not_missing, name)
+        return codes_of(self.data.not_missing, name)
 
 
-def _codes(codes: Codes, name: str) -> list[str]:
+def codes_of(codes: Codes, name: str) -> list[str]:
     return codes if isinstance(codes, list) else _lookup(codes, name) or []
 
 

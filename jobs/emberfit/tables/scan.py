@@ -19,9 +19,10 @@ from emberfit.tables.cells.column import ARROW_TYPES, Cells, Form, Tally
 from emberfit.tables.cells.masks import Mask, only, present
 from emberfit.tables.columns import PROBLEM, ROW, folded
 from emberfit.tables.formats.piece import Block, Piece
+from emberfit.tables.parts import write_part
 from emberfit.tables.rules import Rules
 from emberfit.tables.window import Span
-from emberfit.tables.writing import Written, part_writer, write_file
+from emberfit.tables.writing import Written, profiling_writer
 
 BLOCK_BYTES = 16 << 20
 EXAMPLES = 5
@@ -87,7 +88,7 @@ class Scan:
 
     def run(self, pieces: dict[int, Piece]) -> Findings:
         found = Findings()
-        with part_writer(self.folder, min(pieces), self.schema) as writer:
+        with profiling_writer(self.folder, min(pieces), self.schema) as writer:
             for number, piece in pieces.items():
                 rejects = [REJECTED.empty_table()]
                 for block in piece.blocks(BLOCK_BYTES):
@@ -102,7 +103,7 @@ class Scan:
 
     def _set_aside(self, number: int, rejects: pa.Table, found: Findings) -> None:
         if len(rejects):
-            write_file(self.rejects_of(number), rejects)
+            write_part(self.rejects_of(number), rejects)
             examples = [(number, row) for row in rejects.slice(0, EXAMPLES).to_pylist()]
             found.add(Findings(examples=examples, pieces_with_rejects=[number]))
 

@@ -13,9 +13,9 @@ from emberfit.errors import DataError
 from emberfit.tables.cells.masks import Mask, mask
 from emberfit.tables.columns import LIFE, PROBLEM
 from emberfit.tables.life import Labeller
-from emberfit.tables.parts import read_part
+from emberfit.tables.parts import list_parts, read_part
 from emberfit.tables.workers import Engine, gather
-from emberfit.tables.writing import Written, part_writer
+from emberfit.tables.writing import Written, profiling_writer
 
 _KEYS_PER_FILE = 2_000_000
 
@@ -34,10 +34,10 @@ class Fleet:
     def units(self) -> set[object]:
         unit = self.unit
 
-        def distinct(file: UPath) -> set[object]:
+        def distinct(file: str) -> set[object]:
             return set(read_part(file, [unit])[unit].drop_null().unique().to_pylist())
 
-        return gather(self.engine, distinct, or_, _parts(self.folder))
+        return gather(self.engine, distinct, or_, list_parts(self.folder))
 
     def check_keys(self, rows: int) -> None:
         keys = [self.unit, self.time]
@@ -56,7 +56,7 @@ class Fleet:
         """Write the labelled rows that `keep` selects, without bad ones; with None, every row."""
         keys, location = [self.unit, self.time], self.location
 
-        def work(task: tuple[int, UPath]) -> Written:
+        def work(task: tuple[int, str]) -> Written:
             rows = read_part(task[1])
             has_place = pc.and_(*(rows[key].is_valid() for key in keys))
             table = labeller.label(_in_order(rows.filter(has_place), keys, location))
@@ -67,16 +67,16 @@ class Fleet:
                 others = rows.filter(pc.invert(has_place))
                 others = others.append_column(LIFE, pa.repeat(0, len(others)))
                 table = pa.concat_tables([table, others])
-            with part_writer(to, task[0], table.schema) as writer:
+            with profiling_writer(to, task[0], table.schema) as writer:
                 writer.write(table)
             return writer.written
 
-        files = self._by_unit(len(_parts(self.folder)), None)
+        files = self._by_unit(len(list_parts(self.folder)), None)
         return gather(self.engine, work, Written.add, list(enumerate(files)))
 
-    def _by_unit(self, count: int, columns: list[str] | None) -> list[UPath]:
+    def _by_unit(self, count: int, columns: list[str] | None) -> list[str]:
         """Files that each hold whole units."""
-        files = _parts(self.folder)
+        files = list_parts(self.folder)
         if len(files) == 1 or not self.engine:
             return files
         from emberfit.tables.expressions import column
@@ -84,11 +84,7 @@ class Fleet:
         rows = read_parquet(self.engine(), self.folder)
         rows = rows.select(*map(column, columns)) if columns else rows
         rows.repartition(count, column(self.unit)).write.parquet(spark_path(self.scratch))
-        return _parts(self.scratch)
-
-
-def _parts(folder: UPath) -> list[UPath]:
-    return sorted(folder.glob("part-*.parquet"))
+        return list_parts(self.scratch)
 
 
 def _in_order(table: pa.Table, keys: list[str], location: str) -> pa.Table:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from emberfit.tables.columns import ADDED
+from emberfit.tables.parts import part_path, part_writer
 from emberfit.tables.profile import Statistics
 
 
@@ -39,18 +40,6 @@ class Writer:
 
 
 @contextmanager
-def part_writer(folder: UPath, number: int, schema: pa.Schema) -> Iterator[Writer]:
-    """A task that Spark repeats writes the same file again."""
-    folder.mkdir(parents=True, exist_ok=True)
-    repetitive = [field.name for field in schema if field.type != pa.float64()]
-    with (
-        (folder / f"part-{number:05}.parquet").open("wb") as stream,
-        pq.ParquetWriter(stream, schema, use_dictionary=repetitive) as file,
-    ):
+def profiling_writer(folder: UPath, number: int, schema: pa.Schema) -> Iterator[Writer]:
+    with part_writer(part_path(folder, number), schema) as file:
         yield Writer(file)
-
-
-def write_file(path: UPath, table: pa.Table) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as stream:
-        pq.write_table(table, stream)

@@ -17,7 +17,7 @@ from emberfit.features.view import View
 from emberfit.models.boosted import Boosted
 from emberfit.models.problem import Params, Problem, Trial
 from emberfit.models.tree.model import Trees, export_trees
-from emberfit.tables.parts import Fold
+from emberfit.tables.plan import Fold
 
 if TYPE_CHECKING:
     import lightgbm

@@ -12,7 +12,8 @@ from emberfit.features.history import Trends, last_readings
 from emberfit.features.states import States
 from emberfit.models.problem import Params, Problem, Trial
 from emberfit.models.wear_fit import MIN_UNITS, Curve, fit_curve, fit_wear, wearing
-from emberfit.tables.parts import CELL, NO_LABEL, numbers
+from emberfit.tables.parts import numbers
+from emberfit.tables.plan import CELL, NO_LABEL
 
 MIN_ROWS = 10
 MAX_UNITS = 2000
