@@ -99,6 +99,16 @@ def test_smooth_by_a_partition_column_with_nulls_in_gaps(engine, table, tmp_path
     assert "<i>" not in Path(found["report"]).read_text()
 
 
+@pytest.mark.parametrize("statistics", [True, False])
+def test_an_undeclared_code_is_refused_in_place_as_after_ingest(engine, tmp_path, statistics):
+    coded = np.where(np.arange(300) % 50, X, -999)
+    rows, path = pa.table({"near": WHOLE, "Coded": coded}), tmp_path / "rows.parquet"
+    pq.write_table(rows, path, write_statistics=statistics)
+    message = engine("smooth", path, "--x", "near", "--y", "coded", status=2)
+    assert "-999 appears 6 times, far from the other values of coded" in message
+    assert engine("density", path, "--column", "near")["curves"][0]["rows"] == 300
+
+
 def test_files_in_plain_subfolders_are_all_read(cli, table, tmp_path):
     (tmp_path / "rows" / "older").mkdir(parents=True)
     for name in ("new.parquet", "older/old.parquet"):

@@ -12,7 +12,7 @@ from emberfit.errors import DataError
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import load_spec, parse_spec
 from emberfit.stages.order import tasks
-from emberfit.stages.runner import run_task
+from emberfit.stages.runner import result, run_task
 from emberfit.stages.start import start_run
 
 SHIPPED = Path(__file__).parents[2] / "include" / "pipelines"
@@ -74,7 +74,8 @@ def test_a_fit_is_compared_with_a_pinned_run(workspace, daily):
 )
 def test_shipped_specs_recover_their_true_curves(workspace, name, truth, error):
     run = start_run(workspace, load_spec(SHIPPED / f"{name}.yaml"))
-    (curve,) = finish(run)["curves"]
+    finish(run)
+    (curve,) = result(run)["curves"]
     assert len(curve["x"]) == 128
     np.testing.assert_allclose(curve["y"], truth(np.array(curve["x"])), atol=error)
     page = run.report.read_text()

@@ -9,9 +9,9 @@ from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
-from emberfit.tables import reading
 from emberfit.tables.formats import lines, parquet
-from emberfit.tables.intake import take_in
+from emberfit.tables.ingest import reading
+from emberfit.tables.ingest.intake import take_in
 from emberfit.workspace import Workspace
 
 

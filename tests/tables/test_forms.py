@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.tables.ingesting import ingest, taken_in, write
 
-from emberfit.tables.inspection import Inspection
+from emberfit.tables.ingest.inspection import Inspection
 
 ROWS = [
     {"city": "Köln", "day": date(2024, 1, 31), "count": 1200, "y": 1234.5},

@@ -7,8 +7,8 @@ import pytest
 from tests.tables.ingesting import ingest, use_small_pieces, write
 
 from emberfit.errors import DataError
+from emberfit.tables.ingest.profile import Statistics
 from emberfit.tables.ingested import profiles, read_rows
-from emberfit.tables.profile import Statistics
 
 
 @pytest.fixture

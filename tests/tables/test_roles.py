@@ -3,7 +3,7 @@ import pytest
 from emberfit.errors import DataError, SpecError
 from emberfit.spec.load import parse_spec
 from emberfit.tables.columns import Profile
-from emberfit.tables.roles import assign_roles
+from emberfit.tables.splitting.roles import assign_roles
 
 X, Y = Profile("x", "number", 0), Profile("y", "number", 0)
 

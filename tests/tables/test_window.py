@@ -11,8 +11,8 @@ from emberfit.errors import UserError
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import parse_spec
 from emberfit.tables.formats.parquet import pieces
+from emberfit.tables.ingest.window import Span
 from emberfit.tables.locations import list_files
-from emberfit.tables.window import Span
 
 START = datetime(2024, 3, 29, tzinfo=UTC)
 APRIL = Trigger(end=datetime(2024, 3, 31, 22, tzinfo=UTC))  # midnight in Paris, after a short day

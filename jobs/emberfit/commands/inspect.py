@@ -1,6 +1,5 @@
 """`emberfit inspect`."""
 
-from datetime import datetime, timedelta
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ def inspect(workspace: Workspace, file: str, assignments: tuple[str, ...]) -> Ou
     --set data.missing=-200.
     """
     from emberfit.spec.load import parse_overrides
-    from emberfit.tables.inspection import inspect_input
+    from emberfit.tables.ingest.inspection import inspect_input
 
     summary = inspect_input(workspace, file, parse_overrides(assignments))
     source, rows = summary["sources"]["train"], summary["rows"]
@@ -30,7 +29,7 @@ def inspect(workspace: Workspace, file: str, assignments: tuple[str, ...]) -> Ou
 
 
 def _lines(summary: dict[str, Any]) -> list[str]:
-    from emberfit.tables.refusals import describe_reject
+    from emberfit.tables.ingest.refusals import describe_reject
 
     source, rows = summary["sources"]["train"], summary["rows"]
     files = f" ({source['files']:,} files)" if source["files"] > 1 else ""
@@ -45,23 +44,22 @@ def _lines(summary: dict[str, Any]) -> list[str]:
 
 
 def _table(columns: list[dict[str, Any]]) -> list[str]:
+    from tabulate import tabulate
+
     keys = ("name", "type", "nulls", "distinct", "mean", "min", "max")
-    rows = [list(keys), *([_cell(column, key) for key in keys] for column in columns)]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    aligns = "<<>>>>>"
-    return [
-        "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)).rstrip()
-        for row in rows
-    ]
+    rows = [[_cell(column, key) for key in keys] for column in columns]
+    aligns = ["left"] * 2 + ["right"] * 5
+    return tabulate(rows, keys, disable_numparse=True, colalign=aligns).splitlines()
 
 
 def _cell(column: dict[str, Any], key: str) -> str:
+    from emberfit.tables.columns import moment_of
+
     value = column[key]
     if isinstance(value, str):
         return value if value.isprintable() else repr(value)
     if isinstance(value, float) and column["type"] in ("date", "timestamp"):
-        moment = datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))
-        return moment.isoformat(" ")[: 10 if column["type"] == "date" else 16]
+        return moment_of(value).isoformat(" ")[: 10 if column["type"] == "date" else 16]
     return "" if value is None else f"{value:,.7g}" if isinstance(value, float) else f"{value:,}"
 
 

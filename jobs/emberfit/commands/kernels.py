@@ -82,7 +82,7 @@ def _estimate(
     assert isinstance(spec, KernelSpec)
     start_early(workspace)
 
-    from emberfit.kernels.source import parquet_in_place
+    from emberfit.kernels.opening import parquet_in_place
     from emberfit.runs.manifest import Trigger
     from emberfit.stages.order import tasks
     from emberfit.stages.runner import run_task

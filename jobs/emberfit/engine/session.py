@@ -65,6 +65,14 @@ def on_cluster(workspace: Workspace) -> bool:
     return not (url == "sail" or url.startswith("local") or _is_local(connect(workspace)))
 
 
+def threads_per_task(spark: SparkSession, tasks: int) -> int:
+    """On this machine, a few tasks may share out the cores that they would leave idle."""
+    if not _is_local(spark):
+        return int(spark.conf.get("spark.task.cpus", None) or 1)
+    stated = re.match(r"local\[(\d+)", spark.conf.get("spark.master") or "")
+    return max(1, (int(stated[1]) if stated else len(os.sched_getaffinity(0))) // tasks)
+
+
 def _is_local(spark: SparkSession) -> bool:
     """Whether emberfit started this Spark, with executors on this machine and this code."""
     return spark.conf.get(LOCAL_PACKAGE, None) == str(code.PACKAGE)

@@ -50,6 +50,8 @@ def driver_settings(master: str) -> dict[str, str]:
             "spark.python.daemon.module": "emberfit.engine.workers",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
+            "spark.shuffle.compress": "false",  # it crosses no network, and doubles hardly shrink
+            "spark.buffer.size": str(1 << 20),  # to and from the Python workers
             "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         }
     return settings

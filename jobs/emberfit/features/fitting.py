@@ -28,7 +28,7 @@ from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import Profile
 from emberfit.tables.parts import read_part
 from emberfit.tables.plan import CELL, Plan
-from emberfit.tables.roles import is_category, marks_a_split
+from emberfit.tables.splitting.roles import is_category, marks_a_split
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

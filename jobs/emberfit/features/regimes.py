@@ -74,9 +74,8 @@ class Regimes(Stored):
     def apply(self, frame: Frame) -> Frame:
         settings = frame.columns(self.clusters.settings)
         regime = self.clusters.assign(settings)
-        normal = (frame.columns(self.sensors) - self.mean[regime]) * ratio(
-            np.ones(1), self.deviation
-        )[regime]
+        per_deviation = ratio(np.ones(1), self.deviation)
+        normal = (frame.columns(self.sensors) - self.mean[regime]) * per_deviation[regime]
         normal[np.isnan(settings).all(axis=1)] = np.nan  # no regime, so no meaning
         values = frame.values.copy(order="K")
         values[:, [frame.names.index(name) for name in self.sensors]] = normal

@@ -3,12 +3,13 @@
 import math
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermeval
 
 from emberfit.kernels.shapes import Kernel
 from emberfit.kernels.sketch import Sketch
 
 _LATTICE = 4096
+_HERMITE = {4: (1, -6, 3), 6: (1, -15, 45, -15)}
+"""In u²: the factors by which the Gaussian's derivatives differ from it."""
 
 
 def by_rule(rule: str, sketch: Sketch, kernel: Kernel) -> float:
@@ -38,15 +39,15 @@ def sheather_jones(sketch: Sketch) -> float:
     def curvature(order: int, pilot: float) -> float:
         """∫ (the density's derivative of half this order)², in units of the scale."""
         u = distances[: np.searchsorted(distances, 8 * pilot)] / pilot
-        derivative = hermeval(u, [0] * order + [1]) * np.exp(-0.5 * u * u) / math.sqrt(2 * math.pi)
-        return abs(pairs[: len(u)] @ derivative) / pilot ** (order + 1)
+        derivative = np.polyval(_HERMITE[order], u * u) * np.exp(-0.5 * u * u)
+        return abs(pairs[: len(u)] @ derivative) / math.sqrt(2 * math.pi) / pilot ** (order + 1)
 
     ratio = curvature(4, 1.24 * n ** (-1 / 7)) / curvature(6, 1.23 * n ** (-1 / 9))
     bandwidth = 1.144 * n**-0.2  # the most that any density calls for, so the widest root is found
     for _ in range(100):
         pilot = max(1.357 * ratio ** (1 / 7) * bandwidth ** (5 / 7), 2 * distances[1])
         bandwidth, before = (2 * math.sqrt(math.pi) * n * curvature(4, pilot)) ** -0.2, bandwidth
-        if abs(bandwidth / before - 1) < 1e-6:
+        if abs(bandwidth / before - 1) < 1e-4:
             break
     return max(bandwidth * scale, 0.75 * sketch.step)
 
@@ -69,7 +70,6 @@ def _pairs(sketch: Sketch, scale: float) -> tuple[np.ndarray, np.ndarray]:
     lattice = np.bincount(at, np.concatenate([shares * (1 - part), shares * part]))
     pairs = np.fft.irfft(np.abs(np.fft.rfft(lattice, 2 * _LATTICE)) ** 2)[:_LATTICE]
     pairs[1:] *= 2
-    pairs[0] += (
-        sketch.weight_squared[~inside].sum() / sketch.total**2
-    )  # far rows pair with no other
+    far = sketch.weight_squared[~inside].sum()  # such rows pair with no other
+    pairs[0] += far / sketch.total**2
     return np.arange(_LATTICE) * (step / scale), pairs * sketch.size / max(sketch.size - 1, 1)

@@ -30,9 +30,10 @@ class Curve:
     compared: Points = field(default_factory=dict)
     """This curve and its `reference` on one grid, if it has one."""
 
-    def as_json(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
+        """All but its points, which would make a summary of many curves slow to read."""
         names = {"column": self.column, "group": self.group, "bandwidth": self.bandwidth}
-        return names | self.facts | self.points
+        return names | self.facts
 
 
 def label(column: str, group: Any, by: str | None) -> str:
@@ -62,10 +63,23 @@ def load_curves(folder: UPath, summary: dict[str, Any]) -> list[Curve]:
     parts = [_unstack(folder / f"{name}.parquet", len(described)) for name in names]
     curves = []
     for entry, points, bins, compared in zip(described, *parts, strict=True):
-        facts = {key: value for key, value in entry.items() if key not in points}
+        facts = dict(entry)
         column, group, bandwidth = map(facts.pop, ("column", "group", "bandwidth"))
         curves.append(Curve(column, group, bandwidth, points, Sketch(**bins), facts, compared))
     return curves
+
+
+def with_points(folder: UPath, described: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The stored curves as JSON, whole."""
+    every = _unstack(folder / "curves.parquet", len(described))
+    return [
+        entry | {name: _listed(v) for name, v in points.items()}
+        for entry, points in zip(described, every, strict=True)
+    ]
+
+
+def _listed(values: np.ndarray) -> list[float | None]:
+    return pa.array(values, mask=~np.isfinite(values)).to_pylist()
 
 
 def _stack(parts: Sequence[Points]) -> pa.Table:

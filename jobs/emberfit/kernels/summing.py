@@ -20,6 +20,8 @@ from emberfit.kernels.observations import Census, Observations, broadcast
 from emberfit.kernels.reduce import power_sums
 from emberfit.kernels.shapes import Kernel
 
+_BUCKETS = 2**16
+
 
 @dataclass(frozen=True)
 class Request:
@@ -149,9 +151,6 @@ def _by_join(
     within = (x >= F.col("left")) & (x < F.col("right"))
     stretches = broadcast(rows, pa.concat_tables(tables))
     return rows.join(stretches, its_bucket & within, "inner"), F.col("stretch")
-
-
-_BUCKETS = 2**16
 
 
 def _stretches(request: Request, kernel: Kernel, curve: int) -> tuple[dict[str, float], pa.Table]:

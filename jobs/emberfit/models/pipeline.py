@@ -13,7 +13,8 @@ from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
 from emberfit.models.intervals import Intervals
-from emberfit.tables.columns import LIFE, ColumnType
+from emberfit.spec.data import ColumnType
+from emberfit.tables.columns import LIFE
 from emberfit.tables.plan import SERIES
 
 FILE = "pipeline.json"

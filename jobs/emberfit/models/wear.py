@@ -50,9 +50,8 @@ class Mode(Stored):
         """Rows × samples, up to a constant for each row, a block of rows at a time."""
         readings = readings @ self.rotation
         pull = self.precision @ self.mean
-        normaliser = np.linalg.slogdet(self.precision)[1].sum() - (pull * self.mean).sum(
-            axis=(0, 1)
-        )
+        log_determinant = np.linalg.slogdet(self.precision)[1].sum()
+        normaliser = log_determinant - (pull * self.mean).sum(axis=(0, 1))
         count, total = np.arange(1, len(age) + 1)[:, None], readings.cumsum(axis=0)
         sums = np.zeros((2 + readings.shape[1], 1, len(self.life)))
         for start in range(0, len(age), BLOCK_ROWS):

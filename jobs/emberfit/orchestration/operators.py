@@ -16,6 +16,7 @@ from airflow.sdk.exceptions import (
 from emberfit.engine.errors import EngineError
 from emberfit.errors import UserError
 from emberfit.orchestration.names import champion_asset
+from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER
 from emberfit.stages.order import tasks
 
 if TYPE_CHECKING:
@@ -65,8 +66,8 @@ class StageOperator(BaseOperator):
         jdbc = run.spec.data.jdbc
         if jdbc and jdbc.connection and self.task_id == "ingest":
             login = connection(jdbc.connection)  # fetching it also masks its password in the log
-            os.environ["EMBERFIT_JDBC_USER"] = login.login or ""
-            os.environ["EMBERFIT_JDBC_PASSWORD"] = login.password or ""
+            os.environ[JDBC_USER] = login.login or ""
+            os.environ[JDBC_PASSWORD] = login.password or ""
 
 
 def promotions(model: str) -> AssetAlias:

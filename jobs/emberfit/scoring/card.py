@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 from emberfit.engine.tasks import flat_map_reduce
 from emberfit.scoring.distributions import Distribution, summarise
+from emberfit.spec.data import ColumnType
 from emberfit.tables import ingested
-from emberfit.tables.columns import ColumnType
+from emberfit.tables.ingest.rules import codes_of
 from emberfit.tables.parts import numbers, read_blocks
-from emberfit.tables.rules import codes_of
 
 if TYPE_CHECKING:
     from emberfit.models.pipeline import Pipeline

@@ -14,9 +14,9 @@ from emberfit.models.pipeline import Pipeline
 from emberfit.runs.folder import Run
 from emberfit.runs.gate import Contest
 from emberfit.runs.manifest import MANIFEST
+from emberfit.spec.data import ColumnType
 from emberfit.tables import ingested
 from emberfit.tables.checks import alike
-from emberfit.tables.columns import ColumnType
 from emberfit.tables.hashing import row_keys
 from emberfit.tables.parts import list_parts, numbers, read_part
 from emberfit.tables.plan import CELL, SERIES, Cell, Plan, with_their_lives

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from emberfit.tables.columns import ColumnType
+from emberfit.spec.data import ColumnType
 from emberfit.tables.parts import sample_rows
 
 if TYPE_CHECKING:
@@ -43,9 +43,8 @@ class Distribution(BaseModel):
             shares = present.astype(str).value_counts(normalize=True)
             summary.shares = shares.head(CATEGORIES).to_dict()
         elif points := min(len(present), QUANTILES):
-            levels = (np.arange(points) + 0.5) / points
-            values = present.to_numpy(float)
-            summary.quantiles = np.quantile(values, levels, method="inverted_cdf").tolist()
+            ranks = (2 * np.arange(points) + 1) * len(present) // (2 * points)
+            summary.quantiles = np.sort(present.to_numpy(float))[ranks].tolist()
         return summary
 
     @property

@@ -15,16 +15,10 @@ from emberfit.errors import DataError, did_you_mean
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.scoring.card import Card
 from emberfit.scoring.model import FOLDER, Model
-from emberfit.tables.columns import LIFE, ColumnType
-
-_ARROW_TYPES: dict[ColumnType, pa.DataType] = {
-    "integer": pa.int64(),
-    "number": pa.float64(),
-    "boolean": pa.bool_(),
-    "date": pa.date32(),
-    "timestamp": pa.timestamp("us"),
-    "text": pa.string(),
-}
+from emberfit.spec.data import ColumnType
+from emberfit.tables.cells.column import ARROW_TYPES
+from emberfit.tables.cells.dates import plain_dates
+from emberfit.tables.columns import LIFE
 
 
 def save_model(fitted: UPath, card: Card, scratch: Path) -> Path:
@@ -81,7 +75,9 @@ class Predictor:
 def _cast(name: str, cells: pd.Series, kind: ColumnType) -> pa.Array:
     try:
         found = pa.array(cells, from_pandas=True)
-        return found.cast(_ARROW_TYPES[kind], safe=not pa.types.is_timestamp(found.type))
+        if kind in ("date", "timestamp") and pa.types.is_string(found.type):
+            found = plain_dates(found) or found
+        return found.cast(ARROW_TYPES[kind], safe=not pa.types.is_timestamp(found.type))
     except pa.ArrowException as error:
         raise DataError(f"Column {name!r} was of type {kind} in training: {error}") from None
 

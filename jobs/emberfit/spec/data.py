@@ -18,9 +18,12 @@ from emberfit.spec.base import Location, Many, Section
 from emberfit.spec.schedule import Zone
 
 SIMULATED = "simulated:"
+JDBC_USER, JDBC_PASSWORD = "EMBERFIT_JDBC_USER", "EMBERFIT_JDBC_PASSWORD"
 
 Codes = Many[str] | dict[str, Many[str]]
 """Values for every column, or for each named column its own."""
+ColumnType = Literal["integer", "number", "boolean", "date", "timestamp", "text"]
+"""Stored as long, double, boolean, date, timestamp (UTC) and string."""
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _SPAN = re.compile(r"([1-9]\d{0,4}) ?(min|h|d|w)")
@@ -34,7 +37,7 @@ def _without_secrets(location: str) -> str:
     if re.search(rf"{in_parameters}|^[\w:+.-]+://[^/@]*:[^/]*@", location):
         raise ValueError(
             "take the password out of the location. For a database, name an Airflow connection in "
-            "data.jdbc.connection, or set EMBERFIT_JDBC_USER and EMBERFIT_JDBC_PASSWORD."
+            f"data.jdbc.connection, or set {JDBC_USER} and {JDBC_PASSWORD}."
         )
     return location
 
@@ -121,9 +124,7 @@ class Data(Section):
 
     decimal: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
-    types: dict[str, Literal["integer", "number", "boolean", "date", "timestamp", "text"]] = Field(
-        default_factory=dict
-    )
+    types: dict[str, ColumnType] = Field(default_factory=dict)
     missing: Codes = Field(default_factory=list)
     not_missing: Codes = Field(default_factory=list)
     max_rejected: float = Field(0.05, ge=0, le=1)

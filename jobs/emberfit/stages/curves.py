@@ -27,7 +27,7 @@ def publish_curves(
         "rows": {"read": estimate.rows},
         "reference": reference and compare_with(reference, curves, compare),
         "skipped": estimate.skipped,
-        "curves": [curve.as_json() for curve in curves],
+        "curves": [curve.describe() for curve in curves],
     }
     save_curves(out, curves)
     lines = [_describe(curve, spec) for curve in curves]

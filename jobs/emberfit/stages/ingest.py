@@ -6,10 +6,10 @@ from upath import UPath
 
 from emberfit.errors import SpecError
 from emberfit.runs.folder import Run, Summary
-from emberfit.tables.intake import take_in
+from emberfit.tables.ingest.intake import take_in
+from emberfit.tables.ingest.refusals import describe_reject
+from emberfit.tables.ingest.window import Span
 from emberfit.tables.locations import JDBC
-from emberfit.tables.refusals import describe_reject
-from emberfit.tables.window import Span
 
 
 def run(run: Run, out: UPath) -> Summary:

@@ -99,6 +99,10 @@ def result(run: Run) -> dict[str, Any]:
     for task in finished_tasks(run):
         outcome |= run.summary(task).get("result", {})
         seconds.update({stage_of(task)[0]: run.seconds(task)})
+    if "curves" in outcome:
+        from emberfit.kernels.curve import with_points
+
+        outcome["curves"] = with_points(run.folder / run.spec.kind, outcome["curves"])
     return outcome | {"seconds": {stage: round(total, 3) for stage, total in seconds.items()}}
 
 

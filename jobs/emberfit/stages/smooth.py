@@ -6,8 +6,8 @@ from upath import UPath
 
 from emberfit.kernels.compare import compare_fits
 from emberfit.kernels.estimate import estimate_regression
+from emberfit.kernels.opening import open_source
 from emberfit.kernels.reference import find_reference
-from emberfit.kernels.source import open_source
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.kernels import SmoothSpec
 from emberfit.stages.curves import publish_curves

@@ -14,11 +14,11 @@ from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables import ingested
 from emberfit.tables.columns import Profile
-from emberfit.tables.layout import Layout
 from emberfit.tables.parts import PART_VALUES, read_schema
 from emberfit.tables.plan import NO_LABEL, SIDES, Plan
-from emberfit.tables.positions import Positions, Splitter
-from emberfit.tables.roles import assign_roles
+from emberfit.tables.splitting.layout import Layout
+from emberfit.tables.splitting.positions import Positions, Splitter
+from emberfit.tables.splitting.roles import assign_roles
 
 DEFAULT_FOLDS = 5
 FEWEST_DATES = 5

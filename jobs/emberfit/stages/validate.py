@@ -86,10 +86,8 @@ def _defaults(run: Run, earlier: list[Run]) -> list[Expectation]:
         )
     ]
     if earlier and settings.min_share:
-        usual = round(
-            min(ingested.row_count(other) / _window_days(other) for other in earlier)
-            * _window_days(run)
-        )
+        per_day = min(ingested.row_count(other) / _window_days(other) for other in earlier)
+        usual = round(per_day * _window_days(run))
         defaults.append(
             gxe.ExpectTableRowCountToBeBetween(
                 min_value=round(settings.min_share * usual),

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from emberfit.tables.columns import ColumnType, Profile
+from emberfit.spec.data import ColumnType
+from emberfit.tables.columns import Profile, moment_of
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOSTLY_EMPTY = 0.5
 
 
@@ -76,7 +76,7 @@ def alike(first: ColumnType, second: ColumnType) -> bool:
 def fresh(time: Profile, now: datetime, max_age_days: float) -> Check:
     """Whether the newest row is recent. A date counts until the end of its day."""
     assert time.max is not None
-    newest = _EPOCH + timedelta(days=time.max)
+    newest = moment_of(time.max).replace(tzinfo=UTC)
     age = (now - newest) / timedelta(days=1) - (time.type == "date")
     shown = f"{newest:%Y-%m-%d}" if time.type == "date" else f"{newest:%Y-%m-%d %H:%M} UTC"
     return Check(

@@ -1,13 +1,15 @@
 """Column types, the profile that ingest records, and the columns that emberfit adds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from datetime import datetime, timedelta
 from unicodedata import normalize
 
-ColumnType = Literal["integer", "number", "boolean", "date", "timestamp", "text"]
-"""Stored as long, double, boolean, date, timestamp (UTC) and string."""
+from emberfit.spec.data import ColumnType
 
 MICROS_PER_DAY = 86_400_000_000
+
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+"""What a partition's folder name holds in place of a null."""
 
 LIFE = "__life"
 """Which of its unit's lives a row belongs to, from 0. A repair starts the next."""
@@ -34,6 +36,11 @@ class Profile:
     """For integers and text; approximate when large."""
     words: float | None = None
     """For text: the mean number of words in a cell."""
+
+
+def moment_of(days: float) -> datetime:
+    """From a profile's days since 1970, as a clock reading with no zone."""
+    return datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))
 
 
 def folded(name: str) -> str:

@@ -3,7 +3,8 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from emberfit.tables.columns import MICROS_PER_DAY, ColumnType
+from emberfit.spec.data import ColumnType
+from emberfit.tables.columns import MICROS_PER_DAY
 
 
 def column(name: str) -> Column:

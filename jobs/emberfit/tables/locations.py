@@ -17,6 +17,7 @@ import fsspec
 from upath import UPath
 
 from emberfit.errors import DataError
+from emberfit.tables.columns import NULL_PARTITION
 
 TABLE, JDBC = "table:", "jdbc:"
 MAX_FILES = 100_000
@@ -41,7 +42,7 @@ class File:
         """The values in folder names such as `day=2024-01-31`."""
         pairs = (folder.partition("=") for folder in self.relative.split("/")[:-1])
         return {
-            unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            unquote(key): unquote(value).replace(NULL_PARTITION, "")
             for key, equals, value in pairs
             if key and equals
         }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emberfit.engine.session import threads_per_task
 from emberfit.engine.tasks import map_shares
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import pooled
@@ -25,9 +26,19 @@ if TYPE_CHECKING:
 
 PATIENCE = 40
 """Rounds without a better holdout error before a fold stops."""
+THREADED_VALUES = 1_000_000
+"""On fewer values, threads spend more time waiting for each other than they save."""
 MLLIB_ROUNDS = 100
 MLLIB_RATE = 0.1
 """Each of MLlib's trees costs several passes, so it grows fewer of them, and faster."""
+
+_FIXED = {
+    "objective": "l2",
+    "deterministic": True,  # whatever the number of threads
+    "force_col_wise": True,
+    "feature_pre_filter": False,  # lets trials differ in min_data_in_leaf
+    "verbosity": -1,
+}
 
 
 def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
@@ -46,10 +57,14 @@ def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
 def _fit_with_lightgbm(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
     label = pooled(problem.moments, problem.data.plan.training())
     origin, unit = float(label.mean[-1]), float(label.deviation[-1]) or 1.0
-    worker = _Worker(problem.data, problem.folds, problem.views, origin, unit, problem.spec.seed)
-    fits = map_shares(
-        problem.spark, worker.train, list(product(range(len(problem.folds)), settings))
-    )
+    jobs = list(product(range(len(problem.folds)), settings))
+    is_large = label.count * len(problem.views[0].names) > THREADED_VALUES
+    shared = {
+        "seed": problem.spec.seed,
+        "num_threads": threads_per_task(problem.spark, len(jobs)) if is_large else 1,
+    }
+    worker = _Worker(problem.data, problem.folds, problem.views, origin, unit, _FIXED | shared)
+    fits = map_shares(problem.spark, worker.train, jobs)
     rows = [problem.data.plan.rows(fold.holdout) for fold in problem.folds]
     return [_settle(params, fits[at :: len(settings)], rows) for at, params in enumerate(settings)]
 
@@ -73,7 +88,7 @@ class _Worker:
     views: list[View]
     origin: float
     unit: float
-    seed: int
+    shared: Params
 
     def train(self, jobs: list[tuple[int, Params]]) -> Iterator[tuple[Boosted, np.ndarray]]:
         """A model and its holdout error by round, for each job. A fold is binned once."""
@@ -96,7 +111,7 @@ class _Worker:
                 start, end = end, end + len(batch.label)
                 values[start:end] = view.apply(batch.values)
                 label[start:end] = (batch.label - self.origin) / self.unit
-        return lightgbm.Dataset(values, label, reference=reference, params=self._base()).construct()
+        return lightgbm.Dataset(values, label, reference=reference, params=self.shared).construct()
 
     def _boost(
         self, params: Params, view: View, train: lightgbm.Dataset, holdout: list[lightgbm.Dataset]
@@ -109,7 +124,7 @@ class _Worker:
             lightgbm.early_stopping(PATIENCE, verbose=False),
         ]
         booster = lightgbm.train(
-            self._base() | {key: value for key, value in params.items() if key != "rounds"},
+            self.shared | {key: value for key, value in params.items() if key != "rounds"},
             train,
             params["rounds"],
             holdout,
@@ -127,17 +142,6 @@ class _Worker:
             ),
         )
         return model, self.unit**2 * np.array(history["valid_0"]["l2"] if holdout else [])
-
-    def _base(self) -> Params:
-        return {
-            "objective": "l2",
-            "seed": self.seed,
-            "deterministic": True,
-            "force_col_wise": True,
-            "feature_pre_filter": False,  # lets trials differ in min_data_in_leaf
-            "num_threads": 1,
-            "verbosity": -1,
-        }
 
 
 def _fit_with_mllib(problem: Problem, trials: list[Trial]) -> list[Trial]:

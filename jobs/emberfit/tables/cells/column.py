@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from emberfit.spec.data import DateOrder
+from emberfit.spec.data import ColumnType, DateOrder
 from emberfit.tables.cells.dates import ORDERS, UTC, Dates, plain_dates
 from emberfit.tables.cells.masks import Mask, among, cast_all, mask, only, present
 from emberfit.tables.cells.numbers import Numbers, plain_numbers
-from emberfit.tables.columns import ColumnType
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
     "integer": pa.int64(),

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from emberfit.spec.data import DateOrder
+from emberfit.spec.data import ColumnType, DateOrder
 from emberfit.tables.cells.column import FEW_WORDS, STORED_AS_TEXT, Form, Tally
 from emberfit.tables.cells.dates import ORDERS
 from emberfit.tables.cells.numbers import CURRENCY
-from emberfit.tables.columns import ColumnType
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from emberfit.spec.data import Data
 from emberfit.tables.formats import delimited, json_lines, parquet
 from emberfit.tables.formats.lines import read_head
 from emberfit.tables.formats.piece import Piece
+from emberfit.tables.ingest.window import Span
 from emberfit.tables.locations import File
-from emberfit.tables.window import Span
 
 _JSON_START = re.compile(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"')
 

@@ -13,8 +13,8 @@ from pyarrow import types
 from emberfit.errors import DataError
 from emberfit.tables.columns import folded
 from emberfit.tables.formats.piece import PIECE_BYTES, Block, Piece, check_names
+from emberfit.tables.ingest.window import Span
 from emberfit.tables.locations import File
-from emberfit.tables.window import Span
 
 _CELL_BYTES = 8
 

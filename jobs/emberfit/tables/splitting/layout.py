@@ -13,7 +13,7 @@ from emberfit.tables.columns import LIFE, UNCAPPED
 from emberfit.tables.hashing import mix, row_keys, value_bits
 from emberfit.tables.parts import numbers, part_path, read_blocks, write_part
 from emberfit.tables.plan import CELL, KEY, NO_LABEL, SERIES, Cell
-from emberfit.tables.positions import Locate
+from emberfit.tables.splitting.positions import Locate
 
 _ORDER = "__order"
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from emberfit.tables.columns import ADDED
+from emberfit.tables.ingest.profile import Statistics
 from emberfit.tables.parts import part_path, part_writer
-from emberfit.tables.profile import Statistics
 
 
 @dataclass

@@ -6,10 +6,11 @@ from emberfit.errors import DataError, did_you_mean
 from emberfit.tables.cells.column import Form, Tally
 from emberfit.tables.cells.decide import Decision
 from emberfit.tables.columns import Profile, folded
-from emberfit.tables.rules import Rules
-from emberfit.tables.scan import Findings
-from emberfit.tables.sources import Source
-from emberfit.tables.window import Span
+from emberfit.tables.ingest.profile import Statistics
+from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.scan import Findings
+from emberfit.tables.ingest.sources import Source
+from emberfit.tables.ingest.window import Span
 
 
 def check_has_rows(source: Source, found: Findings, span: Span | None) -> None:
@@ -107,10 +108,10 @@ def describe_reject(row: dict[str, object]) -> str:
     return f"{str(row['file']).rpartition('/')[2]}, line {row['line']}: {row['reason']}"
 
 
-def undeclared_codes(rules: Rules, location: str, found: Findings) -> list[str]:
+def undeclared_codes(rules: Rules, location: str, columns: dict[str, Statistics]) -> list[str]:
     """A sentence for each number that seems to stand for a missing value."""
     places: dict[float, dict[str, int]] = {}
-    for name, statistics in found.written.columns.items():
+    for name, statistics in columns.items():
         if rules.guards(name) and name not in rules.keys:
             for code, count in statistics.suspect_codes().items():
                 if not {_written(code), str(code)} & set(rules.not_missing(name)):

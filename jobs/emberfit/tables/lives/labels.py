@@ -10,13 +10,13 @@ from emberfit.errors import DataError
 from emberfit.runs.files import move
 from emberfit.spec.data import Data
 from emberfit.tables.cells.masks import Mask
-from emberfit.tables.failures import UNIT, SmallTable, events_of, truth_of
-from emberfit.tables.life import Labeller
-from emberfit.tables.reading import Reading
-from emberfit.tables.rules import Rules
-from emberfit.tables.sources import Opener
-from emberfit.tables.units import Fleet
-from emberfit.tables.window import Span
+from emberfit.tables.ingest.reading import Reading
+from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.sources import Opener
+from emberfit.tables.ingest.window import Span
+from emberfit.tables.lives.failures import UNIT, SmallTable, events_of, truth_of
+from emberfit.tables.lives.life import Labeller
+from emberfit.tables.lives.units import Fleet
 
 
 def needs_whole_lives(data: Data) -> bool:

@@ -20,13 +20,12 @@ from upath import UPath
 from emberfit.engine.errors import EngineError
 from emberfit.engine.paths import spark_path
 from emberfit.errors import DataError, SpecError
-from emberfit.spec.data import Jdbc
+from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc
 from emberfit.tables.columns import folded
 from emberfit.tables.expressions import column
+from emberfit.tables.ingest.window import ANY_ZONE, Span
 from emberfit.tables.locations import JDBC, TABLE, File, data_files, list_files
-from emberfit.tables.window import ANY_ZONE, Span
 
-USER, PASSWORD = "EMBERFIT_JDBC_USER", "EMBERFIT_JDBC_PASSWORD"
 MAX_COPIED_BYTES = 1 << 30
 
 
@@ -57,8 +56,8 @@ def _open_table(spark: SparkSession, location: str, part: str, jdbc: Jdbc | None
         "url": location,
         "dbtable": _identifier(getattr(jdbc, key)),
         "driver": jdbc.driver,
-        "user": os.environ.get(USER),
-        "password": os.environ.get(PASSWORD),
+        "user": os.environ.get(JDBC_USER),
+        "password": os.environ.get(JDBC_PASSWORD),
         "fetchsize": "10000",
         "preferTimestampNTZ": "true",
     }
@@ -132,11 +131,12 @@ def _copy_files(spark: SparkSession, location: str, span: Span | None, to: UPath
 def _cause(error: Exception) -> str:
     """The message without Java's stack, and never with the password."""
     text = str(getattr(error, "java_exception", error))
-    if password := os.environ.get(PASSWORD):
+    if password := os.environ.get(JDBC_PASSWORD):
         text = text.replace(password, "***")
     cause = text.strip().split("\n")[0]
     if "No suitable driver" in text or "ClassNotFound" in text:
         return f"{cause}. Name the driver's jar in EMBERFIT_SPARK_JARS before Spark starts."
     if re.search("(?i)password|authenticat", cause):
-        return f"{cause}. Name an Airflow connection in data.jdbc, or set {USER} and {PASSWORD}."
+        variables = f"{JDBC_USER} and {JDBC_PASSWORD}"
+        return f"{cause}. Name an Airflow connection in data.jdbc, or set {variables}."
     return cause

@@ -11,10 +11,10 @@ from emberfit.spec.data import Data, is_simulated
 from emberfit.tables.columns import folded
 from emberfit.tables.formats.choose import pieces_of
 from emberfit.tables.formats.piece import Piece
+from emberfit.tables.ingest.simulated import simulated_file
+from emberfit.tables.ingest.window import Span
+from emberfit.tables.ingest.workers import Engine, reduce_on
 from emberfit.tables.locations import File, list_files, needs_spark
-from emberfit.tables.simulated import simulated_file
-from emberfit.tables.window import Span
-from emberfit.tables.workers import Engine, gather
 from emberfit.workspace import Workspace
 
 _FEW_FILES = 100
@@ -50,7 +50,7 @@ class Opener:
         listed = self._files(location, part, data, span)
         files = span.prune(listed) if span else listed
         engine = self.engine if len(files) > _FEW_FILES else None
-        pieces = gather(engine, lambda f: list(pieces_of(f, data, expected, span)), add, files)
+        pieces = reduce_on(engine, lambda f: list(pieces_of(f, data, expected, span)), add, files)
         if not pieces:
             raise DataError(f"{location} is empty.")
         _check_same_columns(pieces)
@@ -61,7 +61,7 @@ class Opener:
             return list_files(str(simulated_file(self.workspace, location)))
         if not needs_spark(location):
             return list_files(location)
-        from emberfit.tables.staging import stage
+        from emberfit.tables.ingest.staging import stage
 
         return stage(self.engine(), location, part, data.jdbc, span, self.scratch / part)
 

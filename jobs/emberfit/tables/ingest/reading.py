@@ -12,18 +12,18 @@ from upath import UPath
 
 from emberfit.errors import DataError
 from emberfit.runs.files import remove
-from emberfit.tables import refusals
 from emberfit.tables.cells.column import Tally
 from emberfit.tables.cells.decide import Decision, Habits, decide
 from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
 from emberfit.tables.formats.lines import HEAD_BYTES
 from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
+from emberfit.tables.ingest import refusals
+from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.scan import REJECTED, Findings, Scan, add_tallies, cells_of
+from emberfit.tables.ingest.sources import Source
+from emberfit.tables.ingest.window import Span
+from emberfit.tables.ingest.workers import Engine, reduce_on
 from emberfit.tables.parts import read_part, write_part
-from emberfit.tables.rules import Rules
-from emberfit.tables.scan import REJECTED, Findings, Scan, add_tallies, cells_of
-from emberfit.tables.sources import Source
-from emberfit.tables.window import Span
-from emberfit.tables.workers import Engine, gather
 
 _LEAST_WEIGHT = 256 << 10
 """What opening a file costs, as bytes read."""
@@ -136,7 +136,7 @@ class _Reader:
             remove(self.out / folder)
         write_part(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
         tasks = [(part, share) for part in scans for share in _shares(self.sources[part].pieces)]
-        return gather(
+        return reduce_on(
             self.engine, lambda task: {task[0]: scans[task[0]].run(task[1])}, _merge, tasks
         )
 
@@ -150,7 +150,7 @@ class _Reader:
             example["line"] += offsets[number]
         shifts = [(scan.rejects_of(n), offsets[n]) for n in found.pieces_with_rejects if offsets[n]]
         if shifts:
-            gather(self.engine if found.rejected > 10_000 else None, _shift_lines, max, shifts)
+            reduce_on(self.engine if found.rejected > 10_000 else None, _shift_lines, max, shifts)
 
 
 def _shift_lines(shift: tuple[UPath, int]) -> int:

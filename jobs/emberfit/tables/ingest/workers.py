@@ -17,7 +17,7 @@ Engine = Callable[[], "SparkSession"]
 """Called only when Spark is needed, since starting it takes longer than reading a small file."""
 
 
-def gather(
+def reduce_on(
     engine: Engine | None,
     work: Callable[[Item], Result],
     merge: Callable[[Result, Result], Result],

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from emberfit.tables.columns import ColumnType, Profile
+from emberfit.spec.data import ColumnType
+from emberfit.tables.columns import Profile
 from emberfit.tables.parts import numbers
 
 USUAL_CODES = frozenset(

@@ -13,8 +13,8 @@ from emberfit.runs.files import remove
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import build_spec
 from emberfit.spec.pipeline import Spec
-from emberfit.tables.intake import take_in
-from emberfit.tables.window import Span
+from emberfit.tables.ingest.intake import take_in
+from emberfit.tables.ingest.window import Span
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -19,10 +19,10 @@ from emberfit.tables.cells.column import ARROW_TYPES, Cells, Form, Tally
 from emberfit.tables.cells.masks import Mask, only, present
 from emberfit.tables.columns import PROBLEM, ROW, folded
 from emberfit.tables.formats.piece import Block, Piece
+from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.window import Span
+from emberfit.tables.ingest.writing import Written, profiling_writer
 from emberfit.tables.parts import write_part
-from emberfit.tables.rules import Rules
-from emberfit.tables.window import Span
-from emberfit.tables.writing import Written, profiling_writer
 
 BLOCK_BYTES = 16 << 20
 EXAMPLES = 5

@@ -57,9 +57,8 @@ def _test_fleet() -> tuple[Rows, Rows]:
     """Units that are stopped before they fail, and the life that each had left."""
     lives = _fleet(40, seed=2)
     left = np.random.default_rng(3).integers(7, [min(145, len(life) - 31) for life in lives])
-    return np.vstack([life[:-cut] for life, cut in zip(lives, left, strict=True)]), left.astype(
-        float
-    )
+    rows = np.vstack([life[:-cut] for life, cut in zip(lives, left, strict=True)])
+    return rows, left.astype(float)
 
 
 def _turbofan_text(rows: Rows) -> bytes:

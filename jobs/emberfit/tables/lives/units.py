@@ -12,10 +12,10 @@ from emberfit.engine.paths import read_parquet, spark_path
 from emberfit.errors import DataError
 from emberfit.tables.cells.masks import Mask, mask
 from emberfit.tables.columns import LIFE, PROBLEM
-from emberfit.tables.life import Labeller
+from emberfit.tables.ingest.workers import Engine, reduce_on
+from emberfit.tables.ingest.writing import Written, profiling_writer
+from emberfit.tables.lives.life import Labeller
 from emberfit.tables.parts import list_parts, read_part
-from emberfit.tables.workers import Engine, gather
-from emberfit.tables.writing import Written, profiling_writer
 
 _KEYS_PER_FILE = 2_000_000
 
@@ -37,13 +37,13 @@ class Fleet:
         def distinct(file: str) -> set[object]:
             return set(read_part(file, [unit])[unit].drop_null().unique().to_pylist())
 
-        return gather(self.engine, distinct, or_, list_parts(self.folder))
+        return reduce_on(self.engine, distinct, or_, list_parts(self.folder))
 
     def check_keys(self, rows: int) -> None:
         keys = [self.unit, self.time]
         files = self._by_unit(1 + rows // _KEYS_PER_FILE, keys)
         location = self.location
-        gather(
+        reduce_on(
             self.engine, lambda f: len(_in_order(read_part(f, keys), keys, location)), max, files
         )
 
@@ -72,7 +72,7 @@ class Fleet:
             return writer.written
 
         files = self._by_unit(len(list_parts(self.folder)), None)
-        return gather(self.engine, work, Written.add, list(enumerate(files)))
+        return reduce_on(self.engine, work, Written.add, list(enumerate(files)))
 
     def _by_unit(self, count: int, columns: list[str] | None) -> list[str]:
         """Files that each hold whole units."""

@@ -1,7 +1,6 @@
 """From a spec's `data` section to typed Parquet, and the summary of how that went."""
 
 from dataclasses import asdict
-from datetime import datetime, timedelta
 from typing import Any
 
 from upath import UPath
@@ -10,15 +9,15 @@ from emberfit.errors import DataError
 from emberfit.runs.files import remove
 from emberfit.spec.data import is_simulated
 from emberfit.spec.pipeline import Spec
-from emberfit.tables import refusals
-from emberfit.tables.columns import Profile
+from emberfit.tables.columns import Profile, moment_of
 from emberfit.tables.formats.delimited import TextPiece
-from emberfit.tables.labels import label_sources, needs_whole_lives
-from emberfit.tables.reading import Reading, read_sources
-from emberfit.tables.rules import Rules
-from emberfit.tables.sources import Opener
-from emberfit.tables.window import Span
-from emberfit.tables.workers import Engine
+from emberfit.tables.ingest import refusals
+from emberfit.tables.ingest.reading import Reading, read_sources
+from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.sources import Opener
+from emberfit.tables.ingest.window import Span
+from emberfit.tables.ingest.workers import Engine
+from emberfit.tables.lives.labels import label_sources, needs_whole_lives
 from emberfit.workspace import Workspace
 
 
@@ -69,7 +68,7 @@ def _concerns(reading: Reading, rules: Rules) -> list[str]:
         refusals.check_types(rules, location, reading.decision.forms, found)
         if not rules.keeps_every_row:
             concerns += filter(None, [refusals.too_many_rejected(rules, location, found)])
-        concerns += refusals.undeclared_codes(rules, location, found)
+        concerns += refusals.undeclared_codes(rules, location, found.written.columns)
     return concerns
 
 
@@ -132,7 +131,7 @@ def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> dict[
     found = reading.findings["train"]
     newest, last_day = found.newest, profiles[span.column].max
     if newest is None and last_day is not None:  # the window was cut after the scan
-        newest = datetime(1970, 1, 1) + timedelta(days=last_day)
+        newest = moment_of(last_day)
     return {
         "column": span.column,
         "start": span.start.isoformat(),

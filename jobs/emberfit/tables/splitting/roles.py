@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from math import isclose
 
 from emberfit.errors import DataError, SpecError, did_you_mean
+from emberfit.spec.data import ColumnType
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.columns import LIFE, UNCAPPED, ColumnType, Profile
+from emberfit.tables.columns import LIFE, UNCAPPED, Profile
 
 _ID_WORDS = {"id", "uuid", "guid", "serial", "unnamed", "rowid", "rownum"}
 _ID_NAMES = {"index", "idx", "key", "pk", "row", "row number", "row num", "row no", "index level 0"}

@@ -13,8 +13,8 @@ from emberfit.tables.cells.decide import Decision, Role, decide
 from emberfit.tables.cells.masks import present
 from emberfit.tables.columns import folded
 from emberfit.tables.formats.piece import PIECE_BYTES
-from emberfit.tables.sources import Opener
-from emberfit.tables.window import Span
+from emberfit.tables.ingest.sources import Opener
+from emberfit.tables.ingest.window import Span
 
 MAX_BYTES = 4 * PIECE_BYTES
 UNIT, TIME, LEFT = "unit", "time", "left"

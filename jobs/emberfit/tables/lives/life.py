@@ -10,7 +10,7 @@ from emberfit.errors import DataError
 from emberfit.spec.data import Life
 from emberfit.tables.cells.masks import mask
 from emberfit.tables.columns import LIFE, MICROS_PER_DAY, UNCAPPED
-from emberfit.tables.failures import LEFT, TIME, UNIT
+from emberfit.tables.lives.failures import LEFT, TIME, UNIT
 
 _FAILS = "fails"
 

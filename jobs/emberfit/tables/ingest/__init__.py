@@ -1,0 +1,1 @@
+"""From a spec's inputs to typed Parquet: open, scan, refuse and summarise."""
