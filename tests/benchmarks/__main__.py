@@ -5,10 +5,11 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from tests.benchmarks.harness import Row
+from tests.benchmarks.harness import Row, log_jobs
 
 match sys.argv[1:]:
     case [name]:
+        log_jobs()
         benchmark = import_module(f"tests.benchmarks.bench_{name}")
         print(f"\n## {name}\n\n{getattr(benchmark, 'HEADER', Row.HEADER)}", flush=True)
         for row in benchmark.rows():

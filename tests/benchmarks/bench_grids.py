@@ -40,7 +40,7 @@ def rows():
     run = run_spec(workspace(), parse_spec(spec), "split")
     bare = scan(spark, run.folder / "split" / "rows")
 
-    ours = measure(lambda: our_search(run, "elastic_net"), 3, spark)
+    ours = measure(lambda: our_search(run, "elastic_net"), 3)
     peers = {
         "ElasticNetCV": measure(lambda: scikit_learn(run), 3),
         "CrossValidator": measure(lambda: cross_validator(run, "elastic_net")),
@@ -48,7 +48,7 @@ def rows():
     yield Row("Elastic net, 12 settings × 3 folds, 515,345 × 90", ours, peers, bare)
 
     found = {}
-    ours = measure(lambda: found.update(ours=our_search(run, "tree")), 2, spark)
+    ours = measure(lambda: found.update(ours=our_search(run, "tree")), 2)
     peer = measure(lambda: found.update(peer=cross_validator(run, "tree")))
     yield Row("Trees, depths 4, 6, 8, 10 × 3 folds", ours, {"CrossValidator": peer}, bare)
     # Not closer: where two splits of a tiny node tie exactly, MLlib's rounding chooses.

@@ -76,9 +76,9 @@ def _compare(label, name, columns, rows):
 
     return Row(
         f"Ingest, {label}: {rows:,} × {len(fields):,}, {path.stat().st_size / 1e6:,.0f} MB",
-        measure(ours, 2, spark),
-        {"Spark, read and write with a given schema": measure(peer, 2, spark)},
-        measure(lambda: read().write.format("noop").mode("overwrite").save(), 1, spark),
+        measure(ours, 2),
+        {"Spark, read and write with a given schema": measure(peer, 2)},
+        measure(lambda: read().write.format("noop").mode("overwrite").save(), 1),
     )
 
 

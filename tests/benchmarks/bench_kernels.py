@@ -64,7 +64,7 @@ def _densities(spark):
     path = _normal(ROWS)
 
     def ours(**settings):
-        return measure(lambda: _estimate(spark, path, **settings), 5, spark)
+        return measure(lambda: _estimate(spark, path, **settings), 5)
 
     def mllib():
         # The RDD stays in the JVM, as in Scala: Python's wrapper would pickle every row.
@@ -110,10 +110,10 @@ def _search(spark):
         (sketch,) = sketch_curves(observations, observations.census())
         return cross_validated(sketch, KERNELS["gaussian"], degree=0)
 
-    with_fit = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5, spark)
+    with_fit = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5)
     peer = measure(lambda: KernelReg(y, x, var_type="c", reg_type="lc", bw="cv_ls", rng=0))
     peers = {"statsmodels KernelReg's search": peer}
-    yield Row(f"Bandwidth search, {count:,} rows", measure(search, 5, spark), peers)
+    yield Row(f"Bandwidth search, {count:,} rows", measure(search, 5), peers)
     yield Row("The same, then the fits and bands", with_fit, peers)
 
 
@@ -125,7 +125,7 @@ def _many_curves(spark):
         pq.write_table(table, path)
 
     path = generated("units.parquet", write)
-    ours = measure(lambda: _estimate(spark, path, by="unit"), spark=spark)
+    ours = measure(lambda: _estimate(spark, path, by="unit"))
     return Row(f"Default densities of {count // 200:,} groups of 200 rows", ours)
 
 
@@ -134,7 +134,7 @@ def _driver_memory(spark):
     for count in (ROWS // 10, ROWS):
         path = _normal(count)
         tracemalloc.start()
-        cost = measure(lambda path=path: _estimate(spark, path), spark=spark)
+        cost = measure(lambda path=path: _estimate(spark, path))
         cost.megabytes = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         yield Row(f"Driver's Python memory alone, {count:,} rows (traced, so slower)", cost)

@@ -36,7 +36,7 @@ def _stage(values, task):
         discard(run, task)
         run_task(run, task)
 
-    cost = measure(work, repeats=2, spark=warm_spark())
+    cost = measure(work, repeats=2)
     remove(run.folder)
     return cost
 

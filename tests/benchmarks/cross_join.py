@@ -11,22 +11,30 @@ def grid(frame, points):
     return [low + (high - low) * at / (points - 1) for at in range(points)]
 
 
-def density(spark, path, bandwidth, points):
-    frame = spark.read.parquet(str(path))
+def weighed(frame, bandwidth, points):
+    """Every row beside every `point`, with its `kernel` weight."""
     # Built in the JVM, so that no Python worker has to start.
-    at = spark.range(1).select(F.explode(F.lit(grid(frame, points))).alias("point"))
+    at = frame.sparkSession.range(1).select(F.explode(F.lit(grid(frame, points))).alias("point"))
     u = (F.col("point") - F.col("x")) / bandwidth
     kernel = F.when(F.abs(u) <= 1, 0.75 * (1 - u * u)).otherwise(0.0)
-    means = frame.crossJoin(F.broadcast(at)).groupBy("point").agg(F.avg(kernel) / bandwidth)
+    return frame.crossJoin(F.broadcast(at)).withColumn("kernel", kernel)
+
+
+def density(spark, path, bandwidth, points):
+    rows = weighed(spark.read.parquet(str(path)), bandwidth, points)
+    means = rows.groupBy("point").agg(F.avg("kernel") / bandwidth)
     return [value for _, value in sorted(means.collect())]
 
 
-if __name__ == "__main__":
-    settings = {
+def session(settings):
+    local = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.sql.shuffle.partitions": "8",
         "spark.ui.enabled": "false",
     }
-    session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
-    print(density(session, sys.argv[1], float(sys.argv[2]), int(sys.argv[3])))
+    return SparkSession.builder.master("local[*]").config(map=local | settings).getOrCreate()
+
+
+if __name__ == "__main__":
+    print(density(session({}), sys.argv[1], float(sys.argv[2]), int(sys.argv[3])))

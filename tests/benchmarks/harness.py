@@ -20,13 +20,50 @@ FOLDER = Path(os.environ.get("EMBERFIT_BENCH_DIR", ".emberfit/bench")).resolve()
 """Generated inputs stay here between runs."""
 SCALE = float(os.environ.get("EMBERFIT_BENCH_SCALE", "1"))
 """Shrinks every input, to try a benchmark out."""
+_JOBS = FOLDER / "jobs.log"
+
+
+def log_jobs():
+    """Have every JVM that starts from now on write a line for each Spark job."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    _JOBS.write_text("")
+    os.environ.update(SPARK_CONF_DIR=str(Path(__file__).parent), EMBERFIT_BENCH_JOBS=str(_JOBS))
+
+
+@dataclass(order=True)
+class Cost:
+    seconds: float
+    jobs: int = 0
+    megabytes: float = 0
+
+    def __add__(self, other):
+        peak = max(self.megabytes, other.megabytes)
+        return Cost(self.seconds + other.seconds, self.jobs + other.jobs, peak)
 
 
 @dataclass
-class Cost:
-    seconds: float
-    jobs: int | None = None
-    megabytes: float | None = None
+class Trace:
+    """What a call returned, and when it used what."""
+
+    value: object
+    start: float
+    end: float
+    memory: list[tuple[float, float]]
+
+    @classmethod
+    def of(cls, work, *arguments):
+        with _memory_samples() as memory:
+            start = time.time()
+            return cls(work(*arguments), start, time.time(), memory)
+
+    @property
+    def cost(self):
+        return self.between(self.start, self.end)
+
+    def between(self, start, end):
+        jobs = (int(line) / 1000 for line in _JOBS.read_text().splitlines())
+        near = (megabytes for at, megabytes in self.memory if start - 0.6 <= at <= end)
+        return Cost(end - start, sum(start <= at <= end for at in jobs), max(near, default=0))
 
 
 @dataclass
@@ -41,16 +78,18 @@ class Row:
         "| --- | --- | --- | --- | --- | --- |"
     )
 
-    def __str__(self):
-        ours = self.ours
-        peers = "; ".join(
-            f"{name} {cost.seconds:.2f} s ({cost.seconds / ours.seconds:.1f}×)"
+    @property
+    def ratios(self):
+        return "; ".join(
+            f"{name} {cost.seconds:.2f} s ({cost.seconds / self.ours.seconds:.1f}×)"
             for name, cost in self.peers.items()
         )
+
+    def __str__(self):
+        ours, peers = self.ours, self.ratios
         scan = f"{ours.seconds / self.scan.seconds:.1f}×" if self.scan else ""
-        jobs = "" if ours.jobs is None else ours.jobs
         memory = f"{ours.megabytes:,.0f}" if ours.megabytes else ""
-        return f"| {self.name} | {ours.seconds:.2f} s | {peers} | {scan} | {jobs} | {memory} |"
+        return f"| {self.name} | {ours.seconds:.2f} s | {peers} | {scan} | {ours.jobs} | {memory} |"
 
 
 def workspace():
@@ -88,18 +127,9 @@ def generated(name, write):
     return path
 
 
-def measure(work, repeats=1, spark=None):
-    """The best of `repeats` runs. Pass the in-process `spark` to count its jobs."""
-    costs = []
-    for _ in range(repeats):
-        jobs_before = _jobs_so_far(spark)
-        with _peak_memory() as peak:
-            started = time.perf_counter()
-            work()
-            seconds = time.perf_counter() - started
-        jobs = _jobs_so_far(spark) - jobs_before if spark else None
-        costs.append(Cost(seconds, jobs, max(peak) / 1e6))
-    return min(costs, key=lambda cost: cost.seconds)
+def measure(work, repeats=1):
+    """The best of `repeats` runs."""
+    return min(Trace.of(work).cost for _ in range(repeats))
 
 
 def scan(spark, path):
@@ -120,20 +150,16 @@ def emberfit(*arguments):
     return python("-m", "emberfit", *arguments, "--home", workspace().home, "--json")
 
 
-def _jobs_so_far(spark):
-    return spark.sparkContext._jsc.sc().dagScheduler().nextJobId() if spark else 0
-
-
 @contextlib.contextmanager
-def _peak_memory():
-    """Samples of the resident memory of this process and all that it started."""
+def _memory_samples():
+    """The time and the resident megabytes of this process and all that it started."""
     samples, done = [], threading.Event()
 
     def watch():
         while True:
             with contextlib.suppress(psutil.Error):
                 family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                samples.append(sum(process.memory_info().rss for process in family))
+                samples.append((time.time(), sum(p.memory_info().rss for p in family) / 1e6))
             if done.wait(0.5):
                 return
 
@@ -144,4 +170,3 @@ def _peak_memory():
     finally:
         done.set()
         watcher.join()
-        samples.append(0)

@@ -7,6 +7,12 @@ from tests.benchmarks.harness import generated, scaled
 
 FILE_VALUES = 8_000_000
 LIFE = 100
+SHAPES = {
+    "small": (10_000, 10),
+    "wide": (20_000, 1000),
+    "units": (1_000_000, 10, True),
+    "long": (50_000_000, 8),
+}
 
 
 def table(rows, columns, units=False):

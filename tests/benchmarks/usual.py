@@ -65,7 +65,7 @@ def split(spark, source, folder):
 def features(spark, source, folder):
     train = spark.read.parquet(f"{folder}/train")
     steps = [
-        VectorAssembler(inputCols=_inputs(train), outputCol="raw"),
+        VectorAssembler(inputCols=inputs(train), outputCol="raw"),
         StandardScaler(inputCol="raw", outputCol="features", withMean=True),
     ]
     fitted = Pipeline(stages=steps).fit(train)
@@ -77,7 +77,7 @@ def features(spark, source, folder):
 def rank(spark, source, folder):
     """Pearson only: MLlib's Spearman sorts every value of every column."""
     train = spark.read.parquet(f"{folder}/train")
-    joined = VectorAssembler(inputCols=[*_inputs(train), "y"], outputCol="all").transform(train)
+    joined = VectorAssembler(inputCols=[*inputs(train), "y"], outputCol="all").transform(train)
     Correlation.corr(joined.select("all"), "all").head()
 
 
@@ -120,7 +120,7 @@ def tasks(*families):
     }
 
 
-def _inputs(rows):
+def inputs(rows):
     return [name for name in rows.columns if name not in ("y", "unit")]
 
 
