@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from upath import UPath
 
 from emberfit.kernels.sketch import Sketch
+from emberfit.tables.parts import read_part, write_part
 
 Points = dict[str, np.ndarray]
 """Columns of equal length, starting with `x` and `y`."""
@@ -53,8 +53,7 @@ def save_curves(folder: UPath, curves: Sequence[Curve]) -> None:
     if any(curve.compared for curve in curves):
         tables["compared"] = _stack([curve.compared for curve in curves])
     for name, table in tables.items():
-        with (folder / f"{name}.parquet").open("wb") as file:
-            pq.write_table(table, file)
+        write_part(folder / f"{name}.parquet", table)
 
 
 def load_curves(folder: UPath, summary: dict[str, Any]) -> list[Curve]:
@@ -93,8 +92,7 @@ def _stack(parts: Sequence[Points]) -> pa.Table:
 def _unstack(path: UPath, curves: int) -> list[Points]:
     if not path.exists():
         return [{} for _ in range(curves)]
-    with path.open("rb") as file:
-        table = pq.ParquetFile(file).read()
+    table = read_part(path)
     names = [
         name for name in table.column_names[1:] if name not in ("column", "group", "bandwidth")
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from operator import add
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -27,10 +27,17 @@ def list_parts(folder: UPath) -> list[str]:
     return sorted(str(path) for path in folder.iterdir() if path.name.endswith(".parquet"))
 
 
+def parquet_reader(file: IO[bytes]) -> pq.ParquetFile:
+    """Read it with `use_threads=False`, which keeps Arrow's threads away from the file.
+
+    One of them that still holds a Python buffer when the process ends aborts it.
+    """
+    return pq.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
 def read_part(part: str | UPath, columns: Sequence[str] | None = None) -> pa.Table:
-    """One thread, since a Spark task has one core."""
     with UPath(part).open("rb") as file:
-        table = pq.ParquetFile(file).read(columns, use_threads=False)
+        table = parquet_reader(file).read(columns, use_threads=False)
     return table if columns is None else table.select(columns)
 
 
@@ -42,7 +49,7 @@ def read_schema(part: str) -> pa.Schema:
 def read_blocks(part: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """A file of any size, a bounded number of values at a time."""
     with UPath(part).open("rb") as file:
-        parquet = pq.ParquetFile(file)
+        parquet = parquet_reader(file)
         rows = PART_VALUES // len(columns or parquet.schema)
         yield from map(pa.table, parquet.iter_batches(rows, columns=columns, use_threads=False))
 

@@ -1,6 +1,5 @@
 """Delimited and whitespace-separated text, parsed by Arrow."""
 
-import io
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -117,7 +116,8 @@ class TextPiece(LinesPiece):
         """The rows of the usual width, and by position the text of the others."""
         dialect, names = self.layout.dialect, [str(i) for i in range(self.layout.width)]
         schema = pa.schema(dict.fromkeys(names, pa.string()))
-        content, misfits = lines.encode(), {}
+        # In Arrow's own memory: a thread that holds Python's when the process ends aborts it.
+        content, misfits = pa.scalar(lines, pa.large_string()).as_buffer(), {}
 
         def set_aside(row: csv.InvalidRow) -> str:
             misfits[row.number - 1] = row.text
@@ -139,7 +139,7 @@ class TextPiece(LinesPiece):
         )
         if not content:
             return schema.empty_table(), {}
-        return csv.read_csv(io.BytesIO(content), reading, parsing, as_text), misfits
+        return csv.read_csv(pa.BufferReader(content), reading, parsing, as_text), misfits
 
     def _with_misfits(
         self, table: pa.Table, misfits: dict[int, str]

@@ -15,6 +15,7 @@ from emberfit.tables.columns import folded
 from emberfit.tables.formats.piece import PIECE_BYTES, Block, Piece, check_names
 from emberfit.tables.ingest.window import Span
 from emberfit.tables.locations import File
+from emberfit.tables.parts import parquet_reader
 
 _CELL_BYTES = 8
 
@@ -72,7 +73,7 @@ def pieces(file: File, span: Span | None) -> list[ParquetPiece]:
 def _opened(file: File) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
         try:
-            yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+            yield parquet_reader(stream)
         except (pa.ArrowInvalid, OSError) as error:
             raise DataError(
                 f"{file.name} is truncated or damaged, or is not Parquet. Copy it again. ({error})"
