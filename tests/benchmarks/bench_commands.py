@@ -43,7 +43,8 @@ def rows():
 
 def _rows_of(name, source):
     shutil.rmtree(FOLDER / "home", ignore_errors=True)
-    scan, peers, ours = float(python("-c", SCAN, source)), _peers(source), {}
+    heap = "8g" if name == "long" else "2g"  # there, MLlib's search fails with our 2 GB
+    scan, peers, ours = float(python("-c", SCAN, source)), _peers(source, heap), {}
     for engine in ("cold", "warm"):
         with warm_engine() if engine == "warm" else nullcontext():
             if engine == "warm":  # the first run loads the JVM's code and starts its workers
@@ -103,11 +104,11 @@ def _costs(work, arguments):
     return costs
 
 
-def _peers(source):
+def _peers(source, heap):
     folder, found = FOLDER / "usual", {}
     folder.mkdir(exist_ok=True)
     for work in WORKS:
-        spark = Trace.of(python, "-m", "tests.benchmarks.spark_peers", work, source, folder)
+        spark = Trace.of(python, "-m", "tests.benchmarks.spark_peers", heap, work, source, folder)
         local = Trace.of(python, local_peers.__file__, work, source, folder)
         found[f"**{work}**"] = {"Spark": spark.cost, "one machine": local.cost}
         for task, seconds in json.loads(spark.value or "{}").items():

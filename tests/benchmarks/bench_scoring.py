@@ -73,7 +73,7 @@ def _scoring(path, count):
     frame = spark.read.parquet(path)
 
     def write(rows):
-        rows.write.mode("overwrite").parquet(str(FOLDER / "scored.parquet"))
+        rows.write.mode("overwrite").parquet(str(FOLDER / "usual-scored"))
 
     from mlflow.pyfunc import spark_udf
 

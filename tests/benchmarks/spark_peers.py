@@ -1,4 +1,4 @@
-"""Each command as a PySpark script with one JVM: `-m spark_peers COMMAND SOURCE FOLDER`."""
+"""Each command as a PySpark script with one JVM: `-m spark_peers HEAP COMMAND SOURCE FOLDER`."""
 
 import json
 import sys
@@ -57,4 +57,5 @@ def _by_point(rows):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](cross_join.session(usual.SETTINGS), *sys.argv[2:])
+    heap, command, *paths = sys.argv[1:]
+    globals()[command](cross_join.session({"spark.driver.memory": heap}), *paths)
