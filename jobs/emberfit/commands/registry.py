@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -127,8 +128,9 @@ def _side_by_side(found: list[dict[str, Any]], part: str) -> list[tuple[Any, ...
 def _table(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
     from tabulate import tabulate
 
-    cells = [[_text(value) for value in row] for row in rows]
-    return tabulate(cells, headers, maxcolwidths=50, disable_numparse=True).splitlines()
+    # Wrapped here: tabulate's own wrapping parses 1,234.5 as a float even when told not to.
+    cells = [[fill(_text(value), 50) for value in row] for row in rows]
+    return tabulate(cells, headers, disable_numparse=True).splitlines()
 
 
 def _text(value: Any) -> str:
