@@ -43,8 +43,9 @@ def hold_contest(run: Run, candidate: Pipeline, champion: Pipeline, champions_ru
     sources += [(part, False) for part in list_parts(UPath(champions_run) / "refit" / "seen")]
     spark, buckets = run.spark_for(rows * len(candidate.inputs)), 2 + rows // _KEYS_PER_TASK
     lives = pd.concat(shuffle(spark, sources, match.read, match.add_up, buckets))
-    # A model that trained on a part of a life knows that life.
-    fair = lives.groupby(level=0).sum().query("seen == 0" if plan.by == "unit" else "rows > 0")
+    fair = lives.groupby(level=0).sum()
+    if plan.by == "unit":  # a model that trained on a part of a life knows that life
+        fair = fair[fair["seen"] == 0]
     count, errors = int(fair["rows"].sum()), fair[["candidate", "champion"]].sum()
     return Contest(count, *np.sqrt(errors / count).tolist()) if count else Contest(0)
 
