@@ -58,7 +58,7 @@ def test_a_model_scores_to_the_same_numbers(cli, workspace, project, name, monke
     import mlflow
 
     model = mlflow.pyfunc.load_model(f"models:/{name}@champion")
-    assert_as_released(model.predict(pd.read_csv(rows, dtype={"zip": str})), project, name)
+    assert_as_released(model.predict(pd.read_csv(rows)), project, name)
     assert Pipeline.load(run_folder(workspace, name) / "refit" / "model").blend.weights
 
 

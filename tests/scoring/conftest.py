@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from tests.scoring.ways import RIDGE
 
 from emberfit.runs.folder import Run
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_pipeline
 from emberfit.workspace import Workspace
-
-RIDGE = {"train": {"families": {"ridge": {"regParam": 0.01}}}, "split": {"folds": 0}}
 
 
 @pytest.fixture(scope="package")

@@ -9,6 +9,7 @@ import pytest
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.scoring.card import Card, Starts
 from emberfit.scoring.model import Model
+from emberfit.tables.columns import PROBLEM
 
 AGE, CALENDAR = Starts(every_unit=1), Starts(by_unit={"7": 10})
 
@@ -31,8 +32,12 @@ def test_rows_that_lack_history(starts, history, times, failures, lacking):
         return pa.table([np.zeros(len(table))] * 3, OUTPUTS)
 
     pipeline = SimpleNamespace(unit="unit", time="time", history=history, predict=predict)
+    pipeline.features = SimpleNamespace(
+        encoder=SimpleNamespace(categories={}, numeric=[], dates={})
+    )
     card = Card(reading={"life": {"failure": "broke"}}, types={}, distributions={}, starts=starts)
     rows = pa.table({"unit": [7] * len(times), "time": times, "broke": np.isin(times, failures)})
+    rows = rows.append_column(PROBLEM, pa.nulls(len(times), pa.string()))
 
     problems = Model(pipeline, card).score(rows)["problem"]
 

@@ -4,22 +4,17 @@ import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
-from upath import UPath
+from tests.scoring.ways import pyfunc
 
 from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.runs.manifest import Trigger
 from emberfit.runs.registry import ModelRegistry
-from emberfit.scoring.export import in_input_order
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_pipeline
-from emberfit.tables.columns import ROW
-from emberfit.tables.parts import part_path, read_part, write_part
 
 ESTIMATES = list(OUTPUTS)
 WITHOUT_A_JVM = """
@@ -32,15 +27,6 @@ mlflow.pyfunc.load_model("models:/houses@champion").predict(rows).to_parquet(sys
 def write(rows, path):
     rows.to_csv(path, index=False)
     return path
-
-
-def pyfunc(workspace, name):
-    registry = ModelRegistry(workspace)
-    import mlflow.pyfunc
-
-    with registry.model_folder(registry.champion(name)) as folder:
-        assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".yaml", ".txt"}
-        return mlflow.pyfunc.load_model(str(folder))
 
 
 def predictions_of(*runs):
@@ -81,7 +67,7 @@ def test_mlflow_gives_the_same_numbers_with_no_jvm(cli, workspace, houses, tmp_p
     subprocess.run(command, cwd=tmp_path, env=os.environ | no_java, check=True)
 
     plain = pd.read_parquet(tmp_path / "plain.parquet")
-    assert_frame_equal(pd.read_parquet(result["out"])[ESTIMATES], plain, rtol=1e-12)
+    assert_frame_equal(pd.read_parquet(result["out"])[ESTIMATES], plain[ESTIMATES], rtol=1e-12)
     assert [found["feature"] for found in result["drift"] if found["drifted"]] == ["rooms"]
     assert "1 of 3 features has drifted" in Path(result["report"]).read_text()
 
@@ -112,24 +98,6 @@ def test_a_small_file_is_scored_with_no_java(workspace, houses, tmp_path):
     assert pd.read_csv(tmp_path / "out.csv").prediction.corr(houses.price) > 0.9
 
 
-def test_many_parts_are_put_in_the_inputs_order(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("emberfit.scoring.export.PART_VALUES", 1000)
-    places = np.random.default_rng(0).permutation(5000) ** 3
-    parts = [
-        write_part(part_path(UPath(tmp_path), number), pa.table({ROW: own}))
-        for number, own in enumerate(np.array_split(places, 3))
-    ]
-    ordered = in_input_order(spark, parts, len(places), UPath(tmp_path / "sorted"))
-    assert max(len(read_part(part)) for part in ordered) < 1500
-    assert pa.concat_tables(map(read_part, ordered))[ROW].to_pylist() == sorted(places)
-
-
-def test_the_input_is_never_overwritten(cli, houses, tmp_path):
-    path = write(houses, tmp_path / "rows.csv")
-    for source in (path, tmp_path, tmp_path / "*.csv"):
-        assert "part of the input" in cli("score", "houses", source, "--out", path, status=2)
-
-
 def test_scoring_day_by_day_equals_scoring_the_whole_table(
     cli, workspace, pumps, tmp_path, either_way
 ):
@@ -137,7 +105,9 @@ def test_scoring_day_by_day_equals_scoring_the_whole_table(
     whole = cli("score", "pumps", write(fleet, tmp_path / "all.csv"), "--out", tmp_path / "o.pq")
     whole = pd.read_parquet(whole["out"])
     assert_frame_equal(whole[fleet.columns], fleet.reset_index(drop=True))
-    assert_frame_equal(pyfunc(workspace, "pumps").predict(whole), whole[ESTIMATES], rtol=1e-12)
+    assert_frame_equal(
+        pyfunc(workspace, "pumps").predict(whole)[ESTIMATES], whole[ESTIMATES], rtol=1e-12
+    )
 
     # The feed holds all rows so far, or only the latest. Every pump fails on the 15th.
     feed, runs = tmp_path / "feed.csv", []
@@ -167,7 +137,7 @@ def test_rows_without_their_history_are_refused(cli, workspace, pumps, tmp_path)
     before = write(pumps[pumps.day > date(2026, 1, 14)], tmp_path / "before.csv")
     cli("score", "pumps", late, "--out", out, "--history", before)
     expected = pyfunc(workspace, "pumps").predict(pumps)[is_late].reset_index(drop=True)
-    assert_frame_equal(pd.read_parquet(out)[ESTIMATES], expected, rtol=1e-12)
+    assert_frame_equal(pd.read_parquet(out)[ESTIMATES], expected[ESTIMATES], rtol=1e-12)
 
 
 def test_a_window_scores_its_own_rows_and_reads_those_before_it(workspace, pumps, tmp_path):

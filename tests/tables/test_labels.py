@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.tables.ingesting import ingest, taken_in, write
+from tests.tables.ingesting import ingest, write
 
 from emberfit.errors import DataError
-from emberfit.spec.load import parse_spec
 
 KEYS = {"unit": "u", "time": "t"}
 COLUMNS = ["id", "cycle", "setting1", "setting2", "setting3", *(f"s{i}" for i in range(1, 22))]
@@ -107,18 +106,19 @@ def test_all_failed_says_nothing_of_test_units(with_test):
     assert with_test("u,t,y\na,1,51\na,3,49\n").column("y", "test") == [50, 49]
 
 
-def test_scoring_input_keeps_every_row_and_gets_lives(tmp_path):
-    rows = write(tmp_path / "rows.csv", "u,t,broke,x\na,2,0,oops\nragged\n,1,0,1\na,1,1,2\n")
-    data = {"train": rows, "life": {"failure": "broke"}, "types": {"x": "number"}, **KEYS}
-    spec = parse_spec({"name": "s", "kind": "scoring", "model": "m", "inputs": ["x"], "data": data})
-    found = taken_in(spec, tmp_path).sort_by("__row").to_pydict()
-    assert found["__problem"] == [
-        "x: 'oops' is not a number",
-        "1 cell(s) where 4 are expected",
-        "u is missing",
-        None,
-    ]
-    assert (found["__life"], found["x"]) == ([1, 0, 0, 0], [None, None, 1, 2])
+@pytest.mark.parametrize("row", ["a,soon,1,2", ",31,1,2", "a,31,maybe,2"])
+def test_a_failure_that_cannot_be_placed_stops_the_run(tmp_path, row):
+    content = "u,t,broke,x\n" + "".join(f"a,{t},{int(t == 9)},1\n" for t in range(30)) + row + "\n"
+    with pytest.raises(DataError, match=r"rows.csv, line 32: .*a failure needs its unit and time"):
+        ingest(tmp_path, content, life={"failure": "broke"}, **KEYS)
+
+
+def test_a_day_and_its_time_in_separate_columns_are_one_time(tmp_path):
+    rows = "u,t,clock\na,13/03/2024,06.00.00\na,13/03/2024,6:00 PM\na,14/03/2024,00:00\n"
+    events = write(tmp_path / "events.csv", "u,t,clock\nA,14/03/2024,06:00\n")
+    done = ingest(tmp_path, rows, life={"events": events}, **KEYS)
+    assert done.types["t"] == "timestamp"
+    assert done.column("y") == [1, 0.5, 0.25]
 
 
 def test_simulated_files_say_so_and_never_mix_with_real_ones(tmp_path):

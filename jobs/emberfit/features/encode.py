@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
+from emberfit.tables.cells.spelling import positions_in
 from emberfit.tables.parts import numbers
 from emberfit.tables.plan import SERIES
 
@@ -20,7 +21,7 @@ HARMONICS = 3
 
 
 def count_categories(column: pa.ChunkedArray) -> Counter[str]:
-    counts = pc.value_counts(_texts(column).drop_null())
+    counts = pc.value_counts(column.cast(pa.string()).drop_null())
     return Counter(dict(zip(*(field.to_pylist() for field in counts.flatten()), strict=True)))
 
 
@@ -28,6 +29,8 @@ class Encoder(Stored):
     numeric: list[str]
     categories: dict[str, list[str]]
     """Each column's commonest values. Any other, seen or not, has no indicator set."""
+    rare: dict[str, list[str]] = {}
+    """Those others that training saw."""
     dates: dict[str, list[str]]
     """Each column's seasons."""
     time: str | None
@@ -42,6 +45,9 @@ class Encoder(Stored):
     @property
     def age_name(self) -> str:
         return f"age ({self.time})"
+
+    def seen(self, column: str) -> list[str]:
+        return self.categories[column] + self.rare.get(column, [])
 
     def apply(self, table: pa.Table) -> Frame:
         position = _position(table)
@@ -59,15 +65,10 @@ class Encoder(Stored):
         for name in self.numeric:
             yield name, numbers(table[name])
         for name, known in self.categories.items():
-            found = pc.index_in(_texts(table[name]), pa.array(known, pa.string()))
-            codes = found.fill_null(-1).to_numpy()
+            codes = positions_in(self.seen(name), table[name])
             yield from ((f"{name}={value}", codes == code) for code, value in enumerate(known))
         for name, seasons in self.dates.items():
             yield from _trend_and_season(name, numbers(table[name]), seasons)
-
-
-def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(pa.string())
 
 
 def _position(table: pa.Table) -> np.ndarray:

@@ -25,6 +25,7 @@ from emberfit.features.states import States, moments_by_regime
 from emberfit.features.transform import Features, Step
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
+from emberfit.tables.cells.spelling import spelling_key
 from emberfit.tables.columns import Profile
 from emberfit.tables.parts import read_part
 from emberfit.tables.plan import CELL, Plan
@@ -35,7 +36,10 @@ if TYPE_CHECKING:
 
 MAX_FEATURES = 5000
 MAX_DISTINCT_CATEGORIES = 1_000_000
+MAX_REMEMBERED = 50_000
+"""A column's categories past these count as unseen."""
 REGIME_SAMPLE = 5000
+_ROWS_TO_LEARN_FROM = 20
 
 
 @dataclass
@@ -75,9 +79,11 @@ class Fitter:
         categorical = [name for name, profile in inputs.items() if is_category(spec, profile)]
         rest = [profile for name, profile in inputs.items() if name not in categorical]
         dates = {p.name: _seasons(p) for p in rest if p.type in ("date", "timestamp")}
+        categories, most = self._categories(categorical), spec.features.max_categories
         encoder = Encoder(
             numeric=[profile.name for profile in rest if profile.name not in dates],
-            categories=self._categories(categorical),
+            categories={name: values[:most] for name, values in categories.items()},
+            rare={name: values[most:] for name, values in categories.items() if values[most:]},
             dates=dates,
             time=spec.data.time if aged else None,
             aged=aged,
@@ -111,13 +117,13 @@ class Fitter:
         if marks_a_split(counts) and not matches(name, settings.keep):
             self.left_out[name] = "a split marker"
             return []
-        values = sorted(counts, key=lambda value: (-counts[value], value))
+        values = _distinct_categories(counts)
         if len(values) > settings.max_categories:
             self.notes.append(
                 f"{name} has {len(values):,} categories; those past the commonest "
                 f"{settings.max_categories:,} count as one (features.max_categories)."
             )
-        return values[: settings.max_categories]
+        return values[:MAX_REMEMBERED]
 
     def _regimes(self, data: Dataset) -> Step | None:
         fleet = self.spec.features.fleet
@@ -211,6 +217,17 @@ class Fitter:
             if uses > 1:
                 raise DataError(f"Column {name!r} has the name of a derived feature. Rename it.")
         return names
+
+
+def _distinct_categories(counts: Counter[str]) -> list[str]:
+    """Commonest first. A rare `south` beside `South` is a slip, but `aa` beside `Aa` may not be."""
+    commonest: dict[object, str] = {}
+    values = []
+    for value in sorted(counts, key=lambda value: (-counts[value], value)):
+        usual = commonest.setdefault(spelling_key(value), value)
+        if counts[value] >= min(_ROWS_TO_LEARN_FROM, counts[usual] / 4):
+            values.append(value)
+    return values
 
 
 def _no_rows(names: list[str]) -> Frame:

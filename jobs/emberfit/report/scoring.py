@@ -14,7 +14,6 @@ from emberfit.runs.files import read_json
 from emberfit.runs.folder import Run
 from emberfit.scoring.card import FILE, Card
 from emberfit.scoring.distributions import SAMPLE_ROWS, Distribution
-from emberfit.scoring.model import output_name
 
 MAX_PLOTS = 12
 MAX_BARS = 8
@@ -24,10 +23,9 @@ _TRAINING = "#8b939d"
 def render(run: Run) -> str:
     score, drift = run.summary("score"), run.summary("drift")
     training = Card.model_validate(read_json(run.folder / "score" / FILE)).distributions
-    stored = read_json(run.folder / "drift" / "distributions.json")
-    now = {name: Distribution.model_validate(values) for name, values in stored.items()}
+    now, predicted = (_distributions(run, name) for name in ("distributions", "predictions"))
     features = [
-        found | {"training": training[found["feature"]], "now": now[output_name(found["feature"])]}
+        found | {"training": training[found["feature"]], "now": now[found["feature"]]}
         for found in drift["features"]
     ]
     return render_page(
@@ -37,9 +35,14 @@ def render(run: Run) -> str:
         drift=drift,
         features=features,
         drift_plots=[_drift_plot(feature) for feature in features[:MAX_PLOTS]],
-        predictions=_predictions_plot(now["prediction"], score["target"]) if now else None,
+        predictions=predicted and _predictions_plot(predicted["prediction"], score["target"]),
         sample_rows=SAMPLE_ROWS,
     )
+
+
+def _distributions(run: Run, name: str) -> dict[str, Distribution]:
+    stored = read_json(run.folder / "drift" / f"{name}.json")
+    return {column: Distribution.model_validate(values) for column, values in stored.items()}
 
 
 def _drift_plot(feature: dict[str, Any]) -> Markup:

@@ -1,8 +1,10 @@
 """Small files in run folders, which may be local or behind a URI."""
 
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
@@ -21,10 +23,19 @@ def whole_file(path: UPath) -> Iterator[IO[bytes]]:
     draft = path.with_name(f".{path.name}.{uuid4().hex}")
     try:
         with draft.open("wb") as file:
+            if isinstance(path, Path) and path.exists():
+                _copy_permissions(path, draft)
             yield file
         move(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: Path, target: Any) -> None:
+    was = source.stat()
+    with suppress(PermissionError):  # only root may give a file away
+        os.chown(target, was.st_uid, was.st_gid)
+    target.chmod(was.st_mode)
 
 
 def write_whole(path: UPath, content: bytes) -> None:

@@ -11,7 +11,7 @@ from emberfit.errors import UserError
 from emberfit.runs.files import read_json
 
 MANIFEST = "manifest.json"
-FORMAT = 1
+FORMAT = 2
 
 _LIBRARIES = ("emberfit", "pyspark", "great-expectations", "lightgbm", "numpy", "pyarrow")
 

@@ -15,7 +15,6 @@ from emberfit.engine.tasks import flat_map_reduce
 from emberfit.scoring.distributions import Distribution, summarise
 from emberfit.spec.data import ColumnType
 from emberfit.tables import ingested
-from emberfit.tables.ingest.rules import codes_of
 from emberfit.tables.parts import numbers, read_blocks
 
 if TYPE_CHECKING:
@@ -70,6 +69,11 @@ class Card(BaseModel):
     types: dict[str, ColumnType]
     """The columns that the model needs."""
     distributions: dict[str, Distribution]
+    ranges: dict[str, tuple[float, float]] = {}
+    percentages: dict[str, bool] = {}
+    """Whether each column of numbers had percent signs."""
+    clocks: dict[str, str] = {}
+    """For a column of days, the column that holds their times of day."""
     starts: Starts = Starts()
 
     @classmethod
@@ -78,11 +82,16 @@ class Card(BaseModel):
         keys = [name for name in (pipeline.unit, pipeline.time) if name]
         features = {name: kind for name, kind in pipeline.inputs.items() if name not in keys}
         stated = run.spec.data.model_dump(mode="json", include=_READING | _MEANING)
+        if run.spec.data.jdbc and run.spec.data.jdbc.events_table:
+            stated["jdbc"] = run.spec.data.jdbc.model_dump(mode="json")
         card = cls(
             reading=stated | ingest["settings"] | {"unit": pipeline.unit, "time": pipeline.time},
             columns=list(profiles),
             types={name: profiles[name].type for name in keys} | features,
             distributions=summarise(run, ingested.parts(run), features, ingested.row_count(run)),
+            ranges={name: own for name in pipeline.inputs if (own := profiles[name].range)},
+            percentages={n: own for n, own in ingest["percentages"].items() if n in features},
+            clocks={n: own for n, own in ingest["clocks"].items() if n in (*keys, *features)},
         )
         if pipeline.unit and pipeline.time and pipeline.history != 0:
             kind = card.types[pipeline.time]
@@ -96,31 +105,7 @@ class Card(BaseModel):
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(self.model_dump_json(), encoding="utf-8")
 
-    @property
-    def readable_types(self) -> dict[str, ColumnType]:
-        """A feature that happened to be whole in training may have a fraction now."""
-        keys = (self.reading["unit"], self.reading["time"])
-        return {
-            name: "number" if kind == "integer" and name not in keys else kind
-            for name, kind in self.types.items()
-        }
-
-    @property
-    def worded(self) -> list[str]:
-        """The text features in which numbers cannot be new categories, only a change of coding."""
-        return [
-            name
-            for name, found in self.distributions.items()
-            if self.types[name] == "text"
-            and not any(value[-1:].isdigit() for value in found.shares)
-        ]
-
-    def numbers_for_words(self, name: str) -> str:
-        example = next(iter(self.distributions[name].shares), "")
-        return (
-            f"column {name!r} holds numbers, but in training it held text such as {example!r}. "
-            "Restore the column, or train the model again."
-        )
-
-    def missing_codes(self, name: str) -> list[str]:
-        return codes_of(self.reading.get("missing") or [], name)
+    def range_of(self, name: str) -> tuple[float, float]:
+        """Format 1 kept no ranges, but its outermost quantiles are close to them."""
+        quantiles = self.distributions[name].quantiles if name in self.distributions else []
+        return self.ranges.get(name) or (min(quantiles, default=0), max(quantiles, default=0))

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from emberfit.spec.data import ColumnType
+from emberfit.tables.cells.spelling import respelt
 from emberfit.tables.parts import sample_rows
 
 if TYPE_CHECKING:
@@ -37,9 +38,10 @@ class Distribution(BaseModel):
 
     @classmethod
     def of(cls, cells: pd.Series, kind: ColumnType) -> Self:
-        present = cells.dropna()
+        is_numeric = kind not in ("text", "boolean")
+        present = (pd.to_numeric(cells, errors="coerce") if is_numeric else cells).dropna()
         summary = cls(rows=len(cells), missing=1 - len(present) / max(len(cells), 1))
-        if kind in ("text", "boolean"):
+        if not is_numeric:
             shares = present.astype(str).value_counts(normalize=True)
             summary.shares = shares.head(CATEGORIES).to_dict()
         elif points := min(len(present), QUANTILES):
@@ -53,11 +55,17 @@ class Distribution(BaseModel):
 
 
 def summarise(
-    run: Run, parts: list[str], types: Mapping[str, ColumnType], rows: int, unless: str = ""
+    run: Run,
+    parts: list[str],
+    types: Mapping[str, ColumnType],
+    rows: int,
+    unless: str = "",
+    training: Mapping[str, Distribution] | None = None,
 ) -> dict[str, Distribution]:
     """Each comparable column of `rows` rows, from one bounded sample.
 
     Rows that have a value in the column `unless` are left out, and are not among `rows`.
+    Categories are spelt as in `training`.
     """
     names = [name for name, kind in types.items() if kind in COMPARED]
     if not (names and rows):
@@ -66,7 +74,12 @@ def summarise(
     spark, wanted = run.spark_for(rows * len(names)), list(filter(None, [*names, unless]))
     sample = sample_rows(spark, parts, wanted, share, run.spec.seed)
     sample = sample.filter(sample[unless].is_null()) if unless else sample
-    return {name: Distribution.of(sample[name].to_pandas(), types[name]) for name in names}
+    found = {}
+    for name in names:
+        known = list(training[name].shares) if training and types[name] == "text" else []
+        cells = respelt(sample[name], known) if known else sample[name]
+        found[name] = Distribution.of(cells.to_pandas(), types[name])
+    return found
 
 
 def distance(training: Distribution, now: Distribution) -> tuple[float, float]:

@@ -1,100 +1,124 @@
 """Predictions as the one file that the user asked for, in the input's order."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from shutil import copyfileobj
 
-from collections.abc import Iterator
-from itertools import chain
-from math import ceil
-from typing import TYPE_CHECKING
-
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow import csv
 from upath import UPath
 
-from emberfit.engine.shuffle import shuffle
-from emberfit.errors import UserError
+from emberfit.errors import DataError, UserError
 from emberfit.runs.files import whole_file
+from emberfit.spec.data import is_simulated
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables.columns import LIFE, ROW
-from emberfit.tables.parts import (
-    PART_VALUES,
-    part_path,
-    part_writer,
-    read_blocks,
-    read_schema,
-    sample_rows,
-    write_part,
-)
+from emberfit.tables.cells.masks import matches
+from emberfit.tables.locations import list_files, needs_spark
+from emberfit.tables.parts import list_parts, part_writer, read_row_groups
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-_SAMPLE_PER_PART = 100
-_FORMULA = r"^([=@\t\r]|[+-].*[^\d.,])"
-"""Text that a spreadsheet would run. A signed number is harmless."""
+_FORMULA = r"^([=@\t\r]|[+-].)"
+"""Text that a spreadsheet would run, unless it is a signed number."""
+_SIGNED_NUMBER = r"^[+-][$€£]?[\d.,]+([eE][+-]?\d+)? ?[%$€£]?$"
 
 
 def destination(spec: ScoringSpec, run_id: str) -> UPath | None:
     """Where the predictions go, once it is clear that they would harm no input there."""
     if not spec.out:
         return None
-    path = UPath(spec.out.replace("{run}", run_id))
+    path = _real(spec.out.replace("{run}", run_id))
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file for the predictions, such as out.csv.")
-    for source in filter(None, (spec.data.train, spec.history)):
-        if source in map(str, (path, *path.parents)) or path.match(source):
+    events = spec.data.life.events if spec.data.life else None
+    for source in filter(None, (spec.data.train, spec.history, events)):
+        if not (is_simulated(source) or needs_spark(source)) and _belongs_to(path, source):
             raise UserError(f"{path} would be part of the input, {source}. Write it elsewhere.")
     return path
 
 
-def in_input_order(
-    spark: SparkSession | None, parts: list[str], rows: int, folder: UPath
-) -> list[str]:
-    """Sorted copies of the parts. Each holds a range of the input, found from a sample."""
-    count = ceil(rows * len(read_schema(parts[0])) / PART_VALUES)
-    sample = sample_rows(spark, parts, [ROW], _SAMPLE_PER_PART * count / rows, seed=0)
-    starts = np.sort(sample[ROW])[_SAMPLE_PER_PART::_SAMPLE_PER_PART]
-
-    def read(part: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        return ((table, np.searchsorted(starts, table[ROW])) for table in read_blocks(part))
-
-    def write(number: int, table: pa.Table) -> str:
-        return write_part(part_path(folder, number), table.sort_by(ROW))
-
-    return sorted(shuffle(spark, parts, read, write, len(starts) + 1))
+def is_csv(path: UPath) -> bool:
+    return path.suffix.lower() == ".csv"
 
 
-def export(parts: list[str], path: UPath) -> None:
-    """Streamed through this process, a block at a time."""
-    schema = pa.schema(field for field in read_schema(parts[0]) if field.name not in (ROW, LIFE))
-    blocks = chain.from_iterable(map(read_blocks, parts))
-    write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+def csv_rows(columns: Sequence[pa.ChunkedArray], schema: pa.Schema) -> pa.Buffer:
+    """The cells as they are. `schema` tells which of them hold text, and not numbers or dates."""
+    cells = [
+        _kept_as_text(column) if field.type == pa.string() else column
+        for field, column in zip(schema, columns, strict=True)
+        if _fits_csv(field)
+    ]
+    table = pa.table(cells, [str(at) for at in range(len(cells))])
+    try:  # Arrow quotes all cells of text or none, and numbers pass through here as text
+        return _as_csv(table, "none")
+    except pa.ArrowInvalid:
+        return _as_csv(table, "needed")
+
+
+def export(path: UPath, schema: pa.Schema, predictions: UPath, as_csv: UPath | None) -> None:
+    """Streamed through this process, from the parts or from their rows as CSV."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write(path, schema, (table.select(schema.names) for table in blocks))
+        if as_csv:
+            _join_csv(path, schema, sorted(as_csv.glob("[0-9]*.csv")))
+        else:
+            _join_parquet(path, schema, list_parts(predictions))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}") from None
 
 
-def _write_parquet(path: UPath, schema: pa.Schema, tables: Iterator[pa.Table]) -> None:
+def _real(location: str) -> UPath:
+    """One name for a file, whether it is given as `file://` or through a link."""
+    path = UPath(location)
+    return UPath(Path(path.path).resolve()) if path.protocol in ("", "file", "local") else path
+
+
+def _belongs_to(path: UPath, source: str) -> bool:
+    """Whether the source reads this file now, or would once it is written."""
+    root = _real(source)
+    folders = [path, *path.parents]
+    if root in folders or any(folder.match(str(root)) for folder in folders):
+        return True
+    return any(_real(str(file)) == path for file in _files(source))
+
+
+def _files(source: str) -> Iterator[UPath]:
+    with suppress(DataError):  # ingest says what is wrong with it
+        yield from (file.path for file in list_files(source))
+
+
+def _join_parquet(path: UPath, schema: pa.Schema, parts: list[str]) -> None:
     with part_writer(path, schema) as writer:
-        for table in tables:
-            writer.write_table(table)
+        for part in parts:
+            for table in read_row_groups(part):
+                writer.write_table(table.cast(schema))
 
 
-def _write_csv(path: UPath, schema: pa.Schema, tables: Iterator[pa.Table]) -> None:
-    header = _kept_as_text(schema.empty_table()).schema
-    with whole_file(path) as file, pyarrow.csv.CSVWriter(file, header) as writer:
-        for table in tables:
-            writer.write_table(_kept_as_text(table))
+def _join_csv(path: UPath, schema: pa.Schema, parts: list[UPath]) -> None:
+    names = [field.name for field in schema if _fits_csv(field)]
+    header = pa.schema(dict.fromkeys(names, pa.string()))
+    with whole_file(path) as file:
+        file.write(csv_rows([pa.chunked_array([[name]]) for name in names], header))
+        for part in parts:
+            with part.open("rb") as rows:
+                copyfileobj(rows, file)
 
 
-def _kept_as_text(table: pa.Table) -> pa.Table:
-    def quoted(cells: pa.Array) -> pa.Array:
-        is_text = pa.types.is_string(cells.type)
-        return pc.replace_substring_regex(cells, _FORMULA, r"'\1") if is_text else cells
+def _as_csv(table: pa.Table, quoting: str) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    csv.write_csv(table, sink, csv.WriteOptions(include_header=False, quoting_style=quoting))
+    return sink.getvalue()
 
-    names = quoted(pa.array(table.column_names)).to_pylist()
-    return pa.table([quoted(cells) for cells in table.columns], names)
+
+def _fits_csv(field: pa.Field) -> bool:
+    kind = field.type
+    return not (pa.types.is_nested(kind) or "binary" in str(kind) or "extension" in str(kind))
+
+
+def _kept_as_text(column: pa.ChunkedArray) -> pa.Array:
+    cells = column.combine_chunks()
+    is_formula = matches(cells, _FORMULA)
+    if not is_formula.any():
+        return cells
+    marked = pc.binary_join_element_wise("'", cells, "")
+    return pc.if_else(is_formula & ~matches(cells, _SIGNED_NUMBER), marked, cells)

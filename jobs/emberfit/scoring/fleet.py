@@ -1,96 +1,174 @@
-"""Which of a fleet's rows are new, and where their units' earlier rows come from."""
+"""Scoring a fleet: which rows are new, and where their units' earlier rows come from."""
 
 from collections.abc import Iterator
-from enum import IntEnum
+from dataclasses import dataclass, field
+from heapq import nsmallest
 from math import ceil
+from operator import itemgetter
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
 
 from emberfit.engine.shuffle import shuffle
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.runs.folder import Run
 from emberfit.runs.history import other_runs
-from emberfit.scoring.model import ADDED, Model, output_name
-from emberfit.scoring.predictions import Predictions, Survey
+from emberfit.scoring.model import ESTIMATES, LACKS_HISTORY, Model
+from emberfit.scoring.predictions import EXAMPLES, Predictions, Totals
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.tables import ingested
-from emberfit.tables.columns import LIFE, PROBLEM
+from emberfit.tables.cells.column import as_text
+from emberfit.tables.cells.masks import Mask
+from emberfit.tables.columns import PROBLEM, ROW
 from emberfit.tables.hashing import row_keys
-from emberfit.tables.parts import PART_VALUES, list_parts, read_blocks
+from emberfit.tables.lives.labels import EVENTS
+from emberfit.tables.parts import (
+    PART_VALUES,
+    list_parts,
+    part_path,
+    read_blocks,
+    read_part,
+    read_schema,
+    write_part,
+)
 
 ROWS_PER_TASK = 50_000
 """A fleet's features are many, so its tasks take few rows."""
+SCORED_ROWS = "rows"
+"""The folder of the new rows as the model read them, which are later runs' history."""
 
 _ORIGIN = "__origin"
+_HISTORY, _SCORED = -1, -2
+"""Origins other than the input, whose rows have their part's number there."""
 
 
-class Origin(IntEnum):
-    """Where several have a unit's row for one time, the first counts."""
+@dataclass(frozen=True)
+class Units:
+    lacking: frozenset[Any] = frozenset()
+    """Those whose earlier rows are missing."""
+    soonest: list[dict[str, Any]] = field(default_factory=list)
+    """Those with the least life left at their latest row."""
 
-    INPUT = 0
-    HISTORY = 1
-    SCORED = 2
+    def __add__(self, other: Self) -> Self:
+        soonest = nsmallest(
+            EXAMPLES, self.soonest + other.soonest, itemgetter("prediction", "unit")
+        )
+        return type(self)(self.lacking | other.lacking, soonest)
 
 
-def score_fleet(run: Run, predictions: Predictions) -> Survey:
-    """Bring each unit's rows together from all origins, and score the new ones."""
-    model, new_units = predictions.model, run.spec_as(ScoringSpec).new_units
+def score_fleet(
+    run: Run, model: Model, predictions: Predictions, out: UPath
+) -> tuple[Totals, list[dict[str, Any]]]:
+    """Bring each unit's rows together to score them, then send the estimates back to their rows."""
     sources, rows = _sources(run)
-    values = rows * len(predictions.input_schema)
+    values = rows * len(predictions.schema)
+    stored, events = read_schema(sources[0][0]), run.folder / "ingest" / EVENTS
+    scorer = _Scorer(
+        model,
+        pa.schema(own for own in stored if own.name in (*model.inputs, model.failure, PROBLEM)),
+        read_part(events) if events.exists() else None,
+        run.spec_as(ScoringSpec).new_units,
+        out,
+    )
+    spark, buckets = run.spark_for(values), ceil(max(rows / ROWS_PER_TASK, values / PART_VALUES, 2))
+    units = sum(shuffle(spark, sources, scorer.read, scorer.score, buckets), Units())
+    if units.lacking:
+        raise model.missing_history(len(units.lacking), min(units.lacking))
+    if not scorer.estimates.exists():
+        return Totals(), []
 
-    def read(source: tuple[str, Origin]) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        for table in read_blocks(source[0]):
-            marked = _marked(table, source[1], model)
-            yield marked, row_keys(marked, [str(model.pipeline.unit)])
+    def read(part: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        return ((table, table[_ORIGIN].to_numpy()) for table in read_blocks(part))
 
-    def score(bucket: int, table: pa.Table) -> Survey:
-        needed, new = _new_and_needed(table, model)
-        if not new.any():
-            return Survey()
-        estimates = model.score(needed, new_units)
-        return predictions.write(bucket, [(needed.filter(new), estimates.filter(new))])
+    def write(number: int, estimates: pa.Table) -> Totals:
+        estimates = estimates.sort_by(ROW)
+        places = estimates[ROW].to_numpy()
 
-    buckets = max(2, ceil(rows / ROWS_PER_TASK), ceil(values / PART_VALUES))
-    return sum(shuffle(run.spark_for(values), sources, read, score, buckets), Survey())
+        def look_up(typed: pa.Table) -> tuple[Mask, pa.Table]:
+            at = np.searchsorted(places, typed[ROW]).clip(max=len(places) - 1)
+            is_new = places[at] == typed[ROW].to_numpy()
+            return is_new, estimates.select(ESTIMATES.names).take(at[is_new])
+
+        return predictions.write(number, look_up)
+
+    written = shuffle(spark, list_parts(scorer.estimates), read, write, len(predictions.parts))
+    return sum(written, Totals()), units.soonest
 
 
-def _sources(run: Run) -> tuple[list[tuple[str, Origin]], int]:
+@dataclass(frozen=True)
+class _Scorer:
+    """The two halves of a shuffle by unit. They run in the executors."""
+
+    model: Model
+    schema: pa.Schema
+    """The columns that the model reads."""
+    events: pa.Table | None
+    new_units: bool
+    out: UPath
+
+    @property
+    def estimates(self) -> UPath:
+        return self.out / "scratch" / "estimates"
+
+    def read(self, source: tuple[str, int]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        part, origin = source
+        for table in read_blocks(part):
+            table = table if PROBLEM in table.column_names else _from_format_1(table)
+            columns = {own.name: _column(table, own) for own in self.schema}
+            places = table[ROW] if origin >= 0 else pa.nulls(len(table), pa.int64())
+            rows = pa.table(columns | {ROW: places, _ORIGIN: pa.repeat(origin, len(table))})
+            yield rows, row_keys(rows, [str(self.model.pipeline.unit)])
+
+    def score(self, bucket: int, table: pa.Table) -> Units:
+        needed, is_new = self._new_and_needed(table)
+        if not is_new.any():
+            return Units()
+        estimates = self.model.score(needed, self.events, self.new_units).filter(is_new)
+        new = needed.filter(is_new)
+        write_part(part_path(self.out / SCORED_ROWS, bucket), new.select(self.schema.names))
+        placed = estimates.append_column(ROW, new[ROW]).append_column(_ORIGIN, new[_ORIGIN])
+        write_part(part_path(self.estimates, bucket), placed)
+        units = new[self.model.pipeline.unit]
+        lacking = units.filter(pc.equal(estimates["problem"], LACKS_HISTORY)).unique().to_pylist()
+        return Units(frozenset(lacking), self._latest(new, estimates) if self.model.life else [])
+
+    def _new_and_needed(self, table: pa.Table) -> tuple[pa.Table, Mask]:
+        """Of whole units' rows, those that scoring reads, each once, and which of them are new."""
+        rows = self.model.keys(table).assign(
+            origin=table[_ORIGIN].to_numpy(), sound=table[PROBLEM].is_null().to_numpy()
+        )
+        # A row that could not be scored is new again once it is mended; one with no keys always is.
+        copies = rows.groupby(["unit", "time", "sound"])["origin"]
+        new = (rows.origin >= 0) & (copies.transform("min") != _SCORED)
+        ranked = rows.assign(new=new).sort_values(["new", "sound", "origin"], ascending=False)
+        best = ~ranked.duplicated(["unit", "time"]).sort_index()
+        needed = new | (best & rows.unit.isin(rows.unit[new]) & self.model.needs_history)
+        return table.filter(needed.to_numpy()), new[needed].to_numpy()
+
+    def _latest(self, rows: pa.Table, estimates: pa.Table) -> list[dict[str, Any]]:
+        keys = rows.select([self.model.pipeline.unit, self.model.pipeline.time])
+        table = pa.table(keys.columns + estimates.columns, ["unit", "time", *ESTIMATES.names])
+        scored = table.filter(table["problem"].is_null()).sort_by("time")
+        lasts = [(name, "last") for name in ("time", *OUTPUTS)]
+        latest = scored.group_by("unit", use_threads=False).aggregate(lasts)
+        return latest.rename_columns({f"{name}_last": name for name, _ in lasts}).to_pylist()
+
+
+def _sources(run: Run) -> tuple[list[tuple[str, int]], int]:
     """The files of the input, the history and what earlier runs scored, and their rows in all."""
     spec, rows = run.spec_as(ScoringSpec), ingested.row_count(run)
-    sources = [(part, Origin.INPUT) for part in ingested.parts(run)]
+    sources = [(part, number) for number, part in enumerate(ingested.parts(run))]
     if spec.data.test:
-        sources += [(part, Origin.HISTORY) for part in ingested.parts(run, "test")]
+        sources += [(part, _HISTORY) for part in ingested.parts(run, "test")]
         rows += ingested.row_count(run, "test")
     for other in _same_job(run) if spec.only_new else ():
-        parts = list_parts(other.folder / "score" / "predictions")
-        sources += [(part, Origin.SCORED) for part in parts]
+        folder = SCORED_ROWS if other.manifest.format > 1 else "predictions"
+        sources += [(part, _SCORED) for part in list_parts(other.folder / "score" / folder)]
         rows += other.summary("score")["rows"]
     return sources, rows
-
-
-def _marked(table: pa.Table, origin: Origin, model: Model) -> pa.Table:
-    """Earlier rows keep only the columns that the model reads."""
-    if origin == Origin.SCORED:
-        table = _as_ingested(table)
-    if origin != Origin.INPUT:
-        needed = {*model.card.types, model.failure, LIFE, PROBLEM}
-        table = table.select([name for name in table.column_names if name in needed])
-    return table.append_column(_ORIGIN, pa.repeat(origin.value, len(table)))
-
-
-def _new_and_needed(table: pa.Table, model: Model) -> tuple[pa.Table, np.ndarray]:
-    """Of whole units' rows, those that scoring reads, each once, and which of them are new."""
-    rows = model.keys(table).assign(
-        origin=table[_ORIGIN].to_numpy(), sound=table[PROBLEM].is_null().to_numpy()
-    )
-    # A row that could not be scored is new again once it is mended; one with no keys always is.
-    copies = rows.groupby(["unit", "time", "sound"])["origin"]
-    new = (rows.origin == Origin.INPUT) & (copies.transform("max") != Origin.SCORED)
-    first = ~rows.sort_values("origin").duplicated(["unit", "time", "sound"]).sort_index()
-    history = first & rows.unit.isin(rows.unit[new]) & model.needs_history
-    needed = (new | history).to_numpy()
-    return table.filter(needed), new.to_numpy()[needed]
 
 
 def _same_job(run: Run) -> list[Run]:
@@ -107,7 +185,15 @@ def _same_job(run: Run) -> list[Run]:
     ]
 
 
-def _as_ingested(predictions: pa.Table) -> pa.Table:
+def _column(table: pa.Table, wanted: pa.Field) -> pa.ChunkedArray | pa.Array:
+    if wanted.name not in table.column_names:
+        return pa.nulls(len(table), wanted.type)
+    cells = table[wanted.name]
+    return as_text(cells) if wanted.type == pa.string() else cells.cast(wanted.type)
+
+
+def _from_format_1(predictions: pa.Table) -> pa.Table:
+    """Its runs kept only their predictions, with the input's columns as the model read them."""
     rows = predictions.drop_columns(list(OUTPUTS))
-    restored = {output_name(name): name for name in ADDED} | {"problem": PROBLEM}
+    restored = {f"input_{name}": name for name in (*OUTPUTS, "problem")} | {"problem": PROBLEM}
     return rows.rename_columns([restored.get(name.casefold(), name) for name in rows.column_names])

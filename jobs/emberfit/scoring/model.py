@@ -1,10 +1,14 @@
-"""A registered model as one function on Arrow tables. Spark tasks and MLflow both call it."""
+"""A registered model: the one way from a user's rows to predictions.
+
+It says how the rows are read (`complete`, `trained`), and scores them once they are.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,13 +18,28 @@ import pyarrow.compute as pc
 from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.scoring.card import Card, unit_and_time
-from emberfit.tables.columns import LIFE, PROBLEM
+from emberfit.scoring.warnings import warnings_for
+from emberfit.spec.data import Life
+from emberfit.spec.load import build_spec
+from emberfit.spec.scoring import ScoringSpec
+from emberfit.tables.cells.masks import only
+from emberfit.tables.cells.spelling import respelt
+from emberfit.tables.cells.trained import Trained, TrainedColumn
+from emberfit.tables.columns import LIFE, PROBLEM, folded
+from emberfit.tables.lives.failures import UNIT
+from emberfit.tables.lives.life import Labeller
 
-ADDED = (*OUTPUTS, "problem")
+ESTIMATES = pa.schema(
+    dict.fromkeys(OUTPUTS, pa.float64()) | dict.fromkeys(("problem", "warning"), pa.string())
+)
+"""What scoring adds to each row."""
 LACKS_HISTORY = "its unit's earlier rows are missing"
+OVERFLOWS = "a value is too large to predict from"
 
 FOLDER = "emberfit"
 """Holds the fitted pipeline and the card, inside the MLflow model."""
+
+_UNLESS_THE_CELLS_DIFFER = ("decimal", "date_order")
 
 
 @dataclass(frozen=True)
@@ -44,28 +63,77 @@ class Model:
     def needs_history(self) -> bool:
         return self.is_fleet and self.pipeline.history != 0
 
+    @cached_property
+    def life(self) -> Life | None:
+        stated = self.card.reading.get("life")
+        return Life.model_validate(stated) if stated else None
+
     @property
     def failure(self) -> str | None:
         """The column that marks the end of a life, if training had one."""
-        life = self.card.reading.get("life") or {}
-        return None if life.get("failure_marks") == "unit" else life.get("failure")
+        return self.life.failure if self.life and self.life.failure_marks != "unit" else None
 
-    def score(self, table: pa.Table, new_units: bool = False) -> pa.Table:
-        """The estimates and `problem` for each row. A table holds its units' rows whole.
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that it needs."""
+        return list(dict.fromkeys([*self.card.types, *self.card.clocks.values()]))
 
-        A row with a problem gets no estimate and, as in training, is no part of a history.
+    def complete(self, spec: ScoringSpec) -> ScoringSpec:
+        """The spec with this model's columns, and training's settings where it states none."""
+        stated = spec.data.model_dump(mode="json", exclude_defaults=True)
+        reading = self.card.reading.items()
+        data = {key: own for key, own in reading if key not in _UNLESS_THE_CELLS_DIFFER} | stated
+        for key in ("missing", "not_missing"):
+            if isinstance(codes := data.get(key), dict):  # those of unused columns may be gone
+                needed = set(map(folded, self.inputs))
+                data[key] = {name: own for name, own in codes.items() if folded(name) in needed}
+        # Ingest reads data.test whole, so the rows before a window are at hand there.
+        before_window = spec.data.train if spec.data.window else None
+        data["test"] = (spec.history or before_window) if self.needs_history else None
+        values: dict[str, Any] = {"inputs": self.inputs, "data": data}
+        return build_spec(ScoringSpec, spec.model_dump(mode="json") | values, spec.name)
+
+    @cached_property
+    def trained(self) -> Trained:
+        card, columns = self.card, {}
+        for name, kind in card.types.items():
+            found = card.distributions.get(name)
+            words = list(found.shares) if found and kind == "text" else []
+            columns[name] = TrainedColumn(
+                kind,
+                is_code=name in self.pipeline.features.encoder.categories,
+                word=words[0] if words and not any(w[-1:].isdigit() for w in words) else None,
+                percent=card.percentages.get(name),
+                quantiles=found.quantiles if found else (),
+                clock=card.clocks.get(name),
+            )
+        return Trained(columns, *map(card.reading.get, _UNLESS_THE_CELLS_DIFFER))
+
+    def score(
+        self, table: pa.Table, events: pa.Table | None = None, new_units: bool = False
+    ) -> pa.Table:
+        """The estimates for typed rows. A table holds its units' rows whole, in any order.
+
+        A row with a problem gets no estimate and, as in training, is no part of a history. It may
+        still be the one at which a life ends.
         """
-        problems = _column_or(table, PROBLEM, pa.scalar(None, pa.string()))
+        problems = table[PROBLEM].combine_chunks()
         sound, lacking = np.flatnonzero(problems.is_null()), np.zeros(len(table), bool)
         estimates = np.full((len(OUTPUTS), table.num_rows), np.nan)
         if len(sound):
-            rows = self._with_lives(table if len(sound) == len(table) else table.take(sound))
-            predicted = self.pipeline.predict(rows)
+            rows = self._with_lives(table, events) if self.needs_history else table
+            rows = rows if len(sound) == len(table) else rows.take(sound)
+            with np.errstate(over="ignore", invalid="ignore"):
+                predicted = self.pipeline.predict(rows)
             estimates[:, sound] = [predicted[name].to_numpy() for name in OUTPUTS]
             if self.needs_history and not new_units:
                 lacking[sound] = self._lacks_history(rows)
-        columns = [pa.array(values, from_pandas=True) for values in estimates]
-        return pa.table([*columns, pc.if_else(lacking, LACKS_HISTORY, problems)], ADDED)
+        is_finite = np.logical_and.reduce(np.isfinite(estimates))
+        problems = pc.coalesce(problems, pc.if_else(is_finite, pa.nulls(len(table)), OVERFLOWS))
+        warnings = warnings_for(table, self.pipeline.features.encoder, self.card)
+        columns = [pa.array(values, mask=~is_finite) for values in estimates]
+        reasons = [pc.if_else(lacking, LACKS_HISTORY, problems), only(warnings, is_finite)]
+        return pa.table(columns + reasons, ESTIMATES)
 
     def keys(self, rows: pa.Table) -> pd.DataFrame:
         assert self.pipeline.unit
@@ -83,17 +151,26 @@ class Model:
             "If these units' lives do start there, pass --new-units (`new_units: true`)."
         )
 
-    def _with_lives(self, rows: pa.Table) -> pa.Table:
-        """Number the lives here, where history and new rows are together."""
-        if self.failure not in rows.column_names:
-            return rows
-        keys = self.keys(rows).assign(failed=rows[self.failure].fill_null(False).to_numpy())
-        failures = keys.sort_values("time").groupby("unit")["failed"].cumsum().sort_index()
-        lives = pa.array(failures - keys["failed"], pa.int64())
-        return rows.drop_columns([LIFE] * (LIFE in rows.column_names)).append_column(LIFE, lives)
+    def _with_lives(self, table: pa.Table, events: pa.Table | None) -> pa.Table:
+        """With the units as training and the events spell them, and their lives numbered."""
+        unit, time = str(self.pipeline.unit), str(self.pipeline.time)
+        failed = [] if events is None else events[UNIT].unique().to_pylist()
+        spelt = respelt(table[unit], [*self.card.starts.by_unit, *failed])
+        table = table.drop_columns(unit).append_column(unit, spelt)
+        if not (self.life and (self.failure or failed)):
+            return table
+        if events is not None:
+            known = respelt(events[UNIT], list(self.card.starts.by_unit))
+            events = events.drop_columns(UNIT).append_column(UNIT, known)
+        order = self.keys(table).dropna().sort_values(["unit", "time"]).index.to_numpy()
+        lives = np.zeros(len(table), np.int64)
+        labeller = Labeller("The input", self.life, unit, time, events=events)
+        lives[order] = labeller.lives(table.take(order))
+        return table.append_column(LIFE, pa.array(lives))
 
     def _lacks_history(self, rows: pa.Table) -> np.ndarray:
-        keys = self.keys(rows).assign(life=_column_or(rows, LIFE, 0).to_numpy())
+        lives = rows[LIFE].to_numpy() if LIFE in rows.column_names else 0
+        keys = self.keys(rows).assign(life=lives)
         units, starts = keys.groupby("unit"), self.card.starts
         due = keys["unit"].map(starts.by_unit) if starts.every_unit is None else starts.every_unit
         starts_late = units["time"].transform("min") > due
@@ -104,8 +181,4 @@ class Model:
 
 def output_name(name: str) -> str:
     """An input column's name among the predictions, where some names are taken."""
-    return f"input_{name}" if name.casefold() in ADDED else name
-
-
-def _column_or(table: pa.Table, name: str, default: object) -> pa.Array | pa.ChunkedArray:
-    return table[name] if name in table.column_names else pa.repeat(default, len(table))
+    return f"input_{name}" if name.casefold() in ESTIMATES.names else name

@@ -1,45 +1,63 @@
-"""Writing the predictions of a scoring run, and summing them up on the way."""
+"""Writing the predictions of a scoring run beside the input's own cells, and summing them up."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from heapq import nsmallest
-from operator import itemgetter
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from emberfit.models.pipeline import OUTPUTS
-from emberfit.scoring.model import ADDED, LACKS_HISTORY, Model, output_name
-from emberfit.tables.columns import PROBLEM, ROW
-from emberfit.tables.parts import part_path, part_writer
+from emberfit.runs.files import whole_file
+from emberfit.scoring.export import csv_rows
+from emberfit.scoring.model import ESTIMATES, output_name
+from emberfit.tables.cells.column import ARROW_TYPES, Cells, Form
+from emberfit.tables.cells.masks import Mask
+from emberfit.tables.columns import ROW
+from emberfit.tables.parts import part_path, part_writer, read_row_groups
 
 EXAMPLES = 10
 
+Scorer = Callable[[pa.Table], tuple[Mask, pa.Table]]
+"""From typed rows to those that are wanted, and their estimates."""
+
 
 @dataclass(frozen=True)
-class Survey:
+class Totals:
     rows: int = 0
     unscored: int = 0
+    warned: int = 0
     prediction_sum: float = 0
     width_sum: float = 0
-    lacking: frozenset[Any] = frozenset()
-    """The units whose earlier rows are missing."""
     problems: list[tuple[int, str]] = field(default_factory=list)
-    """The first few, with their places in the input."""
-    soonest: list[dict[str, Any]] = field(default_factory=list)
-    """The units with the least life left at their latest row."""
+    warnings: list[tuple[int, str]] = field(default_factory=list)
+    """The first few of each, with their places in the input."""
+
+    @classmethod
+    def of(cls, places: pa.ChunkedArray, estimates: pa.Table) -> Self:
+        problems, warnings = (
+            pa.table([places, estimates[name]], [ROW, name]).drop_null()
+            for name in ("problem", "warning")
+        )
+        widths = pc.subtract(estimates["upper"], estimates["lower"])
+        sums = (pc.sum(own, min_count=0).as_py() for own in (estimates["prediction"], widths))
+        examples = (
+            [tuple(row.values()) for row in own[:EXAMPLES].to_pylist()]
+            for own in (problems, warnings)
+        )
+        return cls(len(estimates), len(problems), len(warnings), *sums, *examples)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
             self.rows + other.rows,
             self.unscored + other.unscored,
+            self.warned + other.warned,
             self.prediction_sum + other.prediction_sum,
             self.width_sum + other.width_sum,
-            self.lacking | other.lacking,
             nsmallest(EXAMPLES, self.problems + other.problems),
-            nsmallest(EXAMPLES, self.soonest + other.soonest, itemgetter("prediction", "unit")),
+            nsmallest(EXAMPLES, self.warnings + other.warnings),
         )
 
 
@@ -47,51 +65,44 @@ class Survey:
 class Predictions:
     """The input's own columns, then the estimates. Its methods run in the executors."""
 
-    model: Model
-    input_schema: pa.Schema
+    parts: list[tuple[str, str]]
+    """Each ingested part, and the copy of it that holds the cells as they came."""
+    original: pa.Schema
+    forms: Mapping[str, Form]
+    """How each column of text is typed with no loss."""
     folder: UPath
-
-    @property
-    def own(self) -> list[pa.Field]:
-        return [field for field in self.input_schema if field.name != PROBLEM]
+    csv: UPath | None
+    """Where each part's rows also go as CSV."""
 
     @property
     def schema(self) -> pa.Schema:
-        added = [(name, pa.string() if name == "problem" else pa.float64()) for name in ADDED]
-        return pa.schema([*(own.with_name(output_name(own.name)) for own in self.own), *added])
+        own = [(output_name(own.name), self._type(own)) for own in self.original]
+        return pa.schema([*own, *ESTIMATES])
 
-    def write(self, number: int, scored: Iterable[tuple[pa.Table, pa.Table]]) -> Survey:
-        """One file, from input rows and their estimates. A table holds its units whole."""
-        found, schema, names = Survey(), self.schema, [field.name for field in self.own]
-        with part_writer(part_path(self.folder, number), schema) as writer:
-            for rows, estimates in scored:
-                writer.write_table(pa.table(rows.select(names).columns + estimates.columns, schema))
-                found += self._survey(rows, estimates)
+    def write(self, number: int, score: Scorer) -> Totals:
+        found, schema = Totals(), self.schema
+        with ExitStack() as files:
+            writer = files.enter_context(part_writer(part_path(self.folder, number), schema))
+            text = self.csv and files.enter_context(whole_file(self.csv / f"{number:07}.csv"))
+            for typed, original in zip(*map(read_row_groups, self.parts[number]), strict=True):
+                wanted, estimates = score(typed)
+                if not wanted.all():
+                    typed, original = typed.filter(wanted), original.filter(wanted)
+                own = [self._lossless(name, original, typed) for name in original.column_names]
+                writer.write_table(pa.table(own + estimates.columns, schema))
+                if text:
+                    text.write(csv_rows(original.columns + estimates.columns, schema))
+                found += Totals.of(typed[ROW], estimates)
         return found
 
-    def _survey(self, rows: pa.Table, estimates: pa.Table) -> Survey:
-        problem, unit = estimates["problem"], self.model.pipeline.unit
-        places, reasons = (cells.filter(problem.is_valid()) for cells in (rows[ROW], problem))
-        first = pc.sort_indices(places)[:EXAMPLES]
-        lacks = pc.equal(problem, LACKS_HISTORY)
-        return Survey(
-            rows=len(rows),
-            unscored=len(reasons),
-            prediction_sum=_total(estimates["prediction"]),
-            width_sum=_total(pc.subtract(estimates["upper"], estimates["lower"])),
-            lacking=frozenset(rows[unit].filter(lacks).unique().to_pylist() if unit else ()),
-            problems=[(places[at].as_py(), reasons[at].as_py()) for at in first.to_pylist()],
-            soonest=self._latest(rows, estimates) if self.model.card.reading.get("life") else [],
-        )
+    def _type(self, own: pa.Field) -> pa.DataType:
+        is_text = own.type == pa.string() and own.name in self.forms
+        return ARROW_TYPES[self.forms[own.name].type] if is_text else own.type
 
-    def _latest(self, rows: pa.Table, estimates: pa.Table) -> list[dict[str, Any]]:
-        keys = rows.select([self.model.pipeline.unit, self.model.pipeline.time])
-        table = pa.table(keys.columns + estimates.columns, ["unit", "time", *ADDED])
-        scored = table.filter(table["problem"].is_null()).sort_by("time")
-        lasts = [(name, "last") for name in ("time", *OUTPUTS)]
-        latest = scored.group_by("unit", use_threads=False).aggregate(lasts)
-        return latest.rename_columns({f"{name}_last": name for name, _ in lasts}).to_pylist()
-
-
-def _total(values: pa.ChunkedArray) -> float:
-    return pc.sum(values, min_count=0).as_py()
+    def _lossless(self, name: str, original: pa.Table, typed: pa.Table) -> pa.ChunkedArray:
+        cells, kind = original[name], self._type(original.schema.field(name))
+        if cells.type == kind:
+            return cells
+        if typed[name].type == kind and typed[name].null_count == cells.null_count:
+            return typed[name]  # ingest has done the work, and blanked no code
+        return Cells(cells.combine_chunks()).convert(self.forms[name])[0]

@@ -1,41 +1,74 @@
 """The model in MLflow's own format: JSON files and the name of this module, with no pickle."""
 
+from __future__ import annotations
+
+import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.types import is_numeric_dtype
 from upath import UPath
 
-from emberfit.errors import DataError, did_you_mean
-from emberfit.models.pipeline import OUTPUTS
-from emberfit.scoring.card import Card
-from emberfit.scoring.model import FOLDER, Model
-from emberfit.spec.data import ColumnType
-from emberfit.tables.cells.column import ARROW_TYPES
-from emberfit.tables.cells.dates import plain_dates
-from emberfit.tables.columns import LIFE
+from emberfit.errors import DataError
+from emberfit.scoring.model import ESTIMATES, FOLDER, LACKS_HISTORY, Model
+from emberfit.spec.data import Data
+from emberfit.spec.scoring import ScoringSpec
+from emberfit.tables.cells.decide import Decision
+from emberfit.tables.ingest.in_memory import read_frame
+from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.sources import Opener
+from emberfit.tables.lives.failures import read_events
+from emberfit.tables.lives.units import in_order
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlflow.models import ModelSignature
+    from pyspark.sql import SparkSession
 
 
-def save_model(fitted: UPath, card: Card, scratch: Path) -> Path:
-    """Make an MLflow model of a fitted pipeline's folder, and return its path inside `scratch`."""
+def save_model(model: Model, scratch: Path) -> Path:
+    """Make an MLflow model inside `scratch`, and return its path."""
     import mlflow.pyfunc
 
-    data, model = scratch / FOLDER, scratch / "model"
-    data.mkdir()
-    for file in fitted.iterdir():
-        (data / file.name).write_bytes(file.read_bytes())
-    card.save(data)
+    data, folder = scratch / FOLDER, scratch / "model"
+    model.pipeline.save(data)
+    model.card.save(data)
     # Stated requirements spare MLflow from loading the model in a new process to infer them.
     requirements = [f"{name}=={version(name)}" for name in ("emberfit", "mlflow")]
-    mlflow.pyfunc.save_model(
-        str(model), loader_module=__name__, data_path=str(data), pip_requirements=requirements
-    )
-    return model
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # which would copy the user's rows
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=__name__,
+            data_path=str(data),
+            pip_requirements=requirements,
+            signature=_signature(model),
+        )
+    return folder
+
+
+def _signature(model: Model) -> ModelSignature:
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
+
+    inputs: list[Any] = [ColSpec(AnyType(), name) for name in model.inputs]
+    inputs += [ColSpec(AnyType(), model.failure, required=False)] if model.failure else []
+    outputs: list[Any] = [
+        ColSpec(str(field.type), field.name, required=False) for field in ESTIMATES
+    ]
+    params = ParamSchema([ParamSpec("new_units", "boolean", False)])
+    signature = ModelSignature(Schema(inputs), Schema(outputs), params)
+    # This tells MLflow that the model checks its own input. MLflow's check visits every cell in
+    # Python, and refuses the names in another letter case that `score` accepts.
+    signature._is_signature_from_type_hint = True
+    return signature
 
 
 @dataclass(frozen=True)
@@ -43,53 +76,48 @@ class Predictor:
     model: Model
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """`prediction`, `lower` and `upper` for each row, under the rows' own index."""
-        rows = pd.DataFrame(rows)
-        table = self._typed(rows)
-        scored = self.model.score(table)
-        if len(lacking := table.filter(scored["problem"].is_valid())):
-            units = lacking[self.model.pipeline.unit].unique()
-            raise self.model.missing_history(len(units), units[0])
-        return scored.select(OUTPUTS).to_pandas().set_axis(rows.index)
+        """The columns that `score` adds, under the rows' own index."""
+        model, rows = self.model, _as_frame(rows)
+        table, decision = read_frame(rows, self._rules)
+        if model.is_fleet:
+            in_order(table, self._rules.keys, "The input")
+        scored = model.score(table, self._events(decision), (params or {}).get("new_units", False))
+        if len(lacking := table.filter(pc.equal(scored["problem"], LACKS_HISTORY))):
+            units = lacking[model.pipeline.unit].unique()
+            raise model.missing_history(len(units), units[0])
+        return scored.to_pandas().set_axis(rows.index)
 
-    def _typed(self, rows: pd.DataFrame) -> pa.Table:
-        """The model's columns as ingest would have read them."""
-        card, pipeline = self.model.card, self.model.pipeline
-        spelt = {str(name).casefold(): name for name in rows.columns}
-        marks: dict[Any, ColumnType] = {self.model.failure: "boolean", LIFE: "integer"}
-        present = {name: kind for name, kind in marks.items() if name and name.casefold() in spelt}
-        columns, worded = {}, card.worded
-        for name, kind in (card.readable_types | present).items():
-            if name.casefold() not in spelt:
-                hint = did_you_mean(name, map(str, rows.columns))
-                raise DataError(f"The model needs a column {name!r}. {hint}")
-            cells = rows[spelt[name.casefold()]]
-            if name in worded and is_numeric_dtype(cells) and cells.notna().any():
-                raise DataError(card.numbers_for_words(name))
-            columns[name] = _without(_cast(name, cells, kind), card.missing_codes(name))
-            if name in (pipeline.unit, pipeline.time) and columns[name].null_count:
-                raise DataError(f"Column {name!r} has empty cells, and every row needs it.")
-        return pa.table(columns)
+    @cached_property
+    def _rules(self) -> Rules:
+        spec = ScoringSpec(name="input", model="model", data=Data(train="memory:"))
+        return Rules(self.model.complete(spec), self.model.trained)
+
+    def _events(self, decision: Decision) -> pa.Table | None:
+        """Read for each call, since failures go on happening."""
+        if not (self.model.life and self.model.life.events):
+            return None
+        workspace = Workspace.locate()
+
+        def spark() -> SparkSession:
+            from emberfit.engine.session import connect
+
+            return connect(workspace)
+
+        with TemporaryDirectory() as scratch:
+            try:
+                return read_events(
+                    Opener(workspace, spark, UPath(scratch)), self._rules.data, decision
+                )
+            except DataError as error:
+                raise DataError(
+                    f"The model needs its table of failures, data.life.events: {error}"
+                ) from None
 
 
-def _cast(name: str, cells: pd.Series, kind: ColumnType) -> pa.Array:
-    try:
-        found = pa.array(cells, from_pandas=True)
-        if kind in ("date", "timestamp") and pa.types.is_string(found.type):
-            found = plain_dates(found) or found
-        return found.cast(ARROW_TYPES[kind], safe=not pa.types.is_timestamp(found.type))
-    except pa.ArrowException as error:
-        raise DataError(f"Column {name!r} was of type {kind} in training: {error}") from None
-
-
-def _without(cells: pa.Array, codes: list[str]) -> pa.Array:
-    if pa.types.is_floating(cells.type):
-        values = pa.array(pd.to_numeric(pd.Series(codes), errors="coerce"), pa.float64())
-    elif pa.types.is_string(cells.type):
-        values = pa.array(codes, pa.string())
-    else:
-        return cells
-    return pc.if_else(pc.is_in(cells, values), None, cells)
+def _as_frame(rows: Any) -> pd.DataFrame:
+    """A request may also be one row, as a mapping of names to values."""
+    is_one_row = isinstance(rows, dict) and all(map(pd.api.types.is_scalar, rows.values()))
+    return pd.DataFrame([rows] if is_one_row else rows)
 
 
 def _load_pyfunc(path: str) -> Predictor:

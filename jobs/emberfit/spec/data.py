@@ -25,6 +25,8 @@ Codes = Many[str] | dict[str, Many[str]]
 ColumnType = Literal["integer", "number", "boolean", "date", "timestamp", "text"]
 """Stored as long, double, boolean, date, timestamp (UTC) and string."""
 DateOrder = Literal["dmy", "mdy", "ymd"]
+PercentUnit = Literal["fraction", "points"]
+"""What 47% is as a bare number: 0.47, or 47."""
 
 _SPAN = re.compile(r"([1-9]\d{0,4}) ?(min|h|d|w)")
 _SPAN_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -124,6 +126,7 @@ class Data(Section):
 
     decimal: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
+    percent: PercentUnit | None = None
     types: dict[str, ColumnType] = Field(default_factory=dict)
     missing: Codes = Field(default_factory=list)
     not_missing: Codes = Field(default_factory=list)

@@ -6,6 +6,8 @@ from upath import UPath
 
 from emberfit.errors import SpecError
 from emberfit.runs.folder import Run, Summary
+from emberfit.spec.scoring import ScoringSpec
+from emberfit.tables.cells.trained import Trained
 from emberfit.tables.ingest.intake import take_in
 from emberfit.tables.ingest.refusals import describe_reject
 from emberfit.tables.ingest.window import Span
@@ -15,10 +17,19 @@ from emberfit.tables.locations import JDBC
 def run(run: Run, out: UPath) -> Summary:
     _check_login_stays_home(run)
     span = Span.of(run.spec.data, run.manifest.trigger, run.manifest.created)
-    summary = take_in(run.spec, run.workspace, lambda: run.spark, out, span)
+    trained = _prepare_to_score(run, run.spec) if isinstance(run.spec, ScoringSpec) else None
+    summary = take_in(run.spec, run.workspace, lambda: run.spark, out, span, trained=trained)
     sources = summary["sources"]
     headline = [line for part in sources for line in _headline(part, sources[part])]
     return summary | {"headline": headline}
+
+
+def _prepare_to_score(run: Run, spec: ScoringSpec) -> Trained:
+    from emberfit.scoring.binding import load_model
+    from emberfit.scoring.export import destination
+
+    destination(spec, run.folder.name)  # so that a bad one is refused before any work
+    return load_model(run.workspace, spec)[1].trained
 
 
 def _check_login_stays_home(run: Run) -> None:

@@ -79,7 +79,7 @@ def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
         return version
     registry.client.log_text(record, manifest.read_bytes().decode(), MANIFEST)
     with TemporaryDirectory() as scratch:
-        model = save_model(run.folder / "refit" / "model", Card.learn(run, pipeline), Path(scratch))
+        model = save_model(Model(pipeline, Card.learn(run, pipeline)), Path(scratch))
         registry.client.log_artifacts(record, str(model), "model")
     target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
     candidate = Contender(target, run.summary("ingest")["sources"]["train"]["simulated"])

@@ -1,7 +1,8 @@
 """Running a run's tasks: the same code under the CLI, Airflow and Python.
 
 A stage is a module with `run(run: Run, out: UPath) -> Summary`, which writes its files to `out`.
-It may also have `preload(run)`, which imports its heavy libraries while Spark starts.
+It may also have `preload(run)`, which imports its heavy libraries while Spark starts, and
+`still_holds(run)`, which says whether what it wrote outside the run's folder is still there.
 """
 
 import logging
@@ -46,8 +47,10 @@ def run_pipeline(workspace: Workspace, spec: Spec, trigger: Trigger | None = Non
 def run_task(run: Run, task: str) -> None:
     """Do a task, unless it is done. A refusal stays in the run's folder, for other processes."""
     if run.finished(task):
-        log.info("%-24s already done", task)
-        return
+        if getattr(_stage(task), "still_holds", lambda run: True)(run):
+            log.info("%-24s already done", task)
+            return
+        discard(run, task)
 
     def work(out: UPath) -> Summary:
         if task == tasks(run.spec)[0]:

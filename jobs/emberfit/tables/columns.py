@@ -37,6 +37,10 @@ class Profile:
     words: float | None = None
     """For text: the mean number of words in a cell."""
 
+    @property
+    def range(self) -> tuple[float, float] | None:
+        return None if self.min is None or self.max is None else (self.min, self.max)
+
 
 def moment_of(days: float) -> datetime:
     """From a profile's days since 1970, as a clock reading with no zone."""

@@ -13,10 +13,10 @@ def fingerprints(spec: Spec) -> dict[str, str | None]:
     data = spec.data
     events = data.life.events if data.life else None
     locations = (data.train, data.test, data.truth, events, spec.checks.suite)
-    return {location: _fingerprint(location) for location in locations if location}
+    return {location: fingerprint(location) for location in locations if location}
 
 
-def _fingerprint(location: str) -> str | None:
+def fingerprint(location: str) -> str | None:
     """From the files' names, sizes and times of change."""
     if is_simulated(location):
         return "seeded"

@@ -54,6 +54,14 @@ def read_blocks(part: str, columns: Sequence[str] | None = None) -> Iterator[pa.
         yield from map(pa.table, parquet.iter_batches(rows, columns=columns, use_threads=False))
 
 
+def read_row_groups(part: str) -> Iterator[pa.Table]:
+    """As they were written, so that two files which were written in step are read in step."""
+    with UPath(part).open("rb") as file:
+        parquet = parquet_reader(file)
+        for group in range(parquet.num_row_groups):
+            yield parquet.read_row_group(group, use_threads=False)
+
+
 def sample_rows(
     spark: SparkSession | None, parts: list[str], columns: list[str], share: float, seed: int
 ) -> pa.Table:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from emberfit.spec.data import ColumnType, DateOrder
 from emberfit.tables.cells.dates import ORDERS, UTC, Dates, plain_dates
-from emberfit.tables.cells.masks import Mask, among, cast_all, mask, only, present
+from emberfit.tables.cells.masks import Mask, among, cast_all, mask, matches, only, present
 from emberfit.tables.cells.numbers import Numbers, plain_numbers
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
@@ -32,6 +32,8 @@ STORED_AS_TEXT = "stored as text"
 _PLACEHOLDERS = ("none", "-", "--", "–", "—", ".")
 """Missing among numbers and dates; among words they may be a category."""
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
+_TIME_OF_DAY = r"(?i)^\d\d?(:\d\d|[:.]\d\d[:.]\d\d([.,]\d+)?) ?([ap]m)?$"
+_EXACT_IN_A_DOUBLE = 2**53
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Form:
     date_order: DateOrder = "dmy"
     zoned: bool = False
     """Its times are instants, and not readings of a clock in some unnamed place."""
+    clock: str | None = None
+    """The column that holds its time of day."""
+    bare_scale: float = 1
+    percent_scale: float = 1
+    """Factors for numbers without and with a percent sign, which bring both to one unit."""
 
 
 @dataclass
@@ -53,9 +60,12 @@ class Tally:
     examples: dict[str, str] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)
     """Some of the distinct cells that are neither numbers nor dates."""
+    largest: Counter[str] = field(default_factory=Counter)
+    """The magnitude of the largest `bare` number, and of the largest `percent`."""
 
     def add(self, other: Self) -> None:
         self.counts.update(other.counts)
+        self.largest |= other.largest
         self.examples = other.examples | self.examples
         self.words = list(dict.fromkeys(self.words + other.words))[: FEW_WORDS + 1]
 
@@ -71,19 +81,26 @@ class Cells:
     """Integers such as 20240131 may be dates."""
 
     def tally(self) -> Tally:
-        if self._plain is None or self._may_be_compact_dates(self._plain[0]):
+        if self._plain is None or self._needs_a_close_look(self._plain[0]):
             found = self._tally_closely()
         else:
             values, mark = self._plain
             count = len(values) - values.null_count
             found = Tally(Counter(dict.fromkeys(_traits(values.type, mark), count)))
+            found.largest.update({"bare": self._largest})
         if self.typed and self._is_text:
             found.counts[STORED_AS_TEXT] = found.counts["cells"]
         return found
 
-    def _may_be_compact_dates(self, values: pa.Array) -> bool:
-        is_integer = values.type == pa.int64()
-        return self.compact_dates and is_integer and 19e6 < (pc.max(values).as_py() or 0) < 21e6
+    def _needs_a_close_look(self, values: pa.Array) -> bool:
+        """Integers may be dates such as 20240131, and doubles may have lost digits."""
+        if values.type == pa.int64():
+            return self.compact_dates and 19e6 < self._largest < 21e6
+        return self._is_text and self._largest >= _EXACT_IN_A_DOUBLE
+
+    @cached_property
+    def _largest(self) -> float:
+        return _magnitude(self._plain[0]) if self._plain else 0
 
     def _tally_closely(self) -> Tally:
         """Look at every distinct cell, with no short cut for plain ones."""
@@ -92,25 +109,49 @@ class Cells:
         traits = self._numbers.spellings() | self._dates.spellings()
         traits["boolean"] = among(self._lowered, _TRUE + _FALSE)
         traits["cells"] = ~among(self._lowered, _PLACEHOLDERS)
+        traits["time of day"] = matches(distinct, _TIME_OF_DAY)
+        traits["wide"] = matches(distinct, r"^[-+]?\d{16}")
         is_value = traits.get("number", False) | traits.get("date", False)
         shown = {trait: cells for trait, cells in traits.items() if cells.any()}
         return Tally(
             Counter({trait: int(weights[cells].sum()) for trait, cells in shown.items()}),
             {trait: distinct[cells.argmax()].as_py() for trait, cells in shown.items()},
             distinct.filter(traits["cells"] & ~np.asarray(is_value))[: FEW_WORDS + 1].to_pylist(),
+            self._magnitudes() if "number" in shown else Counter(),
         )
+
+    def _magnitudes(self) -> Counter[str]:
+        values = pc.coalesce(*(self._numbers.values(mark, pa.float64()) for mark in ".,"))
+        notations = {"percent": self._has_percent, "bare": ~self._has_percent}
+        return Counter({name: _magnitude(values.filter(own)) for name, own in notations.items()})
 
     def read(self, form: Form) -> tuple[pa.Array, Mask]:
         """The values, and which cells are neither such a value nor missing."""
-        values, failed = self._quickly(form), np.zeros(len(self.written), bool)
-        if values is None:
-            distinct = self._closely(form)
-            unread = pa.array(~present(distinct) & ~among(self._lowered, _PLACEHOLDERS))
-            values = distinct.take(self._distinct.indices)
-            failed = mask(unread.take(self._distinct.indices))
+        values, failed = self.convert(form)
         if form.type == "number":
             values = only(values, mask(pc.is_finite(values)))
-        return self._without_codes(values), failed
+        values = self._without_codes(values)
+        if form.bare_scale != form.percent_scale:
+            scales = pa.array(np.where(self._has_percent, form.percent_scale, form.bare_scale))
+            values = pc.multiply(values, scales.take(self._distinct.indices))
+        return values, failed
+
+    def convert(self, form: Form) -> tuple[pa.Array, Mask]:
+        """As `read`, but infinities and numeric codes for a missing value stay what they are."""
+        if (values := self._quickly(form)) is not None:
+            return values, np.zeros(len(values), bool)
+        return self._spread(self._closely(form))
+
+    def times_of_day(self) -> tuple[pa.Array, Mask]:
+        """The time since midnight, which is 0 for an empty cell, and the cells that are no time."""
+        moments = Dates(pc.binary_join_element_wise("1970-01-01", self._simplified, " "))
+        micros, failed = self._spread(moments.values("ymd").cast(pa.int64()))
+        return micros.fill_null(0).cast(pa.duration("us")), failed
+
+    def _spread(self, distinct: pa.Array) -> tuple[pa.Array, Mask]:
+        """From a value for each distinct cell to one for each cell, and the cells without one."""
+        unread = pa.array(~present(distinct) & ~among(self._lowered, _PLACEHOLDERS))
+        return distinct.take(self._distinct.indices), mask(unread.take(self._distinct.indices))
 
     def _quickly(self, form: Form) -> pa.Array | None:
         if form.type == "text":
@@ -159,7 +200,7 @@ class Cells:
 
     @cached_property
     def text(self) -> pa.Array:
-        cells = _normalized(pc.utf8_trim_whitespace(self.written.cast(pa.string())), "NFC")
+        cells = _normalized(pc.utf8_trim_whitespace(as_text(self.written)), "NFC")
         return only(cells, ~among(cells, self.missing))
 
     @cached_property
@@ -176,12 +217,31 @@ class Cells:
         return pc.ascii_lower(self._distinct.dictionary)
 
     @cached_property
+    def _has_percent(self) -> Mask:
+        return matches(self._simplified, "%")
+
+    @cached_property
     def _numbers(self) -> Numbers:
         return Numbers(self._simplified)
 
     @cached_property
     def _dates(self) -> Dates:
         return Dates(self._simplified)
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """A whole double is written in full: pandas holds a column of codes so if it has gaps."""
+    texts = values.cast(pa.string())
+    if not pa.types.is_floating(values.type):
+        return texts
+    is_whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**63))
+    return pc.coalesce(pc.if_else(is_whole, values, None).cast(pa.int64()).cast(pa.string()), texts)
+
+
+def _magnitude(values: pa.Array) -> float:
+    if values.type not in (pa.int64(), pa.float64()):
+        return 0
+    return max(abs(end or 0) for end in pc.min_max(values).as_py().values())
 
 
 def _plainly(cells: pa.Array) -> tuple[pa.Array, str | None] | None:

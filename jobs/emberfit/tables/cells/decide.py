@@ -1,13 +1,15 @@
 """Deciding each column's form from the tally of all its cells, or saying why that cannot be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TypeVar
 
-from emberfit.spec.data import ColumnType, DateOrder
+from emberfit.spec.data import ColumnType, DateOrder, PercentUnit
 from emberfit.tables.cells.column import FEW_WORDS, STORED_AS_TEXT, Form, Tally
 from emberfit.tables.cells.dates import ORDERS
 from emberfit.tables.cells.numbers import CURRENCY
+from emberfit.tables.cells.trained import Trained, TrainedColumn
 
 T = TypeVar("T")
 
@@ -27,6 +29,7 @@ class Role:
     """Digits such as 20240131 are a date."""
     lossless: bool = False
     """It may not cost a row or lose a cell, so one stray word makes it text."""
+    trained: TrainedColumn | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Habits:
     date_order: DateOrder | None = None
     points_are_decimal: bool = True
     """Whether 1.234 is a fraction when nothing says otherwise; not so beside semicolons."""
+    percent: PercentUnit | None = None
 
 
 @dataclass
@@ -47,10 +51,19 @@ class Decision:
     habits: Habits = Habits()
 
 
-def decide(tallies: Mapping[str, Tally], roles: Mapping[str, Role], given: Habits) -> Decision:
+def decide(
+    tallies: Mapping[str, Tally],
+    roles: Mapping[str, Role],
+    given: Habits,
+    trained: Trained | None = None,
+) -> Decision:
     kinds = {name: _kind(tally, roles[name]) for name, tally in tallies.items()}
     marks = {_own_mark(tallies[name]) for name in kinds if kinds[name] == "number"} - {None}
     orders = {_own_order(tallies[name]) for name in kinds if kinds[name] == "date"} - {None}
+    if trained and marks <= {trained.decimal}:
+        given = replace(given, decimal=given.decimal or trained.decimal)
+    if trained and orders <= {trained.date_order}:
+        given = replace(given, date_order=given.date_order or trained.date_order)
     shown = Habits(
         given.decimal or (marks.pop() if len(marks) == 1 else None),
         given.date_order or (orders.pop() if len(orders) == 1 else None),
@@ -62,11 +75,53 @@ def decide(tallies: Mapping[str, Tally], roles: Mapping[str, Role], given: Habit
         if kinds[name] == "number":
             found = _number_form(name, tally, roles[name], given, shown)
         elif kinds[name] == "date":
-            found = _date_form(name, tally, roles[name], given, shown)
+            found = _date_form(name, tally, roles[name], given, shown, trained)
+        elif kinds[name] == "text":
+            found = _text_form(name, tally, roles[name])
         if isinstance(found, str):
             decision.doubts[name] = found
         decision.forms[name] = found if isinstance(found, Form) else Form("text")
+    for name, clock in _clocks(tallies, roles, decision.forms).items():
+        decision.forms[name] = replace(decision.forms[name], type="timestamp", clock=clock)
     return decision
+
+
+def lossless_forms(
+    tallies: Mapping[str, Tally], roles: Mapping[str, Role], decision: Decision
+) -> dict[str, Form]:
+    """For cells that are handed back to their owner: typed only where that changes no value."""
+    open_roles = {name: Role(time=role.time, lossless=True) for name, role in roles.items()}
+    forms = decide(tallies, open_roles, decision.habits).forms
+    for name, form in forms.items():
+        counts, trained = tallies[name].counts, roles[name].trained
+        was = trained.type if trained else None
+        marks = ("padded", "long", "percent", STORED_AS_TEXT)
+        is_marked = any(counts[t] for t in counts if t in marks or t.startswith(CURRENCY))
+        is_rounded = form.type == "number" and counts["wide"]
+        if not counts["cells"]:
+            forms[name] = Form(was or "text")
+        elif was == "text" or is_marked or is_rounded:
+            forms[name] = Form("text")
+        elif form.clock:
+            forms[name] = replace(form, type="date", clock=None)
+        elif (form.type, was) == ("integer", "number") and not counts["wide"]:
+            forms[name] = replace(form, type="number")  # the same type from one day to the next
+    return forms
+
+
+def _clocks(
+    tallies: Mapping[str, Tally], roles: Mapping[str, Role], forms: Mapping[str, Form]
+) -> dict[str, str]:
+    """For each column of days, the column beside it that holds their times of day."""
+    found: dict[str, str] = {}
+    neighbours = list(pairwise(forms))
+    for day, clock in [*((b, a) for a, b in neighbours), *neighbours]:  # the one after it wins
+        counts = tallies[clock].counts
+        is_open = forms[day].type == "date" and not roles[day].declared
+        if is_open and counts["time of day"] > NEARLY_ALL * counts["cells"]:
+            found = {other: own for other, own in found.items() if own != clock} | {day: clock}
+    known = {name: role.trained.clock for name, role in roles.items() if role.trained}
+    return found | {name: clock for name, clock in known.items() if clock}
 
 
 def _kind(tally: Tally, role: Role) -> ColumnType:
@@ -110,14 +165,11 @@ def _number_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habi
     if len(money) > 1:
         cells = " and ".join(repr(examples[trait]) for trait in money[:2])
         return f"column {name!r} mixes currencies, as in {cells}. Convert it to one."
-    if (
-        counts["percent"]
-        and counts["percent"] < counts["number"] * NEARLY_ALL
-        and not role.declared
-    ):
+    unit = given.percent or _percent_unit(tally, role)
+    if not unit:
         return (
-            f"column {name!r} mixes percentages such as {examples['percent']!r} with bare numbers, "
-            f"which may be fractions. If they are percentages too, set data.types.{name}=number."
+            f"column {name!r} has percentages and bare numbers, here or in training, and 47% may "
+            "be 0.47 or 47. Say which: --set data.percent=fraction, or data.percent=points."
         )
     mark = given.decimal or _own_mark(tally) or _likely_mark(tally, shown)
     if not mark:
@@ -129,7 +181,36 @@ def _number_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habi
     if role.lossless and not role.declared and counts[f"number{mark}"] < counts["cells"]:
         return Form("text")
     is_whole = counts["number"] and not (counts[f"fraction{mark}"] or counts["long"])
+    if scales := unit == "fraction" and _percent_scales(tally, role):
+        return Form("number", mark, bare_scale=scales[0], percent_scale=scales[1])
     return Form(role.declared or ("integer" if is_whole else "number"), mark)
+
+
+def _percent_unit(tally: Tally, role: Role) -> PercentUnit | None:
+    """None where percentages meet bare numbers, and nothing tells what those mean."""
+    counts, trained = tally.counts, role.trained
+    if not trained or trained.percent is None:
+        is_mixed = 0 < counts["percent"] < counts["number"] * NEARLY_ALL
+        return None if is_mixed and not role.declared else "points"
+    others = counts["number"] - counts["percent"] if trained.percent else counts["percent"]
+    return trained.percent_unit(tally.largest[trained.other_notation], others)
+
+
+def _percent_scales(tally: Tally, role: Role) -> tuple[float, float] | None:
+    """Where bare numbers are fractions: factors for them and for percentages, if either is due."""
+    has_percent = bool(tally.counts["percent"])
+    if not role.trained or role.trained.percent is None:
+        return (100, 1) if has_percent else None
+    return (100, 1) if role.trained.percent else (1, 0.01) if has_percent else None
+
+
+def _text_form(name: str, tally: Tally, role: Role) -> Form | str:
+    if role.trained and role.trained.word and 0 < tally.counts["cells"] == tally.counts["number"]:
+        return (
+            f"column {name!r} holds numbers, but in training it held text such as "
+            f"{role.trained.word!r}. Restore the column, or train the model again."
+        )
+    return Form("text")
 
 
 def _likely_mark(tally: Tally, shown: Habits) -> str | None:
@@ -143,9 +224,14 @@ def _likely_mark(tally: Tally, shown: Habits) -> str | None:
     return None if shown.decimal == "," and counts["hundreds"] else shown.decimal
 
 
-def _date_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habits) -> Form | str:
+def _date_form(
+    name: str, tally: Tally, role: Role, given: Habits, shown: Habits, trained: Trained | None
+) -> Form | str:
     counts = tally.counts
     order = given.date_order or _own_order(tally) or shown.date_order
+    if trained and trained.date_order not in (None, order) and not given.date_order:
+        telling = counts["date"] - counts[f"date {trained.date_order}"]
+        order = order if telling > counts["either date"] else None  # a typo must not turn the rest
     if not order and counts["either date"]:
         return (
             f"in column {name!r}, {tally.examples['either date']!r} may have its day or its month "

@@ -22,50 +22,52 @@ _CELL_BYTES = 8
 
 @dataclass(frozen=True)
 class ParquetPiece(Piece):
-    names: tuple[str, ...]
-    unread: tuple[str, ...]
-    """Columns of lists, maps, structs or bytes."""
+    stored: pa.Schema
     row_groups: tuple[int, ...]
 
     @property
+    def schema(self) -> pa.Schema:
+        return self.stored
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return self.names
+        """Without those of lists, maps, structs or bytes."""
+        return tuple(field.name for field in self.stored if _is_readable(field.type))
 
     def describe(self) -> str:
-        left_out = f" (nested or binary, so left out: {', '.join(self.unread)})"
-        return "Parquet" + left_out * bool(self.unread)
+        unread = [field.name for field in self.stored if not _is_readable(field.type)]
+        return "Parquet" + f" (nested or binary, so left out: {', '.join(unread)})" * bool(unread)
 
     def blocks(self, size: int) -> Iterator[Block]:
-        rows, seen = max(size // (_CELL_BYTES * len(self.names)), 100), 0
+        names, seen = self.columns, 0
+        rows = max(size // (_CELL_BYTES * len(names)), 100)
         with _opened(self.file) as parquet:
             batches = parquet.iter_batches(rows, self.row_groups, use_threads=False)
             for batch in batches if self.row_groups else [parquet.schema_arrow.empty_table()]:
-                table = pa.table({name: _simple(batch[name]) for name in self.names})
+                table = pa.table({name: simple(batch[name]) for name in names})
                 lines = seen + 1 + np.arange(len(table))
                 seen += len(table)
-                yield Block(table, lines, seen, typed=True)
+                yield Block(table, lines, seen, stored=pa.table(batch).select(self.stored.names))
 
 
 def pieces(file: File, span: Span | None) -> list[ParquetPiece]:
     with _opened(file) as parquet:
         schema, footer = parquet.schema_arrow, parquet.metadata
-    fields = [field for field in schema if not _is_row_index(field)]
-    check_names(file.name, [field.name for field in fields])
-    unread = tuple(field.name for field in fields if not _is_readable(field.type))
-    names = tuple(field.name for field in fields if field.name not in unread)
-    if not names:
+    schema = pa.schema(field for field in schema if not _is_row_index(field))
+    check_names(file.name, schema.names)
+    if not any(map(_is_readable, schema.types)):
         raise DataError(f"{file.name} has no column of numbers, dates or text.")
     found, groups, weight = [], [], 0
     for index in range(footer.num_row_groups):
         group = footer.row_group(index)
         if group.num_rows and not (span and _is_outside(group, span)):
             groups.append(index)
-            weight += max(group.total_byte_size, group.num_rows * len(names) * _CELL_BYTES)
+            weight += max(group.total_byte_size, group.num_rows * len(schema) * _CELL_BYTES)
         if weight >= PIECE_BYTES:
-            found.append(ParquetPiece(file, weight, names, unread, tuple(groups)))
+            found.append(ParquetPiece(file, weight, schema, tuple(groups)))
             groups, weight = [], 0
     if groups or not found:
-        found.append(ParquetPiece(file, weight, names, unread, tuple(groups)))
+        found.append(ParquetPiece(file, weight, schema, tuple(groups)))
     return found
 
 
@@ -102,10 +104,11 @@ def _is_readable(kind: pa.DataType) -> bool:
     return not (types.is_nested(kind) or is_bytes or is_opaque)
 
 
-def _simple(values: pa.Array) -> pa.Array:
+def simple(values: pa.Array) -> pa.Array:
+    """In one of the few types that a column may have."""
     kind = values.type
     if types.is_dictionary(kind):
-        return _simple(values.cast(kind.value_type))
+        return simple(values.cast(kind.value_type))
     if types.is_timestamp(kind):
         return values.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
     if types.is_date(kind):

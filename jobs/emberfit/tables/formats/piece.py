@@ -27,7 +27,8 @@ class Block:
     last_line: int
     broken: dict[int, tuple[str, str]] = field(default_factory=dict)
     """The reason and the text of rows that have no proper cells, by their position."""
-    typed: bool = False
+    stored: pa.Table | None = None
+    """In a format with types, the rows exactly as it holds them."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Piece(ABC):
     @property
     def columns(self) -> Sequence[str] | None:
         """None if only reading every row would tell."""
+        return None
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        """Of its blocks' `stored` rows."""
         return None
 
     def joined(self) -> "Piece | None":

@@ -9,9 +9,12 @@ from emberfit.errors import DataError
 from emberfit.runs.files import remove
 from emberfit.spec.data import is_simulated
 from emberfit.spec.pipeline import Spec
+from emberfit.tables.cells.decide import lossless_forms
+from emberfit.tables.cells.trained import Trained
 from emberfit.tables.columns import Profile, moment_of
 from emberfit.tables.formats.delimited import TextPiece
 from emberfit.tables.ingest import refusals
+from emberfit.tables.ingest.convert import check_readable, lost_failure
 from emberfit.tables.ingest.reading import Reading, read_sources
 from emberfit.tables.ingest.rules import Rules
 from emberfit.tables.ingest.sources import Opener
@@ -28,12 +31,14 @@ def take_in(
     out: UPath,
     span: Span | None = None,
     strict: bool = True,
+    trained: Trained | None = None,
 ) -> dict[str, Any]:
     """Write `out/train`, `out/test` and `out/rejected`.
 
-    Unless `strict`, undeclared codes and too many bad rows are notes and not errors.
+    Unless `strict`, undeclared codes and too many bad rows are notes and not errors. With
+    `trained` the rows are to be scored: all are kept, and `out/original` has them as they came.
     """
-    rules, data = Rules(spec), spec.data
+    rules, data = Rules(spec, trained), spec.data
     opener = Opener(workspace, engine, out / "scratch")
     early_span = None if needs_whole_lives(data) else span
     sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
@@ -56,6 +61,9 @@ def take_in(
         "columns": [asdict(profile) for profile in profiles.values()],
         "sources": described,
         "settings": _settings(reading, rules),
+        "percentages": _percentages(reading),
+        "clocks": {name: form.clock for name, form in reading.decision.forms.items() if form.clock},
+        "lossless": _lossless(reading, rules) if trained else {},
         "window": _window(span, reading, profiles) if span else None,
         "notes": [*concerns, *_notes(reading, rules)],
     }
@@ -66,8 +74,12 @@ def _concerns(reading: Reading, rules: Rules) -> list[str]:
     for part, found in reading.findings.items():
         location = reading.sources[part].location
         refusals.check_types(rules, location, reading.decision.forms, found)
+        for _, row in found.lost_failures:
+            raise lost_failure(f"{row['file']}, line {row['line']}", rules, row["reason"])
         if not rules.keeps_every_row:
             concerns += filter(None, [refusals.too_many_rejected(rules, location, found)])
+        elif part == "train" and found.rejected:
+            check_readable(location, found.rejected, found.read, found.examples[0][1]["reason"])
         concerns += refusals.undeclared_codes(rules, location, found.written.columns)
     return concerns
 
@@ -120,11 +132,25 @@ def _settings(reading: Reading, rules: Rules) -> dict[str, Any]:
     settings = {
         "decimal": habits.decimal,
         "date_order": habits.date_order,
+        "percent": rules.data.percent,
         "missing": rules.data.missing,
         "not_missing": rules.data.not_missing,
         "columns": rules.data.columns if is_headerless else None,
     }
     return {key: value for key, value in settings.items() if value}
+
+
+def _percentages(reading: Reading) -> dict[str, bool]:
+    """Whether each column of numbers has percent signs."""
+    forms, tallies = reading.decision.forms, reading.findings["train"].tallies
+    numeric = [name for name in tallies if forms[name].type in ("integer", "number")]
+    return {name: bool(tallies[name].counts["percent"]) for name in numeric}
+
+
+def _lossless(reading: Reading, rules: Rules) -> dict[str, dict[str, Any]]:
+    tallies = reading.findings["train"].tallies
+    forms = lossless_forms(tallies, {name: rules.role(name) for name in tallies}, reading.decision)
+    return {name: asdict(form) for name, form in forms.items()}
 
 
 def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ if the whole input says otherwise is it scanned again.
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
@@ -14,12 +15,13 @@ from emberfit.errors import DataError
 from emberfit.runs.files import remove
 from emberfit.tables.cells.column import Tally
 from emberfit.tables.cells.decide import Decision, Habits, decide
+from emberfit.tables.columns import folded
 from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
 from emberfit.tables.formats.lines import HEAD_BYTES
 from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
 from emberfit.tables.ingest import refusals
 from emberfit.tables.ingest.rules import Rules
-from emberfit.tables.ingest.scan import REJECTED, Findings, Scan, add_tallies, cells_of
+from emberfit.tables.ingest.scan import ORIGINAL, REJECTED, Findings, Scan, add_tallies, cells_of
 from emberfit.tables.ingest.sources import Source
 from emberfit.tables.ingest.window import Span
 from emberfit.tables.ingest.workers import Engine, reduce_on
@@ -27,6 +29,7 @@ from emberfit.tables.parts import read_part, write_part
 
 _LEAST_WEIGHT = 256 << 10
 """What opening a file costs, as bytes read."""
+_UNNUMBERED = "rejected-by-piece"
 
 Tallies = dict[str, dict[str, Tally]]
 """By source, then by column."""
@@ -58,7 +61,7 @@ def read_sources(
 def given_habits(rules: Rules, source: Source) -> Habits:
     first = source.pieces[0]
     has_semicolons = isinstance(first, TextPiece) and first.layout.dialect.delimiter == ";"
-    return Habits(rules.data.decimal, rules.data.date_order, not has_semicolons)
+    return Habits(rules.data.decimal, rules.data.date_order, not has_semicolons, rules.data.percent)
 
 
 class _Reader:
@@ -93,8 +96,10 @@ class _Reader:
         final = self._scans(tallies, decision)
         if any(final[part].forms != scans[part].forms for part in final):
             findings = self._scan(final)
+        write_part(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
         for part, found in findings.items():
             self._number_lines(final[part], self.sources[part].pieces, found)
+        remove(self.out / _UNNUMBERED)
         return Reading(self.sources, findings, decision, self.engine)
 
     def _tally_head(self, source: Source) -> dict[str, Tally]:
@@ -114,7 +119,8 @@ class _Reader:
         for columns in tallies.values():
             add_tallies(together, columns)
         roles = {name: self.rules.role(name) for name in together}
-        return decide(together, roles, given_habits(self.rules, self.sources["train"]))
+        given = given_habits(self.rules, self.sources["train"])
+        return decide(together, roles, given, self.rules.trained)
 
     def _scans(self, tallies: Tallies, decision: Decision) -> dict[str, Scan]:
         return {
@@ -125,16 +131,28 @@ class _Reader:
                 forms={name: decision.forms[name] for name in columns},
                 span=self.span if part == "train" else None,
                 folder=self.out / part,
-                rejected=self.out / "rejected",
+                rejected=self.out / _UNNUMBERED,
+                original=self._original(list(columns)) if part == "train" else None,
             )
             for part, columns in tallies.items()
         }
 
+    def _original(self, columns: list[str]) -> pa.Schema | None:
+        """A column keeps its stored type if the files agree on one, and is text otherwise."""
+        if not self.rules.keeps_every_row:
+            return None
+        kinds: dict[str, set[pa.DataType]] = {}
+        for piece in self.sources["train"].pieces:
+            for field in piece.schema or pa.schema(dict.fromkeys(columns, pa.string())):
+                name = self.spelling.get(folded(field.name), field.name)
+                kinds.setdefault(name, set()).add(field.type)
+        kinds |= {name: set() for name in columns if name not in kinds}
+        return pa.schema({name: _common_type(own) for name, own in kinds.items()})
+
     def _scan(self, scans: dict[str, Scan]) -> dict[str, Findings]:
         """One Spark job for all sources."""
-        for folder in (*scans, "rejected"):
+        for folder in (*scans, ORIGINAL, _UNNUMBERED):
             remove(self.out / folder)
-        write_part(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
         tasks = [(part, share) for part in scans for share in _shares(self.sources[part].pieces)]
         return reduce_on(
             self.engine, lambda task: {task[0]: scans[task[0]].run(task[1])}, _merge, tasks
@@ -146,19 +164,30 @@ class _Reader:
         for number, piece in enumerate(pieces[1:]):
             continues = piece.file == pieces[number].file
             offsets.append(offsets[-1] + found.lines.get(number, 0) if continues else 0)
-        for number, example in found.examples:
+        for number, example in found.examples + found.lost_failures:
             example["line"] += offsets[number]
-        shifts = [(scan.rejects_of(n), offsets[n]) for n in found.pieces_with_rejects if offsets[n]]
-        if shifts:
-            reduce_on(self.engine if found.rejected > 10_000 else None, _shift_lines, max, shifts)
+        to = self.out / "rejected"
+        copies = [(scan.rejects_of(n), offsets[n], to) for n in found.pieces_with_rejects]
+        if copies:
+            engine = self.engine if found.rejected > 10_000 else None
+            reduce_on(engine, lambda copy: _copy_rejects(*copy), max, copies)
 
 
-def _shift_lines(shift: tuple[UPath, int]) -> int:
-    path, offset = shift
+def _copy_rejects(path: UPath, lines_before: int, folder: UPath) -> str:
+    """To another file, so that a task which is run twice counts those lines once."""
     rejects = read_part(path)
-    position = rejects.schema.get_field_index("line")
-    write_part(path, rejects.set_column(position, "line", pc.add(rejects["line"], offset)))
-    return offset
+    position, lines = rejects.schema.get_field_index("line"), pc.add(rejects["line"], lines_before)
+    return write_part(folder / path.name, rejects.set_column(position, "line", lines))
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
+    schemas = [pa.schema({"": kind}) for kind in kinds or [pa.string()]]
+    try:
+        common = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return pa.string()
+    return pa.string() if common in (pa.large_string(), pa.string_view()) else common
 
 
 def _weight(piece: Piece) -> int:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+import pyarrow as pa
+
 from emberfit.spec.data import Codes, Data
 from emberfit.spec.pipeline import Spec
-from emberfit.tables.cells.column import MISSING
+from emberfit.tables.cells.column import MISSING, Cells
 from emberfit.tables.cells.decide import Role
+from emberfit.tables.cells.trained import Trained
 from emberfit.tables.columns import folded
 
 T = TypeVar("T")
@@ -17,6 +20,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Rules:
     spec: Spec
+    trained: Trained | None = None
+    """Set when the rows are to be scored."""
 
     @property
     def data(self) -> Data:
@@ -29,7 +34,7 @@ class Rules:
     @property
     def keeps_every_row(self) -> bool:
         """Scoring owes an answer to each row, if only that it could not be read."""
-        return self.spec.kind == "scoring"
+        return self.trained is not None
 
     @cached_property
     def named(self) -> list[str]:
@@ -54,12 +59,20 @@ class Rules:
         return folded(name) in (folded(self.data.time or ""), folded(self.data.window_column or ""))
 
     def role(self, name: str) -> Role:
+        declared = "boolean" if name == self.failure else _lookup(self.data.types, name)
+        trained = self.trained.columns.get(name) if self.trained and not declared else None
+        if trained:
+            declared = trained.type if name in self.keys else trained.read_as
         return Role(
-            declared="boolean" if name == self.failure else _lookup(self.data.types, name),
+            declared=declared,
             measure=name == self.data.target or self.is_time(name),
             time=self.is_time(name),
             lossless=name == self.data.unit or not self.guards(name),
+            trained=trained,
         )
+
+    def cells(self, name: str, written: pa.Array, typed: bool) -> Cells:
+        return Cells(written, self.missing(name), typed, self.is_time(name))
 
     def missing(self, name: str) -> tuple[str, ...]:
         """Codes for all columns spare the keys: unit 999 is a unit."""

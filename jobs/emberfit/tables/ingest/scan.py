@@ -6,6 +6,7 @@ the whole input.
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Self
@@ -16,22 +17,22 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from emberfit.tables.cells.column import ARROW_TYPES, Cells, Form, Tally
-from emberfit.tables.cells.masks import Mask, only, present
+from emberfit.tables.cells.masks import Mask, present
 from emberfit.tables.columns import PROBLEM, ROW, folded
 from emberfit.tables.formats.piece import Block, Piece
+from emberfit.tables.ingest.convert import TypedRows
 from emberfit.tables.ingest.rules import Rules
 from emberfit.tables.ingest.window import Span
 from emberfit.tables.ingest.writing import Written, profiling_writer
-from emberfit.tables.parts import write_part
+from emberfit.tables.parts import part_path, part_writer, write_part
 
 BLOCK_BYTES = 16 << 20
 EXAMPLES = 5
+ORIGINAL = "original"
 REJECTED = pa.schema(
     {"part": pa.string(), "file": pa.string(), "line": pa.int64()}
     | {"reason": pa.string(), "text": pa.string()}
 )
-
-_NOT_A = {"integer": "an integer", "boolean": "true or false"}
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Findings:
     lines: dict[int, int] = field(default_factory=dict)
     """Each piece's length, by its number."""
     examples: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
+    lost_failures: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
+    """Like the examples: rejected rows that must not be set aside, with their pieces' numbers."""
     pieces_with_rejects: list[int] = field(default_factory=list)
     newest: date | None = None
 
@@ -58,6 +61,7 @@ class Findings:
         self.faults.update(other.faults)
         self.lines |= other.lines
         self.examples = (self.examples + other.examples)[:EXAMPLES]
+        self.lost_failures = (self.lost_failures + other.lost_failures)[:1]
         self.pieces_with_rejects += other.pieces_with_rejects
         self.newest = max(filter(None, (self.newest, other.newest)), default=None)
         return self
@@ -74,6 +78,9 @@ class Scan:
     span: Span | None
     folder: UPath
     rejected: UPath
+    """For each piece's rejected rows, whose lines count from the piece's start."""
+    original: pa.Schema | None = None
+    """For rows to score: the columns of a second copy, which holds the cells as they came."""
 
     @property
     def keeps_bad_rows(self) -> bool:
@@ -88,12 +95,18 @@ class Scan:
 
     def run(self, pieces: dict[int, Piece]) -> Findings:
         found = Findings()
-        with profiling_writer(self.folder, min(pieces), self.schema) as writer:
+        with ExitStack() as files:
+            writer = files.enter_context(profiling_writer(self.folder, min(pieces), self.schema))
+            if self.original:
+                path = part_path(self.folder.with_name(ORIGINAL), min(pieces))
+                copy = files.enter_context(part_writer(path, self.original))
             for number, piece in pieces.items():
                 rejects = [REJECTED.empty_table()]
                 for block in piece.blocks(BLOCK_BYTES):
-                    rows = _Rows(self, piece, block)
+                    rows = _Rows(self, piece, number, block)
                     writer.write(rows.kept(first_row=number << 40))
+                    if self.original and rows.inside.any():
+                        copy.write_table(rows.original(self.original))
                     rejects.append(rows.rejects())
                     found.add(rows.found)
                     found.lines[number] = block.last_line
@@ -114,27 +127,40 @@ class Scan:
 class _Rows:
     """One block, converted."""
 
-    def __init__(self, scan: Scan, piece: Piece, block: Block) -> None:
+    def __init__(self, scan: Scan, piece: Piece, number: int, block: Block) -> None:
         self.scan, self.piece, self.block = scan, piece, block
         self.count, self.found = len(block.lines), Findings()
         self.cells = dict(cells_of(piece, block, scan.spelling, scan.rules))
         self.found.tallies = {name: cells.tally() for name, cells in self.cells.items()}
-        self.values: dict[str, pa.Array] = {}
-        self.failed: dict[str, Mask] = {}
-        for name, form in scan.forms.items():
-            cells = self.cells.get(name) or Cells(pa.nulls(self.count, pa.string()))
-            self.values[name], self.failed[name] = cells.read(form)
+        self.typed = TypedRows(self.cells, scan.forms, self.count)
         self.inside = self._inside()
-        self.problems = self._problems()
+        broken = {row: reason for row, (reason, _) in block.broken.items()}
+        self.problems = self.typed.problems(scan.rules, self.inside, broken)
+        self.found.faults = self.typed.faults
         self.is_bad = present(self.problems)
         self.found.read, self.found.rejected = int(self.inside.sum()), int(self.is_bad.sum())
+        if (row := self.typed.first_lost_failure(scan.rules, self.inside)) is not None:
+            place = {"file": piece.file.name, "line": int(block.lines[row])}
+            self.found.lost_failures = [(number, place | {"reason": self.problems[row].as_py()})]
 
     def kept(self, first_row: int) -> pa.Table:
         schema = self.scan.schema
-        values = self.values | {ROW: pa.array(first_row + self.block.lines), PROBLEM: self.problems}
+        values = self.typed.values | {
+            ROW: pa.array(first_row + self.block.lines),
+            PROBLEM: self.problems,
+        }
         table = pa.table([values[name] for name in schema.names], schema)
         keep = self.inside if self.scan.keeps_bad_rows else self.inside & ~self.is_bad
         return table if keep.all() else table.filter(keep)
+
+    def original(self, schema: pa.Schema) -> pa.Table:
+        columns = {name: cells.written for name, cells in self.cells.items()}
+        if (stored := self.block.stored) is not None:
+            names = (self.scan.spelling.get(folded(name), name) for name in stored.column_names)
+            columns |= dict(zip(names, stored.columns, strict=True))
+        absent = pa.nulls(self.count)
+        table = pa.table([columns.get(name, absent) for name in schema.names], schema.names)
+        return (table if self.inside.all() else table.filter(self.inside)).cast(schema)
 
     def rejects(self) -> pa.Table:
         rows, block = np.flatnonzero(self.is_bad).tolist(), self.block
@@ -153,37 +179,14 @@ class _Rows:
     def _inside(self) -> Mask:
         """Rows in the window, and bad rows that might be."""
         span = self.scan.span
-        times = self.values.get(span.column) if span else None
+        times = self.typed.values.get(span.column) if span else None
         if not (span and times is not None and pa.types.is_temporal(times.type)):
             return np.ones(self.count, bool)
         started, not_ended = span.compare(times, self.scan.forms[span.column])
         self.found.newest = pc.max(times.filter(not_ended)).as_py()
-        inside = (started & not_ended) | self.failed[span.column]
+        inside = (started & not_ended) | self.typed.failed[span.column]
         inside[list(self.block.broken)] = True
         return inside
-
-    def _problems(self) -> pa.Array:
-        """For each row, the first reason to set it aside."""
-        problems, rules = pa.nulls(self.count, pa.string()), self.scan.rules
-        if broken := self.block.broken:
-            problems = pa.array([broken.get(row, [None])[0] for row in range(self.count)])
-            self.found.faults[None] = len(broken)
-        for name, failed in self.failed.items():
-            if failed.any() and rules.guards(name):
-                problems = pc.coalesce(problems, only(self._reasons(name), failed & self.inside))
-                self.found.faults[name] = int((failed & self.inside).sum())
-        for name in rules.keys:
-            if name in self.values and self.values[name].null_count:
-                is_missing = self.inside & ~present(self.values[name])
-                reasons = pa.repeat(f"{name} is missing", self.count)
-                problems = pc.coalesce(problems, only(reasons, is_missing))
-        return problems
-
-    def _reasons(self, name: str) -> pa.Array:
-        kind = self.scan.forms[name].type
-        cells = pc.utf8_slice_codeunits(self.cells[name].text, 0, 60)
-        ending = f"' is not {_NOT_A.get(kind, f'a {kind}')}"
-        return pc.binary_join_element_wise(f"{name}: '", cells, ending, "")
 
 
 def cells_of(
@@ -192,7 +195,7 @@ def cells_of(
     """A block's own columns, then those that its folders' names give."""
     table = block.table
     columns = {
-        name: (cells.combine_chunks(), block.typed)
+        name: (cells.combine_chunks(), block.stored is not None)
         for name, cells in zip(table.column_names, table.columns, strict=True)
     }
     for name, value in piece.file.partition.items():
@@ -200,7 +203,7 @@ def cells_of(
             columns[name] = pa.repeat(value, len(block.lines)), False
     for written, (cells, typed) in columns.items():
         name = spelling.get(folded(written), written)
-        yield name, Cells(cells, rules.missing(name), typed, rules.is_time(name))
+        yield name, rules.cells(name, cells, typed)
 
 
 def add_tallies(tallies: dict[str, Tally], others: dict[str, Tally]) -> None:

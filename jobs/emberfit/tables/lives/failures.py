@@ -9,12 +9,13 @@ from natsort import natsorted
 from emberfit.errors import DataError, did_you_mean
 from emberfit.spec.data import Data
 from emberfit.tables.cells.column import Cells, Form
+from emberfit.tables.cells.dates import UTC
 from emberfit.tables.cells.decide import Decision, Role, decide
 from emberfit.tables.cells.masks import present
+from emberfit.tables.cells.spelling import positions_in
 from emberfit.tables.columns import folded
 from emberfit.tables.formats.piece import PIECE_BYTES
 from emberfit.tables.ingest.sources import Opener
-from emberfit.tables.ingest.window import Span
 
 MAX_BYTES = 4 * PIECE_BYTES
 UNIT, TIME, LEFT = "unit", "time", "left"
@@ -73,22 +74,29 @@ class SmallTable:
         return values
 
 
-def events_of(table: SmallTable, data: Data, span: Span | None) -> pa.Table:
-    """Units and times of failure. One after the window's end was not yet known."""
-    assert data.unit
-    assert data.time
-    forms = table.decision.forms
-    units, times = table.column(data.unit, forms[data.unit]), table.column(data.time)
-    are_dates = forms[data.time].type in ("date", "timestamp")
+def read_events(opener: Opener, data: Data, decision: Decision) -> pa.Table | None:
+    """The units, as text, and the times of the failures in data.life.events."""
+    if not (data.life and data.life.events and data.unit and data.time):
+        return None
+    table = SmallTable.read(opener, data.life.events, "events", data, decision)
+    form, times = decision.forms[data.time], table.column(data.time)
+    are_dates = form.type in ("date", "timestamp")
     if len(times) and (times.type == pa.string() or are_dates != pa.types.is_temporal(times.type)):
         kind = "dates" if are_dates else "numbers"
         raise DataError(
             f"{table.location}: {data.time!r} must hold {kind}, as it does in the rows."
         )
-    events = pa.table({UNIT: units, TIME: times})
-    if span and are_dates and folded(span.column) == folded(data.time):
-        return events.filter(span.compare(times, forms[data.time])[1])
-    return events
+    if form.clock and times.type == pa.date32() and folded(form.clock) in table.cells.column_names:
+        clock = Cells(table.cells[folded(form.clock)].combine_chunks())
+        times = pc.add(times.cast(UTC), clock.times_of_day()[0])
+    return pa.table({UNIT: table.column(data.unit, Form("text")), TIME: times})
+
+
+def events_of_units(events: pa.Table, units: list[str]) -> pa.Table | None:
+    """In the units' own spelling. None if it is about others, and so says nothing of these."""
+    found = positions_in(units, events[UNIT])
+    spelt = pa.array(units, pa.string()).take(found[found >= 0])
+    return pa.table({UNIT: spelt, TIME: events[TIME].filter(found >= 0)}) if len(spelt) else None
 
 
 def truth_of(table: SmallTable, data: Data, units: set[object]) -> pa.Table:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from emberfit.errors import DataError
 from emberfit.spec.data import Life
+from emberfit.tables.cells.column import as_text
 from emberfit.tables.cells.masks import mask
 from emberfit.tables.columns import LIFE, MICROS_PER_DAY, UNCAPPED
 from emberfit.tables.lives.failures import LEFT, TIME, UNIT
@@ -23,50 +24,54 @@ class Labeller:
     life: Life
     unit: str
     time: str
-    target: str | None
-    """None for scoring input, which gets its lives numbered and no labels."""
     all_failed: bool = False
     events: pa.Table | None = None
     truth: pa.Table | None = None
 
-    def label(self, table: pa.Table) -> pa.Table:
-        scale = MICROS_PER_DAY if pa.types.is_temporal(table[self.time].type) else 1
-        rows = pd.DataFrame({UNIT: table[self.unit].to_pandas(), TIME: _ticks(table[self.time])})
-        failures = self._failures(table, rows, scale)
+    def lives(self, table: pa.Table) -> np.ndarray:
+        """Which of its unit's lives each row is in, from 0. Every row has its unit and time."""
+        rows = self._rows(table)
+        return _next_failures(rows, self._failures(table, rows))[0]
+
+    def label(self, table: pa.Table, target: str) -> pa.Table:
+        rows, scale = self._rows(table), self._scale(table)
+        failures = self._failures(table, rows)
         lives, fails = _next_failures(rows, failures)
-        table = table.append_column(LIFE, pa.array(lives, pa.int64()))
-        if not self.target:
-            return table
         left, cap = (fails - rows[TIME].to_numpy()) / scale, self.life.cap or np.inf
         if failures:
             # A unit that still runs has at least the life that it has been seen to have.
             seen = (rows.groupby(UNIT)[TIME].transform("max") - rows[TIME]).to_numpy() / scale
             labels = np.where(np.isnan(left) & (seen >= cap), cap, np.minimum(left, cap))
         else:
-            has_own = self.target in table.column_names
-            left = _ticks(table[self.target]) if has_own else left
+            left = _ticks(table[target]) if target in table.column_names else left
             labels = np.minimum(left, cap)
-        replaced = {self.target, self.life.failure} & set(table.column_names)
+        replaced = {target, self.life.failure} & set(table.column_names)
         return (
             table.drop_columns(list(replaced))
-            .append_column(self.target, pa.array(labels, from_pandas=True))
+            .append_column(LIFE, pa.array(lives, pa.int64()))
+            .append_column(target, pa.array(labels, from_pandas=True))
             .append_column(UNCAPPED, pa.array(left, from_pandas=True))
         )
 
-    def _failures(self, table: pa.Table, rows: pd.DataFrame, scale: float) -> list[pd.DataFrame]:
+    def _rows(self, table: pa.Table) -> pd.DataFrame:
+        return _keys(table[self.unit], table[self.time])
+
+    def _scale(self, table: pa.Table) -> int:
+        return MICROS_PER_DAY if pa.types.is_temporal(table[self.time].type) else 1
+
+    def _failures(self, table: pa.Table, rows: pd.DataFrame) -> list[pd.DataFrame]:
         """A list for each source that applies."""
         last_rows = rows.drop_duplicates(UNIT, keep="last")
         found = [last_rows] if self.all_failed else []
         if self.life.failure in table.column_names:
-            found.append(
-                self._flagged(rows, pd.Series(mask(table[self.life.failure].combine_chunks())))
-            )
+            flags = pd.Series(mask(table[self.life.failure].combine_chunks()))
+            found.append(self._flagged(rows, flags))
         if self.events is not None:
-            units = self.events[UNIT].to_pandas()
-            found.append(pd.DataFrame({UNIT: units, TIME: _ticks(self.events[TIME])}))
+            found.append(_keys(self.events[UNIT], self.events[TIME]))
         if self.truth is not None:
-            ends = last_rows.merge(self.truth.to_pandas(), on=UNIT, how="inner")
-            found.append(pd.DataFrame({UNIT: ends[UNIT], TIME: ends[TIME] + ends[LEFT] * scale}))
+            left = _keys(self.truth[UNIT], self.truth[LEFT]).set_index(UNIT)[TIME]
+            ends = last_rows[TIME] + last_rows[UNIT].map(left) * self._scale(table)
+            found.append(last_rows.assign(**{TIME: ends}).dropna())
         return found
 
     def _flagged(self, rows: pd.DataFrame, flags: pd.Series) -> pd.DataFrame:
@@ -102,6 +107,10 @@ def _next_failures(rows: pd.DataFrame, found: list[pd.DataFrame]) -> tuple[np.nd
     matched = matched.set_index(by_time.index).sort_index()
     after_all = rows[UNIT].map(failures[UNIT].value_counts()).fillna(0)
     return matched[LIFE].fillna(after_all).to_numpy(np.int64), matched[_FAILS].to_numpy(float)
+
+
+def _keys(units: pa.ChunkedArray, times: pa.ChunkedArray) -> pd.DataFrame:
+    return pd.DataFrame({UNIT: as_text(units).to_pandas(), TIME: _ticks(times)})
 
 
 def _ticks(values: pa.ChunkedArray) -> np.ndarray:

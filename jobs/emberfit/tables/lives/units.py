@@ -11,7 +11,7 @@ from upath import UPath
 from emberfit.engine.paths import read_parquet, spark_path
 from emberfit.errors import DataError
 from emberfit.tables.cells.masks import Mask, mask
-from emberfit.tables.columns import LIFE, PROBLEM
+from emberfit.tables.columns import PROBLEM
 from emberfit.tables.ingest.workers import Engine, reduce_on
 from emberfit.tables.ingest.writing import Written, profiling_writer
 from emberfit.tables.lives.life import Labeller
@@ -44,29 +44,19 @@ class Fleet:
         files = self._by_unit(1 + rows // _KEYS_PER_FILE, keys)
         location = self.location
         reduce_on(
-            self.engine, lambda f: len(_in_order(read_part(f, keys), keys, location)), max, files
+            self.engine, lambda f: len(in_order(read_part(f, keys), keys, location)), max, files
         )
 
     def label(
-        self,
-        labeller: Labeller,
-        keep: Callable[[pa.Table], Mask] | None,
-        to: UPath,
+        self, labeller: Labeller, target: str, keep: Callable[[pa.Table], Mask], to: UPath
     ) -> Written:
-        """Write the labelled rows that `keep` selects, without bad ones; with None, every row."""
+        """Write the labelled rows that `keep` selects, without bad ones."""
         keys, location = [self.unit, self.time], self.location
 
         def work(task: tuple[int, str]) -> Written:
-            rows = read_part(task[1])
-            has_place = pc.and_(*(rows[key].is_valid() for key in keys))
-            table = labeller.label(_in_order(rows.filter(has_place), keys, location))
-            if keep:
-                is_good = mask(table[PROBLEM].combine_chunks().is_null())
-                table = table.filter(is_good & keep(table)).drop_columns(PROBLEM)
-            else:
-                others = rows.filter(pc.invert(has_place))
-                others = others.append_column(LIFE, pa.repeat(0, len(others)))
-                table = pa.concat_tables([table, others])
+            table = labeller.label(in_order(read_part(task[1]), keys, location), target)
+            is_good = mask(table[PROBLEM].combine_chunks().is_null())
+            table = table.filter(is_good & keep(table)).drop_columns(PROBLEM)
             with profiling_writer(to, task[0], table.schema) as writer:
                 writer.write(table)
             return writer.written
@@ -87,8 +77,9 @@ class Fleet:
         return list_parts(self.scratch)
 
 
-def _in_order(table: pa.Table, keys: list[str], location: str) -> pa.Table:
-    """Sorted by unit and time, which must not repeat."""
+def in_order(table: pa.Table, keys: list[str], location: str) -> pa.Table:
+    """The rows that have a unit and a time, sorted by those, which must not repeat."""
+    table = table.filter(pc.and_(*(table[key].is_valid() for key in keys)))
     plain = pa.table([table[key] for key in keys], ["unit", "time"])
     order = pc.sort_indices(plain, [("unit", "ascending"), ("time", "ascending")])
     units, times = (column.combine_chunks() for column in plain.take(order).columns)

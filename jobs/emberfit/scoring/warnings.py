@@ -1,0 +1,50 @@
+"""Why a row's prediction deserves doubt: it has a value unlike any that the model learned from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from emberfit.features.encode import Encoder
+from emberfit.scoring.card import Card
+from emberfit.tables.cells.masks import Mask, only, present
+from emberfit.tables.cells.spelling import positions_in
+from emberfit.tables.columns import moment_of
+from emberfit.tables.parts import numbers
+
+FAR = 0.5
+"""How far outside training's range a value may lie, as a share of that range."""
+
+
+def warnings_for(table: pa.Table, encoder: Encoder, card: Card) -> pa.Array:
+    """Each row's reasons, or null."""
+    warnings = pa.nulls(len(table), pa.string())
+    for name, odd, reason in _oddities(table, encoder, card):
+        if odd.any():
+            cells = only(table[name].combine_chunks(), odd).cast(pa.string())
+            own = _joined(f"{name}: '", pc.utf8_slice_codeunits(cells, 0, 60), f"' {reason}")
+            warnings = pc.coalesce(_joined(warnings, "; ", own), warnings, own)
+    return warnings
+
+
+def _oddities(table: pa.Table, encoder: Encoder, card: Card) -> Iterator[tuple[str, Mask, str]]:
+    for name in encoder.categories:
+        cells = table[name].combine_chunks()
+        unseen = present(cells) & (positions_in(encoder.seen(name), cells) < 0)
+        yield name, unseen, "was not seen in training"
+    for name in (*encoder.numeric, *encoder.dates):
+        low, high = card.range_of(name)
+        if low < high:  # a constant has no effect
+            values, margin = numbers(table[name]), FAR * (high - low)
+            ends = [_written(end, name in encoder.dates) for end in (low, high)]
+            far = np.logical_or(values < low - margin, values > high + margin)
+            yield name, far, "is far outside training's range, {} to {}".format(*ends)
+
+
+def _written(value: float, is_date: bool) -> str:
+    return f"{moment_of(value):%Y-%m-%d}" if is_date else f"{value:.6g}"
+
+
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
