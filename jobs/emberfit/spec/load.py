@@ -1,5 +1,7 @@
 """Reading a spec from YAML, with overrides, and wording what is wrong with it."""
 
+import json
+import shlex
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -24,6 +26,10 @@ KINDS: dict[str, type[Spec]] = {
     "density": DensitySpec,
     "smooth": SmoothSpec,
 }
+_BY_COLUMN = ("data.types.", "data.missing.", "data.not_missing.")
+"""What follows is a column's name, which may hold dots."""
+_MARKS = ("data.quote", "data.escape", "data.delimiter")
+_CELLS = ("data.missing", "data.not_missing")
 
 
 def load_spec(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -75,18 +81,37 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """Turn KEY=VALUE texts into overrides. A value is YAML if it parses as such, else text."""
     overrides = {}
     for assignment in assignments:
-        key, equals, text = assignment.partition("=")
+        split = (
+            assignment.rpartition if assignment.startswith("data.types.") else assignment.partition
+        )
+        key, equals, text = split("=")
         if not (key and equals):
             raise SpecError(f"--set {assignment}: write KEY=VALUE, such as data.train=rows.csv")
-        try:
-            overrides[key] = parse_yaml(text.encode())
-        except (yaml.YAMLError, ValueError):  # such as the glob *.csv
-            overrides[key] = text
+        overrides[key] = _value(key, text)
     return overrides
 
 
+def as_option(key: str, value: Any) -> str:
+    """A setting as it is typed in a shell, for a message's advice."""
+    if not isinstance(value, str) or _value(key, value) != value:
+        value = json.dumps(value, ensure_ascii=False)  # which is YAML too
+    return f"--set {shlex.quote(f'{key}={value}')}"
+
+
+def _value(key: str, text: str) -> Any:
+    """Marks and cells stay as typed, though YAML gives |, -, no and NULL meanings of its own."""
+    is_cell = key.startswith(_CELLS)
+    if len(text) <= 1 and (is_cell or key in _MARKS):
+        return text
+    try:
+        value = parse_yaml(text.encode())
+    except (yaml.YAMLError, ValueError):  # such as the glob *.csv
+        return text
+    return text if is_cell and not isinstance(value, str | list | dict) else value
+
+
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:
-    *parents, leaf = key.split(".")
+    *parents, leaf = key.split(".", 2 if key.startswith(_BY_COLUMN) else -1)
     for parent in parents:
         section = values.get(parent)
         if isinstance(section, list):  # names that stand for sections with their defaults

@@ -6,11 +6,12 @@ import lzma
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BufferedReader, RawIOBase
 from typing import IO, Any, cast
 from urllib.parse import unquote
+from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
 import fsspec
@@ -25,6 +26,10 @@ MAX_FILES = 100_000
 _HADOOP_SCHEMES = ("hdfs", "viewfs", "s3a", "s3n", "wasb", "wasbs", "abfss", "dbfs")
 _TRANSACTION_LOGS = ("_delta_log", ".hoodie")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+_ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_WITH_SHEET = re.compile(r"(?i)(?P<workbook>.*\.(xls[xmb]?|ods))#(?P<sheet>[^/]+)")
+_NOT_DATA = re.compile(r"(?i)/$|(^|/)(\.|__MACOSX/|(readme|licen[cs]e)(\.\w+)?$)")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class File:
     name: str
     """What messages call it."""
     version: str = ""
+    sheet: str | None = None
+    """Of a workbook, where the location names one: book.xlsx#Sales."""
 
     @property
     def partition(self) -> dict[str, str]:
@@ -60,18 +67,46 @@ class File:
         return self.magic.startswith(b"PAR1")
 
     @property
-    def compression(self) -> Any:
-        return next((c for mark, c in _COMPRESSIONS.items() if self.magic.startswith(mark)), None)
+    def is_workbook(self) -> bool:
+        if not self.magic.startswith(_ZIP):
+            return self.magic.startswith(_XLS)
+        with self._raw() as raw:
+            return not _WORKBOOK_PARTS.isdisjoint(ZipFile(raw).namelist())
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.magic.startswith((_ZIP, *_COMPRESSIONS))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Decompressed, and buffered, since a remote file cannot read a line of limited length."""
-        codec = self.compression
+        codec = next((c for mark, c in _COMPRESSIONS.items() if self.magic.startswith(mark)), None)
+        with self._raw() as raw:
+            if self.magic.startswith(_ZIP):
+                yield self._only_member(ZipFile(raw))
+            else:
+                yield codec.open(raw) if codec else BufferedReader(cast(RawIOBase, raw))
+
+    def _only_member(self, archive: ZipFile) -> IO[bytes]:
+        names = [name for name in archive.namelist() if not _NOT_DATA.search(name)]
+        if len(names) != 1:
+            raise DataError(
+                f"{self.name} holds {len(names)} data files, not one. Unpack it, and name the "
+                "files of one table."
+            )
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:  # a password, or a rare method
+            raise DataError(f"{self.name} cannot be read. Unpack it first. ({error})") from None
+
+    @contextmanager
+    def _raw(self) -> Iterator[IO[bytes]]:
         try:
             with self.path.open("rb") as raw:
-                yield codec.open(raw) if codec else BufferedReader(cast(RawIOBase, raw))
-        except (EOFError, OSError, ZlibError, lzma.LZMAError) as error:
-            if not codec or getattr(error, "errno", None):  # the disk's fault, not the file's
+                yield raw
+        except (EOFError, OSError, ZlibError, lzma.LZMAError, BadZipFile) as error:
+            is_disks_fault = not self.is_compressed or getattr(error, "errno", None)
+            if is_disks_fault:
                 raise
             raise DataError(
                 f"{self.name} is truncated or damaged: {error}. Copy it again."
@@ -94,6 +129,8 @@ def needs_spark(location: str) -> bool:
 
 def list_files(location: str) -> list[File]:
     """The data files of a file, folder or glob, in the order of their names."""
+    if named := _WITH_SHEET.fullmatch(location):
+        return [replace(file, sheet=named["sheet"]) for file in list_files(named["workbook"])]
     root, pattern = UPath(location), None
     if not root.exists() and re.search(r"[*?[]", location):
         root = next(folder for folder in root.parents if _is_plain_folder(folder))

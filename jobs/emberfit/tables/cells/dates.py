@@ -4,6 +4,7 @@ import re
 from datetime import date, datetime
 from functools import cached_property, lru_cache
 from typing import get_args
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +18,26 @@ from emberfit.tables.columns import MICROS_PER_DAY
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 UTC = pa.timestamp("us", "UTC")
 
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_EXACT_MONTH = "(?:sept|" + "|".join(f"{m[:3]}(?:{m[3:]})?" for m in _MONTH_NAMES.split()) + ")"
+"""With only two digits beside it, or else Junction-12 would be a date."""
 _PART = rf"(?:\d{{1,4}}(?:st|nd|rd|th)?|{_MONTH})"
+_DAY = rf"{_PART}(?:[-/., ]{{1,2}}{_PART}){{2}}|\d\d?{_MONTH}\d{{4}}|(?:19|20)\d{{6}}"
+_MONTH_AND_YEAR = (
+    rf"(?:19|20)\d\d[-M][01]\d|[01]\d/(?:19|20)\d\d|{_MONTH}[- ]\d{{4}}|{_EXACT_MONTH}[-/']\d\d"
+)
 _WRITTEN = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
-    rf"(?P<day>{_PART}(?:[-/., ]{{1,2}}{_PART}){{2}}|\d\d?{_MONTH}\d{{4}}|(?:19|20)\d{{6}}"
-    rf"|(?:19|20)\d\d-[01]\d|{_MONTH}[- ]\d{{4}})"
-    r"(?:(?:[T_]|,? +)(?P<hour>\d\d?)[:.](?P<minute>[0-5]\d)"
-    r"(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[ap]m)?"
+    rf"(?P<day>{_DAY}|{_MONTH_AND_YEAR})"
+    r"(?:(?:[T_:]|,? +)(?P<clock>\d\d?[:.][0-5]\d(?:[:.][0-5]\d(?:[.,]\d+)?)?"
+    r"|[0-2]\d[0-5]\d(?:[0-5]\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
     r" ?(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)?)?$"
+)
+_CLOCK = (
+    r"^(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?$"
 )
 _FORMATS = {
     "Ynn": "%Y %m %d",
@@ -36,6 +48,8 @@ _FORMATS = {
     "bnY": "%b %d %Y",
     "bnn": "%b %d %y",
     "bY": "%b %Y",
+    "bn": "%b %y",
+    "nY": "%m %Y",
 }
 """By the shape of a day's parts: Y is four digits, n is fewer, and b is a month's name."""
 _ORDERED_FORMATS = {
@@ -43,6 +57,12 @@ _ORDERED_FORMATS = {
     "mdy": {"nnY": "%m %d %Y", "nnn": "%m %d %y"},
     "ymd": {"nnn": "%y %m %d"},
 }
+
+
+def is_date(cell: str) -> bool:
+    """For a single cell, in any order of day and month."""
+    parts = re.match(_WRITTEN, normalize("NFKC", cell))
+    return bool(parts and any(_day(parts["day"], order) for order in ORDERS))
 
 
 def plain_dates(cells: pa.Array) -> pa.Array | None:
@@ -60,7 +80,7 @@ class Dates:
 
     def spellings(self) -> dict[str, Mask]:
         """Which cells show each trait that bears on the column's type."""
-        if not len(self._days.dictionary):
+        if not len(self._days.dictionary) or _are_days_of_a_month(self._days.dictionary):
             return {}
         days = {order: self._day_numbers(order) for order in ORDERS}
         # 31/01/24 could be 24 January 2031, but people put a short year first only with hyphens.
@@ -72,7 +92,7 @@ class Dates:
             "date": valid,
             **{f"date {order}": ~np.isnan(found) for order, found in days.items()},
             "either date": np.fmax.reduce(readings) > np.fmin.reduce(readings),
-            "clock": valid & matches(self._parts["hour"], "."),
+            "clock": valid & matches(self._parts["clock"], "."),
             "zone": valid & matches(self._parts["zone"], "."),
         }
 
@@ -90,7 +110,7 @@ class Dates:
     @cached_property
     def _clock(self) -> tuple[NDArray[np.int64], Mask]:
         """Microseconds from the day's start in UTC, and whether the hour exists."""
-        parts = self._parts
+        parts = self._parts | groups(self._parts["clock"], _CLOCK)
         hour, minute, second, hours, minutes = (
             _digits(parts[name]) for name in ("hour", "minute", "second", "hours", "minutes")
         )
@@ -101,6 +121,13 @@ class Dates:
         offset = (hours * 60 + minutes) * np.where(among(parts["sign"], ["-"]), -1, 1)
         fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(parts["fraction"], 6, "0"), 0, 6)
         return ((hour * 60 + minute - offset) * 60 + second) * 1_000_000 + _digits(fraction), exists
+
+
+def _are_days_of_a_month(days: pa.Array) -> bool:
+    """Jan-15 is a month of 2015, unless the numbers run from 01 to about 31."""
+    parts = groups(days, r"^(?P<month>[a-zA-Z]+)\W(?P<number>\d\d)$")
+    numbers = set(parts["number"].drop_null().to_pylist())
+    return len(numbers) >= 28 and "01" <= min(numbers) <= max(numbers) <= "31"
 
 
 def _digits(cells: pa.Array) -> NDArray[np.int64]:

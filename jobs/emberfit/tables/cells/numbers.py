@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,11 +13,17 @@ CURRENCY = "currency "
 
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|SEK|NOK|DKK|PLN|CZK|kr|zł|Kč"
 _MONEY = rf"(?:US|[ACR])?[$€£¥₹₩₽₺₪¢]|{_CODES}"
+_BOUND = "[<>≤≥]=?"
+_FLAGS = "b?c?d?e?f?i?n?p?r?s?u?z?"
+"""Eurostat's, such as p for provisional, which it writes in this order."""
 _WRITTEN = (
-    rf"^(?P<open>[-+(]?) ?(?P<before>{_MONEY}|) ?(?P<sign>[-+(]?)"
+    rf"^(?P<bound>{_BOUND}|) ?(?P<open>[-+(]?) ?(?P<before>{_MONEY}|) ?(?P<sign>[-+(]?)"
     r"(?P<body>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
-    rf" ?(?P<after>{_MONEY}|%|)(?P<close>[-)]?)$"
+    rf"(?: ?(?P<after>{_MONEY}|%|)(?P<close>[-)]?)| (?P<flags>{_FLAGS}))$"
 )
+_NAMED_BOUND = rf"^{_BOUND} ?(?i:lo[dqr]|[lu]loq|m?[dr]l|mrl)$"
+"""Beyond a limit of detection that is not given: <LOD."""
+_PLAIN_SIGNS = {"−": "-", "–": "-", "\u2019": "'"}
 _SPACED_THOUSANDS = r"^[1-9]\d{0,2}([ ']\d{3})+([.,]\d+)?$"
 _VALID = {
     ".": r"(?i)^((\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?(e[-+]?\d+)?|[a-z]+)$",
@@ -25,6 +32,15 @@ _VALID = {
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _LARGEST_INTEGER = str(2**63 - 1)
+
+
+def is_number(cell: str) -> bool:
+    """For a single cell, under either decimal mark."""
+    plain = normalize("NFKC", cell).translate(str.maketrans(_PLAIN_SIGNS))
+    if not (parts := re.match(_WRITTEN, plain)):
+        return False
+    body = parts["body"]
+    return any(re.match(pattern, body) for pattern in (_SPACED_THOUSANDS, *_VALID.values()))
 
 
 def plain_numbers(cells: pa.Array) -> tuple[pa.Array, str | None] | None:
@@ -54,9 +70,9 @@ class Numbers:
     """Any cells, read under both decimal marks."""
 
     def __init__(self, cells: pa.Array) -> None:
-        for fancy, plain in (("−", "-"), ("–", "-"), ("\u2019", "'")):
+        for fancy, plain in _PLAIN_SIGNS.items():
             cells = pc.replace_substring(cells, fancy, plain)
-        self._parts = groups(cells, _WRITTEN)
+        self._cells, self._parts = cells, groups(cells, _WRITTEN)
         body = self._parts["body"]
         closed_up = pc.replace_substring_regex(body, "[ ']", "")
         body = pc.if_else(matches(body, _SPACED_THOUSANDS), closed_up, body)
@@ -69,12 +85,16 @@ class Numbers:
 
     def spellings(self) -> dict[str, Mask]:
         """Which cells show each trait that bears on the column's type."""
-        body, valid = self._body, self._valid
+        is_bound = matches(self._parts["bound"], ".")
+        body = only(self._body, ~is_bound)
+        valid = {mark: cells & ~is_bound for mark, cells in self._valid.items()}
         number = valid["."] | valid[","]
+        traits = {"bound": is_bound | matches(self._cells, _NAMED_BOUND)}
         if not number.any():
-            return {}
-        traits = {
+            return traits
+        traits |= {
             "number": number,
+            "flagged": number & matches(self._parts["flags"], "."),
             "padded": matches(body, r"^0\d+$"),
             "hundreds": matches(body, r"^[1-9]\d\d$"),
             "long": _too_long(body),
@@ -91,7 +111,7 @@ class Numbers:
         return traits
 
     def values(self, mark: str, kind: pa.DataType) -> pa.Array:
-        """Null where a cell is no number of this kind. A percent sign is dropped: 7% is 7."""
+        """Null where a cell is no number of this kind. Marks are dropped: 7%, <7 and 7 p are 7."""
         digits = pc.replace_substring(only(self._body, self._valid[mark]), _OTHER_MARK[mark], "")
         digits = pc.replace_substring(digits, mark, ".")
         if kind == pa.int64():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from emberfit.spec.data import Data
-from emberfit.tables.formats import delimited, json_lines, parquet
+from emberfit.tables.formats import delimited, json_lines, parquet, workbook
 from emberfit.tables.formats.lines import read_head
 from emberfit.tables.formats.piece import Piece
 from emberfit.tables.ingest.window import Span
@@ -21,6 +21,8 @@ def pieces_of(
         return []
     if data.format == "parquet" or (not data.format and file.is_parquet):
         return parquet.pieces(file, span)
+    if not data.format and file.is_workbook:
+        return workbook.pieces(file, data, expected)
     head = read_head(file, data.encoding)
     if data.format == "jsonl" or (not data.format and _JSON_START.match(head.text)):
         return json_lines.pieces(file, head)

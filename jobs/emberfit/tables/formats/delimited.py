@@ -1,9 +1,7 @@
 """Delimited and whitespace-separated text, parsed by Arrow."""
 
-import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
@@ -16,15 +14,15 @@ from emberfit.errors import DataError
 from emberfit.spec.data import Data
 from emberfit.tables.cells.masks import Mask, matches
 from emberfit.tables.formats.layout import Layout, find_layout
-from emberfit.tables.formats.lines import MAX_LINE, Head, LinesPiece, cut
+from emberfit.tables.formats.lines import Head, LinesPiece, cut
 from emberfit.tables.formats.piece import Block
+from emberfit.tables.formats.records import CutInsideQuotes, Records
+from emberfit.tables.formats.totals import ends_in_sums, has_totals_label
 from emberfit.tables.locations import File
 
-_TOTALS = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
+__all__ = ["CutInsideQuotes", "TextPiece", "pieces"]
 
-
-class CutInsideQuotes(DataError):
-    """A piece ends in the middle of a quoted cell, so its file must be read in one piece."""
+_SUMMED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -39,58 +37,28 @@ class TextPiece(LinesPiece):
         return f"{self.encoding} {self.layout.describe()}"
 
     def parse(self, text: IO[str], size: int) -> Iterator[Block]:
+        for lines, block, is_last in self._blocks(text, size):
+            yield self._checked_ending(lines, block) if is_last else block
+
+    def _blocks(self, text: IO[str], size: int) -> Iterator[tuple[str, Block, bool]]:
+        """Each with its text, and whether it ends the file. A file with no rows gives one too."""
         lines_before = 0 if self.start else self.layout.lines_before_rows
         for _ in range(lines_before):
             text.readline()
-        lines = self._whole_rows(text, size)
-        while True:  # at least one block, so that a file with no rows still shows its columns
+        records = Records(self, self.layout, text)
+        lines = records.read(size, lines_before)
+        while True:
             block = self._block(lines, lines_before)
-            last_lines, lines = lines, self._whole_rows(text, size)
-            is_last = not lines and self.stop is None
-            yield self._checked_ending(last_lines, block) if is_last else block
-            if not lines:
+            following = records.read(size, block.last_line)
+            yield lines, block, not following and self.stop is None
+            if not following:
                 return
-            lines_before = block.last_line
+            lines, lines_before = following, block.last_line
 
-    def _whole_rows(self, text: IO[str], size: int) -> str:
-        """Whole lines, and as many more as it takes to close a quoted cell."""
-        dialect = self.layout.dialect
-        lines = dialect.tidy(self.whole_lines(text, size))
-        if not dialect.quote or dialect.quote not in lines:
-            return lines
-        closed = self._closed_length(lines)
-        done, rest = [lines[:closed]], lines[closed:]
-        while rest:
-            more = text.readline(MAX_LINE)
-            if not more and self.stop is not None:
-                raise CutInsideQuotes(self.file.name)
-            if not more or len(rest) > MAX_LINE:
-                raise DataError(
-                    f"{self.file.name}: the quote that opens {rest[:40]!r} is never closed. The "
-                    "file may be truncated; if quotes are plain text in it, set data.quote=''."
-                )
-            rest += more
-            if dialect.quote in more:
-                rest = dialect.tidy(rest)
-                closed = self._closed_length(rest)
-                done, rest = [*done, rest[:closed]], rest[closed:]
-        return "".join(done)
-
-    def _closed_length(self, lines: str) -> int:
-        """The length up to the first quote that opens a cell and does not close it."""
-        match = self._closed.match(lines)
-        return match.end() if match else 0
-
-    @cached_property
-    def _closed(self) -> re.Pattern[str]:
-        dialect = self.layout.dialect
-        q, d, e = (re.escape(mark) for mark in (dialect.quote, dialect.delimiter, dialect.escape))
-        escaped = f"|{e}." if e else ""
-        plain = f"[^{q}{e}]++{escaped}|(?<=[^{d}\n]){q}"
-        on_one_line = f"{q}(?:[^{q}{e}\n]++|{q}{q}{escaped})*+{q}"
-        # Two stray quotes would swallow the rows between them, so this one must end its cell.
-        on_many_lines = f"{q}(?:[^{q}{e}]++|{q}{q}{escaped})*+{q}(?= *(?:{d}|\n|$))"
-        return re.compile(f"(?:{plain}|{on_one_line}|{on_many_lines})*+", re.DOTALL)
+    def _whole_file(self) -> Iterator[pa.Table]:
+        whole = replace(self, start=0, stop=None)
+        with whole.open() as text:
+            yield from (block.table for _, block, _ in whole._blocks(text, _SUMMED_BYTES))
 
     def _block(self, lines: str, lines_before: int) -> Block:
         names = self.layout.names
@@ -114,7 +82,7 @@ class TextPiece(LinesPiece):
 
     def _cells(self, lines: str) -> tuple[pa.Table, dict[int, str]]:
         """The rows of the usual width, and by position the text of the others."""
-        dialect, names = self.layout.dialect, [str(i) for i in range(self.layout.width)]
+        dialect, names = self.layout.dialect, [str(i) for i in range(self.layout.shape.width)]
         schema = pa.schema(dict.fromkeys(names, pa.string()))
         # In Arrow's own memory: a thread that holds Python's when the process ends aborts it.
         content, misfits = pa.scalar(lines, pa.large_string()).as_buffer(), {}
@@ -184,20 +152,17 @@ class TextPiece(LinesPiece):
                     f"{self.file.name} looks truncated: it ends without a line break, in a row "
                     f"with {reason} ({text[:60]!r}). Copy it again, or remove that row."
                 )
-        elif last > 1 and _is_totals(block.table):
+        elif last >= 0 and self._ends_in_totals(block.table):
             block.broken[last] = ("a row of totals", lines.rstrip().rpartition("\n")[2])
         return block
+
+    def _ends_in_totals(self, table: pa.Table) -> bool:
+        return (len(table) > 2 and has_totals_label(table)) or ends_in_sums(table, self._whole_file)
 
 
 def pieces(file: File, head: Head, data: Data, expected: Collection[str]) -> list[TextPiece]:
     layout = find_layout(file.name, head.text, data, expected)
     return cut(TextPiece(file, file.size, head.encoding, 0, None, layout)) if layout else []
-
-
-def _is_totals(table: pa.Table) -> bool:
-    """Whether the last row starts with a word such as Total, which no other row has there."""
-    labels = next(column for column in table.columns if column[-1].is_valid).combine_chunks()
-    return matches(labels[-1:], _TOTALS)[0] and not matches(labels[:-1], _TOTALS).any()
 
 
 def _filled(column: pa.ChunkedArray) -> Mask:

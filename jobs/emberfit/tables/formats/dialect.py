@@ -5,52 +5,15 @@ import io
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
-import clevercsv
-
-from emberfit.spec.data import Data
 from emberfit.tables.formats.lines import MAX_LINE
+from emberfit.tables.formats.rows import Row
 
 NO_DELIMITER = "\x1f"
 """Stands in for the delimiter of a file with one column."""
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "pipes", ",": "commas", " ": "spaces"}
 
-_SAMPLE_LINES = 60
-_VALUE = re.compile(
-    r"(?i)[-+−(]?[$€£¥]? ?[-+−]?[.,]?\d[-\d\s.,:/'+tez]*([$€£¥%)]|[ap]m)?"
-    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}.*|[a-z]{3,9} \d\d?, ?\d{4}.*|true|false"
-)
-_BLANK = re.compile(r"(?i)|n/?a|null|nan|\?")
-
 csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE))
-
-
-@dataclass(frozen=True)
-class Row:
-    cells: list[str]
-    start: int
-    stop: int
-    """Lines before it, and lines up to its end."""
-
-    @cached_property
-    def reach(self) -> int:
-        """Its number of cells, without the empty ones at its end."""
-        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
-
-    @cached_property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @cached_property
-    def values(self) -> set[int]:
-        """The positions of what look like numbers and dates."""
-        return {index for index, cell in enumerate(self.cells) if looks_like_value(cell)}
-
-    @cached_property
-    def words(self) -> set[int]:
-        present = {index for index, cell in enumerate(self.cells) if not _BLANK.fullmatch(cell)}
-        return present - self.values
 
 
 @dataclass(frozen=True)
@@ -66,12 +29,12 @@ class Dialect:
         if self.delimiter == " ":
             return "\n".join([" ".join(line.split()) for line in text.split("\n")])
         if self.padded:
-            delimiter, quote = re.escape(self.delimiter), re.escape(self.quote)
-            cell = f"(?<![^{delimiter}\n]) *+({quote}(?:[^{quote}]++|{quote}{quote})*+{quote}?)"
-            return re.sub(cell, r"\1", text)
+            q, d, _ = self._marks
+            return re.sub(f"(?<![^{d}\n]) *+({q}(?:[^{q}]++|{q}{q})*+{q}?)", r"\1", text)
         return text
 
-    def rows(self, text: str, limit: int | None = None, lines_before: int = 0) -> list[Row]:
+    def rows(self, text: str, limit: int | None = None) -> list[Row]:
+        """Without the empty lines."""
         reader = csv.reader(
             io.StringIO(text),
             delimiter=self.delimiter,
@@ -79,40 +42,66 @@ class Dialect:
             escapechar=self.escape or None,
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
         )
-        rows, start = [], lines_before
-        for cells in islice(reader, limit):
-            rows.append(
-                Row([cell.strip() for cell in cells], start, lines_before + reader.line_num)
-            )
-            start = rows[-1].stop
+        rows, start = [], 0
+        for cells in reader:
+            if cells:
+                rows.append(Row([cell.strip() for cell in cells], start, reader.line_num))
+            if len(rows) == limit:
+                break
+            start = reader.line_num
         return rows
 
+    def row(self, line: str) -> Row:
+        """One line, taken on its own."""
+        rows = self.rows(self.escape_open_quotes(self.tidy(line)))
+        return rows[0] if rows else Row([""])
 
-def looks_like_value(cell: str) -> bool:
-    return bool(_VALUE.fullmatch(cell))
+    def escape_open_quotes(self, text: str) -> str:
+        """Make plain text of each quote that opens a cell and is not closed on its line."""
 
+        def escaped(cell: re.Match[str]) -> str:
+            q = self.quote
+            return cell[0] if cell["closed"] else q + cell[0].replace(q, q + q) + q
 
-def find_dialect(head: str, data: Data) -> Dialect:
-    lines = head.replace("\0", "").split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
-    lines = [line for line in lines if line.strip() and not line.startswith("# ")]
-    sample = "\n".join(_without_distractions(line[:2000]) for line in lines)
-    given = NO_DELIMITER if data.delimiter == "none" else data.delimiter
-    found = clevercsv.Detector().detect(sample or " ", [given] if given else list(DELIMITERS))
-    if found is None:  # a tie
-        dialect = Dialect(given or next((d for d in DELIMITERS if d in sample), NO_DELIMITER))
-    else:
-        quote = "'" if found.quotechar == "'" else '"'
-        escape = "\\" if found.escapechar == "\\" and f"\\{quote}" in sample else ""
-        dialect = Dialect(given or found.delimiter or NO_DELIMITER, quote, escape)
-    quote = dialect.quote if data.quote is None else data.quote
-    padded = quote and re.search(f"{re.escape(dialect.delimiter)} +{re.escape(quote)}", head)
-    escape = dialect.escape if data.escape is None else data.escape
-    return Dialect(dialect.delimiter, quote, escape if escape != quote else "", bool(padded))
+        return self.quoted_cell.sub(escaped, text) if self.quote else text
 
+    def plain_length(self, text: str, start: int) -> int:
+        """Up to the next # that may start a comment, or quote that is left open on its line."""
+        match = self._plain.match(text, start)
+        return match.end() if match else start
 
-def _without_distractions(line: str) -> str:
-    """Runs of spaces and decimal commas would both outvote the true delimiter."""
-    line = re.sub(" +", " ", line.strip(" "))
-    if re.search("[;|\t]", line) or re.fullmatch(r"[-\d.,]*\d( [-\d.,]*\d)+", line):
-        return re.sub(r"(?<![^\s;|])(-?[\d.]+),(\d+)(?![^\s;|])", r"\1.\2", line)
-    return line
+    def next_quote(self, text: str, start: int) -> tuple[int, str | None]:
+        """From an opening quote, past the next one, which `closes` the cell or `interrupts` it."""
+        match = self._long_cell.match(text, start)
+        assert match
+        return match.end(), match.lastgroup
+
+    @cached_property
+    def quoted_cell(self) -> re.Pattern[str]:
+        """A cell that starts with a quote, within one line."""
+        q, d, _ = self._marks
+        return re.compile(f"(?<![^{d}\n])(?:(?P<closed>{q}{self._inside(True)}{q})|{q}[^{d}\n]*)")
+
+    @cached_property
+    def _plain(self) -> re.Pattern[str]:
+        q, d, e = self._marks
+        parts = [f"[^#{q}{e}]++"]
+        parts += [f"(?<=[^{d}\n]){q}", f"{q}{self._inside(True)}{q}"] if q else []
+        parts += [f"{e}(?s:.?)"] if e else []
+        parts += ["(?<=[^\n])#"] + [rf"#\d+{d}"] * (self.delimiter != " ")
+        return re.compile(f"(?:{'|'.join(parts)})*+")
+
+    @cached_property
+    def _long_cell(self) -> re.Pattern[str]:
+        q, d, _ = self._marks
+        ending = f"(?:(?P<closes>{q}(?= *(?:{d}|\n|$)))|(?P<interrupts>{q}))?"
+        return re.compile(f"{q}{self._inside(False)}{ending}", re.DOTALL)
+
+    def _inside(self, one_line: bool) -> str:
+        q, _, e = self._marks
+        end = "\n" if one_line else ""
+        return f"(?:[^{q}{e}{end}]++|{q}{q}{f'|{e}.' if e else ''})*+"
+
+    @property
+    def _marks(self) -> tuple[str, str, str]:
+        return re.escape(self.quote), re.escape(self.delimiter), re.escape(self.escape)

@@ -38,7 +38,7 @@ class JsonPiece(LinesPiece):
         rows: list[dict[str, str | None]] = []
         numbers, broken = [], {}
         for number, line in enumerate(lines.split("\n"), lines_before + 1):
-            if not line.strip():
+            if not line.strip() or line.startswith("#"):
                 continue
             try:
                 row = _flat(_DECODER.decode(line))

@@ -1,193 +1,255 @@
 """Working out from its head how a text file is laid out: title lines, header and columns."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain, islice
 
 from emberfit.errors import DataError
 from emberfit.spec.data import Data
 from emberfit.tables.columns import folded
-from emberfit.tables.formats.dialect import (
-    DELIMITERS,
-    NO_DELIMITER,
-    Dialect,
-    Row,
-    find_dialect,
-    looks_like_value,
+from emberfit.tables.formats.dialect import DELIMITERS, NO_DELIMITER, Dialect
+from emberfit.tables.formats.header import (
+    are_row_names,
+    header_position,
+    is_header,
+    is_mostly_units,
+    names_any,
+    unit_rows,
 )
 from emberfit.tables.formats.piece import check_names
+from emberfit.tables.formats.rows import Row, Shape
+from emberfit.tables.formats.sniff import SAMPLE_ROWS, sniff
 
-_SAMPLE_ROWS = 200
-_TITLE_ROWS = 30
 _PREAMBLE = re.compile(r"\s*|sep=.|```\w*")
+_HASH_LINE = re.compile(
+    r'(?m)(?<![^,;|\t \n])"(?:[^"]++|"")*+"(?![^,;|\t \n])|^(?P<hash> *#(?![,;|]\S).*)'
+)
+"""Quoted cells are matched only so that the lines inside them are passed over."""
 
 
 @dataclass(frozen=True)
 class Layout:
     dialect: Dialect
     names: tuple[str, ...]
-    width: int
-    """Cells in a usual row, which may end in empty ones that are no column."""
+    shape: Shape
     title_lines: int
     lines_before_rows: int
     has_header: bool
+    has_units: bool
+    trusts_quotes: bool
+    """A quoted cell is a cell even if its lines look like rows."""
 
     def describe(self) -> str:
         delimiter = self.dialect.delimiter
         shape = f"separated by {DELIMITERS.get(delimiter, repr(delimiter))}"
+        return f"text {'in one column' if delimiter == NO_DELIMITER else shape}, {self.heading()}"
+
+    def heading(self) -> str:
         header = "a header" if self.has_header else "no header"
         title = f", {self.title_lines} line(s) above it skipped" if self.title_lines else ""
-        return f"text {'in one column' if delimiter == NO_DELIMITER else shape}, {header}{title}"
+        return header + title + ", units below it skipped" * self.has_units
 
 
 def find_layout(file: str, head: str, data: Data, expected: Collection[str]) -> Layout | None:
     """None for a file with nothing in it. `expected` are column names that mark the header."""
-    dialect, rows = _first_rows(head, data)
-    if not rows:
+    sample = _Sample(file, head, data, set() if data.columns else set(map(folded, expected)))
+    if not sample.rows:
         return None
-    names = set() if data.columns else set(map(folded, expected))
-    if data.skip is None:
-        rows = rows[_first_of_table(file, rows, data, names) :]
-    has_header = _is_header(rows, names) if data.header is None else data.header
-    columns = _header_names(file, rows) if has_header else _given_names(file, rows, data.columns)
-    check_names(file, columns)
-    first, width = rows[0], max(_usual_width(rows[1:] or rows), len(columns))
-    before_rows = first.stop if has_header else first.start
-    return Layout(dialect, columns, width, first.start, before_rows, has_header)
+    header, body = sample.split()
+    units = unit_rows(body, _declared_missing(data)) if header else 0
+    shape = Shape.of(body[units:] or sample.rows)
+    if header:
+        names = _distinct(file, _header_names(file, header, body), expected)
+        title_lines, before_rows = header.start, (body[units - 1] if units else header).stop
+    else:
+        names = _given_names(file, shape, data.columns)
+        title_lines = before_rows = sample.first_line(body[0])
+    check_names(file, names)
+    shape = replace(shape, width=max(shape.width, len(names)), reach=len(names))
+    trusts_quotes = data.quote is not None or sample.has_mostly_long_cells()
+    return Layout(
+        sample.dialect,
+        names,
+        shape,
+        title_lines,
+        before_rows,
+        bool(header),
+        units > 0,
+        trusts_quotes,
+    )
 
 
-def _first_rows(head: str, data: Data) -> tuple[Dialect, list[Row]]:
-    """Without the empty ones."""
-    lines = head.split("\n")
-    skip = data.skip or next((i for i, x in enumerate(lines) if not _PREAMBLE.fullmatch(x)), 0)
-    text = "\n".join(lines[skip : skip + 10 * _SAMPLE_ROWS])
+class _Sample:
+    """The first rows. Lines that start with # are held apart, so that they outvote nothing."""
 
-    def read(dialect: Dialect) -> tuple[Dialect, list[Row]]:
-        rows = dialect.rows(dialect.tidy(text), _SAMPLE_ROWS, skip)
-        return dialect, [row for row in rows if row.reach]
+    def __init__(self, file: str, head: str, data: Data, expected: set[str]) -> None:
+        self.file, self.data, self.expected = file, data, expected
+        lines = head.replace("\0", "").split("\n")
+        skip = data.skip or next((i for i, x in enumerate(lines) if not _PREAMBLE.fullmatch(x)), 0)
+        self.lines = [""] * min(skip, len(lines)) + lines[skip:]
+        self.hashed = _hash_lines(self.lines)
+        plain = ["" if i in self.hashed else line for i, line in enumerate(self.lines)]
+        filled = list(islice((i for i, line in enumerate(plain) if line), 5 * SAMPLE_ROWS))
+        self.text = "\n".join(plain[: max(filled, default=0) + 1])
+        self.dialect, self.rows = sniff(self.text, data)
 
-    dialect, rows = read(find_dialect(text, data))
-    if rows and not data.delimiter and _is_one_column(rows, dialect.delimiter):
-        return read(replace(dialect, delimiter=NO_DELIMITER))
-    return dialect, rows
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self.rows)
 
+    def split(self) -> tuple[Row | None, list[Row]]:
+        """The header, if there is one, and the rows below it."""
+        rows, data = self._with_row_names(), self.data
+        if data.header is False:
+            return None, self._without_titles(rows)
+        if data.skip is None:
+            position = header_position(rows, self.expected)
+        else:
+            position = 0 if is_header(rows, self.expected) else None
+        body = rows[position or 0 :]
+        commented = self._commented_header(body if position is not None else self._even(rows))
+        if commented and (position is None or self._outranks(commented, body[0])):
+            return commented, [row for row in rows if row.start > commented.start]
+        if position is not None:
+            return body[0], body[1:]
+        body = self._without_titles(rows)
+        return (body[0], body[1:]) if data.header else (None, body)
 
-def _is_one_column(rows: list[Row], delimiter: str) -> bool:
-    """Whether the delimiter found is only a part of the values: of 1,5 or of New York."""
-    first, *body = rows
-    if _usual_width(rows) == 1:
-        return True
-    if delimiter not in ", " or len(first.cells) > 1 or first.cells[0].startswith("#"):
-        return False
-    if delimiter == " " and not any(row.values for row in body):
-        return True
-    values = [looks_like_value(delimiter.join(row.cells)) for row in body]
-    is_name = first.stop == body[0].start and values[0]
-    return is_name and _usual_width(rows) <= 3 and 2 * sum(values) > len(body)
+    def first_line(self, first: Row) -> int:
+        """Of a table with no header, whose first rows may start with #."""
+        above = (line for line in sorted(self.hashed) if line < first.start)
+        rows = (line for line in above if not self.shape.is_comment(self._row(line)))
+        return next(rows, first.start)
 
+    def has_mostly_long_cells(self) -> bool:
+        """Stray quotes are rare, so line breaks in most rows are the writer's own."""
+        rows = self.dialect.rows(self.dialect.tidy(self.text), SAMPLE_ROWS)
+        return sum(row.stop - row.start > 1 for row in rows) >= max(3, len(rows) / 2)
 
-def _usual_width(rows: list[Row]) -> int:
-    counts = Counter(len(row.cells) for row in rows)
-    return max(counts, key=lambda width: (counts[width], width))
+    def _row(self, line: int) -> Row:
+        return Row(self.dialect.row(self.lines[line]).cells, line, line + 1)
 
+    def _even(self, rows: list[Row]) -> list[Row]:
+        return [row for row in rows if len(row.cells) == self.shape.width]
 
-def _first_of_table(file: str, rows: list[Row], data: Data, expected: set[str]) -> int:
-    """The position of the header or, if there is none, of the first row of data."""
-    if data.header is not False and (header := _header_position(rows, expected)) is not None:
-        return header
-    width = _usual_width(rows)
-    fitting = [index for index, row in enumerate(rows) if len(row.cells) == width]
-    is_padded_title = data.header is None and not rows[fitting[0]].values and rows[0].words
-    first = next((i for i in fitting if rows[i].values), 0) if is_padded_title else fitting[0]
-    are_comments = all(row.cells[0].startswith("#") for row in rows[:first])
-    if not (are_comments or data.columns or data.header is not None):
-        raise DataError(
-            f"{file}: line {rows[0].start + 1} does not fit the {width} columns below it, and no "
-            "header follows. If it is a title, set data.skip to the number of lines to leave out; "
-            "otherwise set data.delimiter."
-        )
-    return first
+    def _without_titles(self, rows: list[Row]) -> list[Row]:
+        data, even = self.data, self._even(rows)
+        if data.skip is not None:
+            return rows
+        is_padded_title = data.header is None and not even[0].values and rows[0].words
+        first = next((row for row in even if row.values), rows[0]) if is_padded_title else even[0]
+        if first is not rows[0] and not data.columns and data.header is None:
+            raise DataError(
+                f"{self.file}: line {rows[0].start + 1} does not fit the {self.shape.width} "
+                "columns below it, and no header follows. If it is a title, leave it out with "
+                f"--set data.skip={first.start}; otherwise set data.delimiter."
+            )
+        return rows[rows.index(first) :]
 
+    def _with_row_names(self) -> list[Row]:
+        """R leaves the column of row names out of the header. Give it an empty name."""
+        rows, even = list(self.rows), self._even(self.rows)
+        position = rows.index(even[0]) - 1
+        above = rows[position]
+        lacks_name = position >= 0 and above.filled == len(above.cells) == self.shape.reach - 1
+        if not lacks_name or is_header(even, self.expected) or above.stop < even[0].start:
+            return rows
+        are_quoted = all(self.lines[row.start].startswith('"') for row in (above, *even))
+        # Without quotes, a decimal comma or a title of one word would look the same.
+        is_plain = self.dialect.delimiter != "," and above.filled > 1 and are_row_names(even)
+        if are_quoted or is_plain:
+            rows[position] = replace(above, cells=["", *above.cells])
+        return rows
 
-def _header_position(rows: list[Row], expected: set[str]) -> int | None:
-    """A header is about as full as the rows below it, and the title lines above it are less so."""
-    width = _usual_width(rows)
-    reach = max(row.reach for row in rows if len(row.cells) == width)
-
-    def fullness(row: Row) -> tuple[int, bool]:
-        is_comment = row.cells[0].startswith("# ") and len(row.cells) != width
-        is_index = not row.cells[0] and row.filled == reach - 1  # as pandas leaves it unnamed
-        return (0 if is_comment else min(row.filled + is_index, reach)), len(row.cells) == width
-
-    found, most = None, (reach // 2, True)
-    for index, row in enumerate(rows[:_TITLE_ROWS]):
-        is_named = row.filled > 1 and bool(expected & set(map(folded, row.cells)))
-        is_fuller = fullness(row) > most or (is_named and fullness(row) == most)
-        if (is_fuller or _starts_anew(rows, index)) and _is_header(rows[index:], expected):
-            found = index
-            if is_named:
+    def _commented_header(self, body: list[Row]) -> Row | None:
+        """Names in the last # line above the rows or, if that holds units, in the one before."""
+        above = (line for line in range(body[0].start - 1, -1, -1) if self.lines[line].strip("# "))
+        found = None
+        for line in above:
+            if self.data.columns or line not in self.hashed or not self.lines[line].strip("#-= "):
                 break
-        most = max(most, fullness(row))
-    return found
+            row = self._uncommented(self._row(line), body)
+            if row.filled >= self.shape.reach - (not row.cells[0]) and self._is_names(row, body):
+                found = row
+                if not is_mostly_units(row):
+                    break
+            elif self.shape.is_comment(self._row(line)):
+                break
+        return found
+
+    def _is_names(self, row: Row, body: list[Row]) -> bool:
+        return self.shape.has_width(row) and is_header([row, *body], self.expected)
+
+    def _uncommented(self, row: Row, body: list[Row]) -> Row:
+        """Without its #, unless that belongs to the first name, as in #id or # of items."""
+        bare = replace(row, cells=self.dialect.row(self.lines[row.start].lstrip("# ")).cells)
+        first = row.cells[0]
+        if self.dialect.delimiter in " \t" and first == "#":
+            is_counter = self.dialect.delimiter == "\t" or are_row_names(body)
+            is_name = is_counter and len(row.cells) == self.shape.width
+            return row if is_name else replace(row, cells=row.cells[1:])
+        is_name = self.dialect.delimiter != " " and re.match(r"#(\w| of )", first)
+        return row if is_name and folded(bare.cells[0]) not in self.expected else bare
+
+    def _outranks(self, commented: Row, plain: Row) -> bool:
+        """Whether what looked like the header is its units, or a first row of words."""
+        if names_any(plain, self.expected):
+            return False
+        is_all_text = not self.shape.value_columns and commented.cells[0].startswith("#")
+        return is_all_text or is_mostly_units(plain) or names_any(commented, self.expected)
 
 
-def _starts_anew(rows: list[Row], index: int) -> bool:
-    """Whether names follow a gap: `Exported,2024-01-31` above two columns looks like data."""
-    row, below = rows[index], rows[index + 1 :]
-    if not (0 < index <= len(below) and row.start > rows[index - 1].stop and row.filled > 1):
-        return False
-    is_repeat = any(row.cells == above.cells for above in rows[:index])
-    are_details = all(0 in above.words for above in rows[:index])
-    columns = _value_columns(below)
-    names_values = bool(columns) and columns <= row.words and not row.values
-    return are_details and names_values and not is_repeat
+def _hash_lines(lines: list[str]) -> set[int]:
+    """The lines that start with #, unless the table's rows are among them and nowhere else."""
+    text, found, line, position = "\n".join(lines), set(), 0, 0
+    for match in _HASH_LINE.finditer(text) if "#" in text else ():
+        line, position = line + text.count("\n", position, match.start()), match.start()
+        if match["hash"]:
+            found.add(line)
+    others = [index for index, each in enumerate(lines) if each.strip() and index not in found]
+    if not others:
+        return {index for index in found if not re.match(r"#\w", lines[index])}
+    has_rows = any(re.search(r"\d", lines[index]) for index in others[1:])
+    return found if has_rows else {index for index in found if index < others[0]}
 
 
-def _value_columns(rows: list[Row]) -> set[int]:
-    """The positions that hold numbers or dates more often than words."""
-    votes: Counter[int] = Counter()
-    for row in rows[-20:]:
-        votes.update(row.values)
-        votes.subtract(row.words)
-    return {index for index, count in votes.items() if count > 0}
+def _declared_missing(data: Data) -> list[str]:
+    missing = data.missing
+    return missing if isinstance(missing, list) else list(chain(*missing.values()))
 
 
-def _is_header(rows: list[Row], expected: set[str]) -> bool:
-    first, *body = rows
-    values = [first.cells[index] for index in sorted(first.values)]
-    if not values or expected & set(map(folded, first.cells)):
-        return bool(first.words)
-    if not all(map(str.isdecimal, values)):
-        return False
-    # Some names are numbers: years, or the 0, 1, 2 of an unnamed data frame.
-    numbers = list(map(int, values))
-    count_up = len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers))
-    words_above_values = len(first.words & _value_columns(body))
-    if words_above_values >= len(numbers) or (words_above_values and count_up):
-        return True
-    below = [row.cells[i] for row in body[:5] for i in first.values if i < len(row.cells)]
-    are_years = 1900 <= numbers[0] <= 2100 and not set(values) & set(below)
-    are_positions = numbers[0] == 0 and any("." in row.cells[0] for row in body[:5])
-    return bool(body) and count_up and (are_years or are_positions)
-
-
-def _header_names(file: str, rows: list[Row]) -> tuple[str, ...]:
-    header, *body = rows
+def _header_names(file: str, header: Row, body: list[Row]) -> list[str]:
     count = max([header.reach, *(row.reach for row in body if len(row.cells) == len(header.cells))])
     if 2 * sum(row.reach > count for row in body) > len(body):
         raise DataError(
             f"{file}: the header on line {header.start + 1} names {count} columns, but most rows "
-            "have more cells. Check data.delimiter and data.skip, or add the missing name."
+            "have more cells. Add the missing name, or read the rows without names: "
+            f"--set data.skip={header.stop} --set data.header=false."
         )
     names = (name.replace("\n", " ") for name in header.cells[:count])
-    return tuple(name or f"c{index}" for index, name in enumerate(names))
+    return [name or f"c{index}" for index, name in enumerate(names)]
 
 
-def _given_names(file: str, rows: list[Row], names: list[str] | None) -> tuple[str, ...]:
-    width = _usual_width(rows)
-    reach = max(row.reach for row in rows if len(row.cells) == width)
-    if names and not reach <= len(names) <= width:
-        raise DataError(f"{file} has {reach} columns, but data.columns names {len(names)}.")
-    return tuple(names or (f"c{index}" for index in range(reach)))
+def _distinct(file: str, names: list[str], expected: Collection[str]) -> tuple[str, ...]:
+    """Names match in any letter case, so beside MM, wherever it stands, mm becomes mm_2."""
+    spellings: dict[str, list[str]] = {}
+    for name in sorted(names):
+        spellings.setdefault(folded(name), []).append(name)
+    renamed = {}
+    for first, *others in spellings.values():
+        for number, name in enumerate(others, 2):
+            renamed[name] = name if names.count(name) > 1 else f"{name}_{number}"
+            if name in expected and renamed[name] != name:
+                raise DataError(
+                    f"{file} has both {first!r} and {name!r}, so the latter is read as "
+                    f"{renamed[name]!r}. Call it that."
+                )
+    return tuple(renamed.get(name, name) for name in names)
+
+
+def _given_names(file: str, shape: Shape, names: list[str] | None) -> tuple[str, ...]:
+    if names and not shape.reach <= len(names) <= shape.width:
+        raise DataError(f"{file} has {shape.reach} columns, but data.columns names {len(names)}.")
+    return tuple(names or (f"c{index}" for index in range(shape.reach)))

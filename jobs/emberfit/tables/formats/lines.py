@@ -17,11 +17,12 @@ from emberfit.tables.locations import File
 
 MAX_LINE = 1_000_000
 HEAD_BYTES = 256 << 10
+COMPRESSION_RATIO = 5
 
+_MAX_HEAD_BYTES = 16 << 20
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]
 _CUTTABLE = ("utf-8", "utf-8-sig", "cp1252", "iso8859-1", "ascii")
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19]")
-_COMPRESSION_RATIO = 5
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,16 @@ class LinesPiece(Piece):
     """In bytes; None at the file's end."""
 
     def blocks(self, size: int) -> Iterator[Block]:
+        with self.open() as text:
+            yield from self.parse(text, size)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
         with self.file.open() as stream, _decoding(self.file, self.encoding):
             stream.seek(self.start)
             if self.stop is not None:
                 stream = io.BytesIO(stream.read(self.stop - self.start))
-            yield from self.parse(_text_stream(stream, self.encoding), size)
+            yield _text_stream(stream, self.encoding)
 
     @abstractmethod
     def parse(self, text: IO[str], size: int) -> Iterator[Block]: ...
@@ -68,19 +74,27 @@ P = TypeVar("P", bound=LinesPiece)
 def read_head(file: File, encoding: str | None) -> Head:
     with file.open() as stream:
         start = stream.read(HEAD_BYTES) + stream.readline(4 * MAX_LINE)
+        while len(start) < _MAX_HEAD_BYTES and _is_all_comments(start):
+            if not (more := stream.read(len(start)) + stream.readline(4 * MAX_LINE)):
+                break
+            start += more
         start += stream.read(-len(start) % 2 if b"\0" in start else 0)  # the rest of a UTF-16 \n
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise DataError(f"{file.name} is a binary workbook or archive. Save or unpack it as CSV.")
     encoding = encoding or _encoding(start)
     with _decoding(file, encoding):
         text = _text_stream(io.BytesIO(start), encoding).read() if encoding else ""
     if not encoding or len(_CONTROLS.findall(text)) > len(text) / 20:
         raise DataError(
-            f"{file.name} is a binary file, not delimited text, JSON Lines or Parquet. "
+            f"{file.name} is a binary file, not delimited text, JSON Lines, Parquet or a workbook. "
             "If it is text in a rare encoding, name that in data.encoding."
         )
     check_line_length(file, text)
     return Head(text, encoding)
+
+
+def _is_all_comments(start: bytes) -> bool:
+    """Or so nearly that the rows below them would be too few to judge."""
+    comments = start.count(b"\n#")
+    return comments > 0 and start.count(b"\n") - comments < 100
 
 
 def _encoding(start: bytes) -> str:
@@ -93,8 +107,8 @@ def _encoding(start: bytes) -> str:
 def cut(whole: P) -> list[P]:
     """Cut after line ends, where the file allows reading from the middle."""
     file = whole.file
-    if file.compression:
-        return [replace(whole, weight=file.size * _COMPRESSION_RATIO)]
+    if file.is_compressed:
+        return [replace(whole, weight=file.size * COMPRESSION_RATIO)]
     cuts = [0]
     with file.open() as stream:
         while whole.encoding in _CUTTABLE and cuts[-1] + 1.5 * PIECE_BYTES < file.size:
@@ -130,5 +144,5 @@ def _decoding(file: File, encoding: str) -> Iterator[None]:
         near = getattr(error, "object", b"")[max(at - 20, 0) : at + 10]
         raise DataError(
             f"{file.name} is not all {encoding} text, near {near!r}. "
-            "Set data.encoding, to cp1252 for example."
+            "Name its encoding, as in --set data.encoding=cp1252."
         ) from None

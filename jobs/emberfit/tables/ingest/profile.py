@@ -14,8 +14,10 @@ from emberfit.spec.data import ColumnType
 from emberfit.tables.columns import Profile
 from emberfit.tables.parts import numbers
 
+EVERYDAY_CODES = (99, 99.9)
+"""Also common as prices, ages and percentages, so they must stand out further."""
 USUAL_CODES = frozenset(
-    [-99, -200, -99.9, -99.99, -999.9, -999.99, -999.25, -9999.9, 999.9, 9999.9]
+    [*EVERYDAY_CODES, -99, -200, -99.9, -99.99, -999.9, -999.99, -999.25, -9999.9, 999.9, 9999.9]
     + [sign * (10**digits - 1) for sign in (-1, 1) for digits in range(3, 10)]
 )
 """Numbers that instruments and surveys write for a missing value."""
@@ -84,11 +86,19 @@ class Statistics:
         spread = self.high - self.low
 
         def is_far(code: float) -> bool:
+            if code in EVERYDAY_CODES:
+                return self._is_small_scale(code / 4)
             gap = max(self.low - code, code - self.high)
             return gap > spread or code < 0 <= self.low
 
         codes = self.codes.items() if spread >= 0 else ()
         return {code: count for code, count in codes if count > 1 and is_far(code)}
+
+    def _is_small_scale(self, limit: float) -> bool:
+        """Whether the other values are measurements or ratings under the limit, not prices."""
+        spread, levels = self.high - self.low, len(self.hashes) - len(self.codes)
+        is_sparse = len(self.hashes) > 0 and levels < spread / 2
+        return -limit < self.low < self.high < limit and not is_sparse
 
     def _distinct(self) -> int:
         if len(self.hashes) < _SKETCH:

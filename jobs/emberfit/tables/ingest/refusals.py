@@ -1,13 +1,15 @@
 """Input that ingest will not pass on, each with the setting that resolves it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
 from emberfit.errors import DataError, did_you_mean
+from emberfit.spec.load import as_option
 from emberfit.tables.cells.column import Form, Tally
 from emberfit.tables.cells.decide import Decision
 from emberfit.tables.columns import Profile, folded
-from emberfit.tables.ingest.profile import Statistics
-from emberfit.tables.ingest.rules import Rules
+from emberfit.tables.ingest.profile import EVERYDAY_CODES, Statistics
+from emberfit.tables.ingest.rules import Rules, codes_of
 from emberfit.tables.ingest.scan import Findings
 from emberfit.tables.ingest.sources import Source
 from emberfit.tables.ingest.window import Span
@@ -58,17 +60,17 @@ def check_same_meaning(rules: Rules, findings: dict[str, Findings], forms: dict[
     for name, tally in findings["test"].tallies.items() if "test" in findings else ():
         train = findings["train"].tallies.get(name, Tally()).counts
         were_numbers = 0 < train["cells"] == train["number"] and not train["padded"]
-        is_open = rules.guards(name) and name != rules.data.unit and not rules.role(name).declared
-        if forms[name].type == "text" and were_numbers and tally.words and is_open:
+        if forms[name].type == "text" and were_numbers and tally.words and _is_open(rules, name):
             raise DataError(
                 f"{rules.data.test}: column {name!r} holds text such as {tally.words[0][:40]!r}, "
-                f"but numbers in {rules.data.train}. If it is a category, set "
-                f"data.types.{name}=text."
+                f"but numbers in {rules.data.train}. If it is a category, use "
+                f"{as_option(f'data.types.{name}', 'text')}."
             )
 
 
 def check_types(rules: Rules, location: str, forms: dict[str, Form], found: Findings) -> None:
     data = rules.data
+    _check_bounds(rules, location, found.tallies)
     wanted = {
         data.target: ("the target", "numbers", ("integer", "number")),
         data.time: ("the time", "numbers or dates", ("integer", "number", "date", "timestamp")),
@@ -78,25 +80,72 @@ def check_types(rules: Rules, location: str, forms: dict[str, Form], found: Find
         if name and name in found.tallies and forms[name].type not in kinds:
             raise DataError(
                 f"{location}: {role} {name!r} must hold {values}, but its type is "
-                f"{forms[name].type}{_such_as(found.tallies[name])}"
+                f"{forms[name].type}{_such_as(rules, name, found.tallies)}"
             )
 
 
-def _such_as(tally: Tally) -> str:
+def _check_bounds(rules: Rules, location: str, tallies: dict[str, Tally]) -> None:
+    """<2 among numbers is neither a category nor a bad row, and only the user knows its worth."""
+    for name, tally in tallies.items() if not rules.keeps_every_row else ():
+        bounds, numbers = tally.counts["bound"], tally.counts["number"]
+        are_most = bounds + numbers > tally.counts["cells"] / 2
+        if bounds and numbers and are_most and _is_open(rules, name):
+            example = tally.examples["bound"]
+            fix = f"as missing, use {_adding(rules, 'missing', [example], [name], tallies)}"
+            if re.search(r"\d", example):
+                fix = f"as their limits, use {as_option(f'data.types.{name}', 'number')}; {fix}"
+            raise DataError(
+                f"{location}: column {name!r} has {bounds:,} bound(s) such as {example!r} among "
+                f"its numbers. To read them {fix}."
+            )
+
+
+def _is_open(rules: Rules, name: str) -> bool:
+    """Whether the column is in use, and its cells decide its type."""
+    return rules.guards(name) and name != rules.data.unit and not rules.role(name).declared
+
+
+def _adding(
+    rules: Rules, key: str, codes: list[str], names: Collection[str], columns: Collection[str]
+) -> str:
+    """The option that adds codes for the named columns. It keeps what the setting already has."""
+    present = getattr(rules.data, key)
+    if isinstance(present, list) and set(columns) - set(rules.keys) == set(names):
+        values = [*present, *codes]
+        return as_option(f"data.{key}", values if present or codes[1:] else codes[0])
+    by_column = {name: [*codes_of(present, name), *codes] for name in names}
+    if isinstance(present, dict) or not present:
+        return " ".join(
+            as_option(f"data.{key}.{name}", values if values[1:] else values[0])
+            for name, values in by_column.items()
+        )
+    others = {name: present for name in columns if name not in rules.keys}
+    return as_option(f"data.{key}", others | by_column)
+
+
+def _such_as(rules: Rules, name: str, tallies: dict[str, Tally]) -> str:
+    tally = tallies[name]
     if not tally.words:
         return ". Choose another column."
     words = ", ".join(repr(word[:40]) for word in tally.words[:3])
-    return f", with cells such as {words}. Choose another column, or list those in data.missing."
+    advice = _adding(rules, "missing", tally.words[:3], [name], tallies)
+    return f", with cells such as {words}. If they mean missing, use {advice}."
 
 
 def too_many_rejected(rules: Rules, location: str, found: Findings) -> str | None:
     limit = rules.data.max_rejected
     if found.rejected <= limit * found.read:
         return None
-    worst = max(found.faults, key=found.faults.__getitem__, default=None)
     fix = "Check data.delimiter and data.quote" if found.faults else "Fill in the missing cells"
-    if worst:
-        fix = f"List words for a missing value in data.missing, or set data.types.{worst}=text"
+    if worst := max(found.faults, key=found.faults.__getitem__, default=None):
+        fixes = []
+        if words := found.tallies[worst].words[:3]:
+            missing = _adding(rules, "missing", words, [worst], found.tallies)
+            fixes.append(f"if those cells mean missing, use {missing}")
+        if not rules.role(worst).measure:
+            text = as_option(f"data.types.{worst}", "text")
+            fixes.append(f"if the column is a category, use {text}")
+        fix = f"Correct {worst!r}" + "".join(f"; or {each}" for each in fixes)
     examples = "".join(f"\n  {describe_reject(row)}" for _, row in found.examples[:3])
     return (
         f"{location}: {found.rejected:,} of {found.read:,} rows do not parse, more than "
@@ -118,11 +167,25 @@ def undeclared_codes(rules: Rules, location: str, columns: dict[str, Statistics]
                     places.setdefault(code, {})[name] = count
     return [
         f"{location}: {_written(code)} appears {sum(counts.values()):,} times, far from the other "
-        f"values of {', '.join(list(counts)[:5])}{' and more' * (len(counts) > 5)}. If it marks a "
-        f"missing value, add it to data.missing (--set data.missing={_written(code)}); if it is a "
-        "real value, to data.not_missing."
+        f"values of {', '.join(list(counts)[:5])}{' and more' * (len(counts) > 5)}. "
+        + _code_advice(rules, code, list(counts), columns)
         for code, counts in places.items()
     ]
+
+
+def _code_advice(
+    rules: Rules, code: float, names: list[str], columns: dict[str, Statistics]
+) -> str:
+    """A code is declared for all columns unless it could be a real value in one of them."""
+    others = {name: each for name, each in columns.items() if name not in rules.keys}
+    may_be_real = code in EVERYDAY_CODES or any(s.low <= code <= s.high for s in others.values())
+    missing, real = (
+        _adding(rules, key, [_written(code)], names, columns)
+        if may_be_real or isinstance(getattr(rules.data, key), dict)
+        else _adding(rules, key, [_written(code)], others, others)
+        for key in ("missing", "not_missing")
+    )
+    return f"If it marks a missing value, use {missing}; if it is a real value, {real}."
 
 
 def _written(code: float) -> str:

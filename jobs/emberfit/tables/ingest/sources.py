@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import add
 
 from upath import UPath
@@ -10,6 +11,7 @@ from emberfit.errors import DataError
 from emberfit.spec.data import Data, is_simulated
 from emberfit.tables.columns import folded
 from emberfit.tables.formats.choose import pieces_of
+from emberfit.tables.formats.delimited import TextPiece
 from emberfit.tables.formats.piece import Piece
 from emberfit.tables.ingest.simulated import simulated_file
 from emberfit.tables.ingest.window import Span
@@ -28,7 +30,11 @@ class Source:
     pruned_files: int = 0
 
     def describe(self) -> str:
-        return "; ".join(list(dict.fromkeys(piece.describe() for piece in self.pieces))[:3])
+        ways = list(dict.fromkeys(piece.describe() for piece in self.pieces))[:3]
+        if len(sets := list(_column_sets(self.pieces))) > 1:
+            partial = frozenset.union(*sets) - frozenset.intersection(*sets)
+            ways.append(f"empty where a file lacks them: {_listed(partial)}")
+        return "; ".join(ways)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Opener:
         pieces = reduce_on(engine, lambda f: list(pieces_of(f, data, expected, span)), add, files)
         if not pieces:
             raise DataError(f"{location} is empty.")
-        _check_same_columns(pieces)
+        _check_one_table(pieces, data)
         return Source(location, pieces, len(files), len(listed) - len(files))
 
     def _files(self, location: str, part: str, data: Data, span: Span | None) -> list[File]:
@@ -66,13 +72,30 @@ class Opener:
         return stage(self.engine(), location, part, data.jdbc, span, self.scratch / part)
 
 
-def _check_same_columns(pieces: list[Piece]) -> None:
-    known = [piece for piece in pieces if piece.columns is not None]
-    distinct = {frozenset(map(folded, piece.columns or ())): piece for piece in reversed(known)}
-    if len(distinct) > 1:
-        (names, one), (other_names, other) = list(distinct.items())[:2]
-        raise DataError(
-            f"{one.file.name} and {other.file.name} have different columns: only one has "
-            f"{', '.join(sorted(names ^ other_names)[:8])}. Name just the files of one table, "
-            "with a glob such as folder/*.csv."
+def _column_sets(pieces: list[Piece]) -> dict[frozenset[str], Piece]:
+    """Each distinct set of columns, in the files' order, with a piece that has it."""
+    return {frozenset(map(folded, p.columns)): p for p in pieces if p.columns is not None}
+
+
+def _check_one_table(pieces: list[Piece], data: Data) -> None:
+    """Files may add and drop columns over time, but tables that only share their keys differ."""
+    essential = {folded(name) for name in (data.target, data.unit, data.time) if name}
+    for (names, one), (others, other) in pairwise(_column_sets(pieces).items()):
+        by_position = any(
+            isinstance(p, TextPiece) and not p.layout.has_header for p in (one, other)
         )
+        if by_position or essential & (names ^ others) or not _mostly_shared(names, others):
+            raise DataError(
+                f"{one.file.name} and {other.file.name} have different columns: only one has "
+                f"{_listed(names ^ others)}. Name just the files of one table, "
+                "with a glob such as folder/*.csv."
+            )
+
+
+def _mostly_shared(names: frozenset[str], others: frozenset[str]) -> bool:
+    shared, is_nested = len(names & others), names < others or others < names
+    return shared / len(names | others) >= (1 / 2 if is_nested and shared > 2 else 2 / 3)
+
+
+def _listed(names: frozenset[str]) -> str:
+    return ", ".join(sorted(names)[:8]) + " and more" * (len(names) > 8)
