@@ -78,6 +78,25 @@ def test_a_quoted_cell_may_span_lines(read, note, order):
     assert read(frame.to_csv(index=False)) == expected
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"name": ITEMS, "address": changed(ITEMS, {3: "12 Main St\nTown, ST"})},
+        {"review": changed(ITEMS, {3: "Good\nreally"})},
+        {"y": Y, "review": changed(ITEMS, {3: "Good\n5, at least\nthanks"})},
+    ],
+)
+def test_a_short_cell_whose_lines_look_like_rows_by_chance(read, table):
+    assert read(pd.DataFrame(table).to_csv(index=False)) == table
+
+
+@pytest.mark.parametrize("cell", ["1;2;3;4;5", "1.5 2.5 3.5 4.5", "10.0.0.1", "Store 12"])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_other_separators_inside_cells(read, cell, delimiter):
+    table = {"some name": [cell] * 60, "y": Y}
+    assert read(text(table, delimiter)) == table
+
+
 def test_stray_quotes_and_comments_far_into_a_file_of_many_pieces(tmp_path, monkeypatch, spark):
     use_small_pieces(monkeypatch, 4000)
     items = changed(ITEMS * 20, {700: '"Deluxe pump', 1100: 'hose 2"'})
@@ -156,8 +175,9 @@ def test_units_under_the_header(read, heading, delimiter):
     assert read(heading + text(TABLE, delimiter, header=False)) == TABLE
 
 
-def test_a_bad_first_row_is_not_taken_for_units(tmp_path):
-    done = ingest(tmp_path, inserted(text(TABLE), 1, "seal,oops,oops\n"))
+@pytest.mark.parametrize("row", ["seal,oops,oops\n", "seal,N,\n", "seal,oops,5\n"])
+def test_a_bad_first_row_is_not_taken_for_units(tmp_path, row):
+    done = ingest(tmp_path, inserted(text(TABLE), 1, row))
     assert done.column("line", "rejected") == [2]
 
 

@@ -84,7 +84,7 @@ def _are_labels(first: Row, body: list[Row]) -> bool:
 
 
 def is_mostly_units(row: Row) -> bool:
-    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) > row.filled
+    return 2 * sum(bool(_UNIT.fullmatch(cell.lstrip("#"))) for cell in row.cells) > row.filled
 
 
 def unit_rows(body: list[Row], missing: Collection[str]) -> int:
@@ -95,9 +95,10 @@ def unit_rows(body: list[Row], missing: Collection[str]) -> int:
         words = {row.cells[index] for index in columns}
         # A marker such as `error` recurs in its column, or is declared.
         markers = {other.cells[i] for other in below for i in columns if i < len(other.cells)}
-        words -= {*markers, *missing}
+        words = {word for word in words - {*markers, *missing} if not word.startswith(("<", ">"))}
         has_values = any(row.cells[index] != "1" for index in row.values)  # 1: no dimension
-        if has_values or not (len(words) > 1 or any(map(_UNIT.fullmatch, words))):
+        is_known = is_mostly_units(row) or any(_UNIT.fullmatch(word) and word[1:] for word in words)
+        if has_values or not words or not (len(words) > 1 or is_known or not row.cells[0]):
             return count
     return len(body[:-1][:3])
 

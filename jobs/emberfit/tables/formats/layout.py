@@ -120,7 +120,7 @@ class _Sample:
     def first_line(self, first: Row) -> int:
         """Of a table with no header, whose first rows may start with #."""
         above = (line for line in sorted(self.hashed) if line < first.start)
-        rows = (line for line in above if not self.shape.is_comment(self._row(line)))
+        rows = (line for line in above if not self._is_comment(line))
         return next(rows, first.start)
 
     def has_mostly_long_cells(self) -> bool:
@@ -130,6 +130,9 @@ class _Sample:
 
     def _row(self, line: int) -> Row:
         return Row(self.dialect.row(self.lines[line]).cells, line, line + 1)
+
+    def _is_comment(self, line: int) -> bool:
+        return self.shape.is_comment(self.lines[line], self._row(line))
 
     def _even(self, rows: list[Row]) -> list[Row]:
         return [row for row in rows if len(row.cells) == self.shape.width]
@@ -175,7 +178,7 @@ class _Sample:
                 found = row
                 if not is_mostly_units(row):
                     break
-            elif self.shape.is_comment(self._row(line)):
+            elif self._is_comment(line):
                 break
         return found
 
@@ -211,8 +214,10 @@ def _hash_lines(lines: list[str]) -> set[int]:
     others = [index for index, each in enumerate(lines) if each.strip() and index not in found]
     if not others:
         return {index for index in found if not re.match(r"#\w", lines[index])}
-    has_rows = any(re.search(r"\d", lines[index]) for index in others[1:])
-    return found if has_rows else {index for index in found if index < others[0]}
+    numeric = {index for index, each in enumerate(lines) if re.search(r"\d", each)}
+    if numeric.isdisjoint(others[1:]):
+        return found - {index for index in numeric if index > others[0]}
+    return found
 
 
 def _declared_missing(data: Data) -> list[str]:

@@ -10,6 +10,7 @@ from emberfit.tables.formats.lines import MAX_LINE, LinesPiece
 from emberfit.tables.formats.rows import Row
 
 _JUDGED_LINES = 50
+_SHORT_CELL_LINES = 3
 
 
 class CutInsideQuotes(DataError):
@@ -42,7 +43,8 @@ class Records:
     def _hash(self, start: int) -> tuple[str, int]:
         """What stands for the text from a # that starts a line, and where to go on."""
         end = self._line_end(start)
-        is_comment = self.shape.is_comment(self.dialect.row(self._text[start:end]))
+        line = self._text[start:end]
+        is_comment = self.shape.is_comment(line, self.dialect.row(line))
         return ("", end) if is_comment else ("#", start + 1)
 
     def _open_quote(self, start: int) -> tuple[str, int]:
@@ -84,13 +86,15 @@ class Records:
         if self.layout.trusts_quotes or delimiters < self.shape.reach - 1:
             return False
         fitting = self._fitting_lines(start, end)
-        if not _most(fitting):
+        ends_fit = fitting[0] and fitting[-1]
+        if not _most(fitting) or (not ends_fit and len(fitting) <= _SHORT_CELL_LINES):
             return False
-        # A writer that quotes other cells would have escaped a stray, so it takes an inch mark.
-        may_be_stray = self._text[end - 2].isdigit() or not self._has_quoted_cells()
-        if not self.shape.value_columns and not may_be_stray:
-            return False
-        if not (self.shape.value_columns and may_be_stray and fitting[0] and fitting[-1]):
+        has_inch_mark = self._text[end - 2].isdigit()
+        # A writer that quotes other cells would have escaped a stray.
+        may_be_stray = has_inch_mark or not self._has_quoted_cells()
+        if not self.shape.value_columns and (not may_be_stray or len(fitting) <= _SHORT_CELL_LINES):
+            return False  # among nothing but words, lines look like rows by chance
+        if not (self.shape.value_columns and may_be_stray and ends_fit):
             keep = as_option("data.quote", self.dialect.quote)
             self._refuse(
                 start, f"spans lines that look like rows. If they are one cell, use {keep}"

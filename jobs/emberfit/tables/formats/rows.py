@@ -9,7 +9,8 @@ from typing import Self
 from emberfit.tables.cells.dates import is_date
 from emberfit.tables.cells.numbers import is_number
 
-_OTHER_VALUE = re.compile(r"(?i)true|false|\d+(:\d\d){1,2}([.,]\d+)?( ?[ap]m)?")
+_OTHER_VALUE = re.compile(r"(?i)true|false|\d+([-.:/]\d+)+( ?[ap]m)?")
+"""Such as times of day and IP addresses, which no header holds either."""
 _BLANK = re.compile(r"(?i)|#?n/?a|null|nan|\?|[-=–—.]+|:( [a-z]+)?")
 _HASHED_CELL = re.compile(r"#(\d+|N/A|[A-Z/0]+[!?])")
 """A serial number, or a spreadsheet's error."""
@@ -84,10 +85,10 @@ class Shape:
         words = len(row.words & self.value_columns)
         return not words or words < len(row.values & self.value_columns)
 
-    def is_comment(self, row: Row) -> bool:
+    def is_comment(self, line: str, row: Row) -> bool:
         """For a line that starts with #, as a colour or an order's number also does."""
         label = row.cells[0]
-        if not self.has_width(row):
+        if not self.has_width(row) or re.match(r"#+ +\D", line):
             return True
         if _HASHED_CELL.fullmatch(label):
             return False

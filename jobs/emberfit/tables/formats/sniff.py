@@ -15,7 +15,7 @@ _SCORED_CELLS = 30
 _UNSPLIT = re.compile(r"""\t|[;|,](?! )|\d[;|,]? +-?\d|^["']|["']$""")
 """What a wrong dialect leaves in a cell: a delimiter, two numbers or a quote."""
 _VALUE_SCORE, _WORD_SCORE, _UNSPLIT_SCORE = 1.0, 0.5, 0.1
-_MISFIT_HEADER = 0.6
+_HEADER_FAULT = 0.6
 _PRIORS = {" ": 0.75, NO_DELIMITER: 0.75}
 """Any prose splits at spaces, and any line is one cell, so these must fit clearly better."""
 
@@ -75,8 +75,8 @@ def _score(dialect: Dialect, rows: list[Row]) -> float:
         return 0
     first = _first_data_row(rows, shape)
     score = fmean(_row_score(row) if shape.has_width(row) else 0 for row in rows[first:])
-    if first and rows[first - 1].stop == rows[first].start and _misfits(rows[first - 1], shape):
-        score *= _MISFIT_HEADER
+    if first and rows[first - 1].stop == rows[first].start:
+        score *= _HEADER_FAULT ** _header_faults(rows[first - 1], shape)
     return score * _PRIORS.get(dialect.delimiter, 1)
 
 
@@ -95,7 +95,7 @@ def _cell_score(cell: str) -> float:
     return _UNSPLIT_SCORE if _UNSPLIT.search(cell) else _WORD_SCORE
 
 
-def _misfits(header: Row, shape: Shape) -> bool:
+def _header_faults(header: Row, shape: Shape) -> int:
     lacks_row_name = 1 < len(header.cells) == shape.width - 1
     is_unsplit = any(_UNSPLIT.search(header.cells[index]) for index in header.words)
-    return is_unsplit or not (shape.has_width(header) or lacks_row_name)
+    return is_unsplit + (not (shape.has_width(header) or lacks_row_name))

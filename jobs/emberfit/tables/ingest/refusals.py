@@ -88,15 +88,17 @@ def _check_bounds(rules: Rules, location: str, tallies: dict[str, Tally]) -> Non
     """<2 among numbers is neither a category nor a bad row, and only the user knows its worth."""
     for name, tally in tallies.items() if not rules.keeps_every_row else ():
         bounds, numbers = tally.counts["bound"], tally.counts["number"]
-        are_most = bounds + numbers > tally.counts["cells"] / 2
-        if bounds and numbers and are_most and _is_open(rules, name):
-            example = tally.examples["bound"]
-            fix = f"as missing, use {_adding(rules, 'missing', [example], [name], tallies)}"
+        are_many = bounds + numbers > tally.counts["cells"] / 4
+        if bounds and numbers and are_many and _is_open(rules, name):
+            example, key = tally.examples["bound"], f"data.types.{name}"
+            fixes = [f"as missing, use {_adding(rules, 'missing', [example], [name], tallies)}"]
             if re.search(r"\d", example):
-                fix = f"as their limits, use {as_option(f'data.types.{name}', 'number')}; {fix}"
+                fixes.insert(0, f"as their limits, use {as_option(key, 'number')}")
+            if not rules.role(name).measure:
+                fixes.append(f"as categories, use {as_option(key, 'text')}")
             raise DataError(
                 f"{location}: column {name!r} has {bounds:,} bound(s) such as {example!r} among "
-                f"its numbers. To read them {fix}."
+                f"its numbers. To read them {'; '.join(fixes)}."
             )
 
 
@@ -114,13 +116,14 @@ def _adding(
         values = [*present, *codes]
         return as_option(f"data.{key}", values if present or codes[1:] else codes[0])
     by_column = {name: [*codes_of(present, name), *codes] for name in names}
-    if isinstance(present, dict) or not present:
+    if (isinstance(present, dict) or not present) and "=" not in "".join(names):
         return " ".join(
             as_option(f"data.{key}.{name}", values if values[1:] else values[0])
             for name, values in by_column.items()
         )
-    others = {name: present for name in columns if name not in rules.keys}
-    return as_option(f"data.{key}", others | by_column)
+    if isinstance(present, list):
+        present = {name: present for name in columns if present and name not in rules.keys}
+    return as_option(f"data.{key}", present | by_column)
 
 
 def _such_as(rules: Rules, name: str, tallies: dict[str, Tally]) -> str:
