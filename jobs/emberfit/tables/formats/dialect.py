@@ -65,10 +65,18 @@ class Dialect:
 
         return self.quoted_cell.sub(escaped, text) if self.quote else text
 
-    def plain_length(self, text: str, start: int) -> int:
-        """Up to the next # that may start a comment, or quote that is left open on its line."""
-        match = self._plain.match(text, start)
-        return match.end() if match else start
+    def plain_text(self, hash_lines: bool, long_cells: bool) -> re.Pattern[str]:
+        """Text up to a quote that is left open on its line, or a # that may start a comment.
+
+        It also passes lines that start with # if `hash_lines`, and closed cells if `long_cells`.
+        """
+        q, d, e = self._marks
+        parts = [f"[^{q}{e}{'' if hash_lines else '#'}]++"]
+        parts += [f"(?<=[^{d}\n]){q}", f"{q}{self._inside(True)}{q}"] if q else []
+        parts += [f"{q}{self._inside(False)}{q}{self._cell_end}"] if q and long_cells else []
+        parts += [f"{e}(?s:.?)"] if e else []
+        parts += ["(?<=[^\n])#"] + [rf"#\d+{d}"] * (self.delimiter != " ")
+        return re.compile(f"(?:{'|'.join(parts)})*+")
 
     def next_quote(self, text: str, start: int) -> tuple[int, str | None]:
         """From an opening quote, past the next one, which `closes` the cell or `interrupts` it."""
@@ -83,19 +91,14 @@ class Dialect:
         return re.compile(f"(?<![^{d}\n])(?:(?P<closed>{q}{self._inside(True)}{q})|{q}[^{d}\n]*)")
 
     @cached_property
-    def _plain(self) -> re.Pattern[str]:
-        q, d, e = self._marks
-        parts = [f"[^#{q}{e}]++"]
-        parts += [f"(?<=[^{d}\n]){q}", f"{q}{self._inside(True)}{q}"] if q else []
-        parts += [f"{e}(?s:.?)"] if e else []
-        parts += ["(?<=[^\n])#"] + [rf"#\d+{d}"] * (self.delimiter != " ")
-        return re.compile(f"(?:{'|'.join(parts)})*+")
-
-    @cached_property
     def _long_cell(self) -> re.Pattern[str]:
-        q, d, _ = self._marks
-        ending = f"(?:(?P<closes>{q}(?= *(?:{d}|\n|$)))|(?P<interrupts>{q}))?"
+        q = re.escape(self.quote)
+        ending = f"(?:(?P<closes>{q}{self._cell_end})|(?P<interrupts>{q}))?"
         return re.compile(f"{q}{self._inside(False)}{ending}", re.DOTALL)
+
+    @property
+    def _cell_end(self) -> str:
+        return f"(?= *(?:{re.escape(self.delimiter)}|\n|$))"
 
     def _inside(self, one_line: bool) -> str:
         q, _, e = self._marks

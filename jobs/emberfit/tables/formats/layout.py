@@ -193,7 +193,7 @@ class _Sample:
             is_counter = self.dialect.delimiter == "\t" or are_row_names(body)
             is_name = is_counter and len(row.cells) == self.shape.width
             return row if is_name else replace(row, cells=row.cells[1:])
-        is_name = self.dialect.delimiter != " " and re.match(r"#(\w| of )", first)
+        is_name = self.dialect.delimiter != " " and bool(re.match(r"#(\w| of )", first))
         return row if is_name and folded(bare.cells[0]) not in self.expected else bare
 
     def _outranks(self, commented: Row, plain: Row) -> bool:

@@ -31,11 +31,13 @@ class Records:
         """Whole lines, and as many more as it takes to close a quoted cell."""
         self._text = self.dialect.tidy(self.piece.whole_lines(self.stream, size))
         self._lines_before = lines_before
-        if not any(mark and mark in self._text for mark in ("#", self.dialect.quote)):
+        has_hash_lines = "#" in self._text and (self._text[0] == "#" or "\n#" in self._text)
+        if not (has_hash_lines or (self.dialect.quote and self.dialect.quote in self._text)):
             return self._text
+        plain = self.dialect.plain_text(not has_hash_lines, self.layout.trusts_quotes)
         parts, position = [], 0
-        while (stop := self.dialect.plain_length(self._text, position)) < len(self._text):
-            parts.append(self._text[position:stop])
+        while (run := plain.match(self._text, position)) and (stop := run.end()) < len(self._text):
+            parts.append(run[0])
             part, position = (self._hash if self._text[stop] == "#" else self._open_quote)(stop)
             parts.append(part)
         return "".join([*parts, self._text[position:]])

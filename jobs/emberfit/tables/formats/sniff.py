@@ -11,7 +11,7 @@ from emberfit.tables.formats.rows import Row, Shape, is_word
 
 SAMPLE_ROWS = 200
 
-_SCORED_CELLS = 30
+_SCORED_ROWS, _SCORED_CELLS = 50, 30
 _UNSPLIT = re.compile(r"""\t|[;|,](?! )|\d[;|,]? +-?\d|^["']|["']$""")
 """What a wrong dialect leaves in a cell: a delimiter, two numbers or a quote."""
 _VALUE_SCORE, _WORD_SCORE, _UNSPLIT_SCORE = 1.0, 0.5, 0.1
@@ -74,7 +74,8 @@ def _score(dialect: Dialect, rows: list[Row]) -> float:
     if shape.width == 1 and dialect.delimiter != NO_DELIMITER:
         return 0
     first = _first_data_row(rows, shape)
-    score = fmean(_row_score(row) if shape.has_width(row) else 0 for row in rows[first:])
+    scored = rows[first : first + _SCORED_ROWS]
+    score = fmean(_row_score(row) if shape.has_width(row) else 0 for row in scored)
     if first and rows[first - 1].stop == rows[first].start:
         score *= _HEADER_FAULT ** _header_faults(rows[first - 1], shape)
     return score * _PRIORS.get(dialect.delimiter, 1)

@@ -70,6 +70,8 @@ def _sums(
 
 
 def _decimal_mark(cells: pa.ChunkedArray) -> str:
+    if cast_all(cells.combine_chunks(), pa.float64()) is not None:
+        return "."
     return min(".,", key=lambda mark: int(np.isnan(_numbers(cells, mark)).sum()))
 
 
