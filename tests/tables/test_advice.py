@@ -2,10 +2,11 @@
 
 import re
 import shlex
+from datetime import date
 
 import pytest
+from tests.tables.exports import workbook
 from tests.tables.ingesting import ingest, write
-from tests.tables.test_exports import workbook
 
 from emberfit.errors import DataError
 from emberfit.spec.load import parse_overrides, parse_spec
@@ -32,6 +33,9 @@ CASES = {
     "title": ("Results\n\n1,2\n4,5\n", {"target": "c1"}, [[1, 4]]),
     "unnamed cells": ("x,z\n3,2,3\n7,5,6\n", {"target": "c1"}, [[3, 7]]),
     "late encoding": (b"x,y\n" + b"a,2\n" * 70_000 + b"\xe9,1\n", {}, [["a"] * 70_000 + ["é"]]),
+    "decimal mark": (rows(['"1,234"'] * 2), {}, [[1234] * 2, [1.234] * 2]),
+    "date order": (rows(["1/2/2024"] * 2), {}, [[date(2024, 2, 1)] * 2, [date(2024, 1, 2)] * 2]),
+    "percentages": (rows(["50%", "0.5"]), {}, [[50, 50], [50, 0.5]]),
     "a few bounds": (
         rows([*NUMBERS, "<2"]),
         {},

@@ -1,49 +1,15 @@
 """Files as instruments, statistics offices and other programs write them."""
 
 import io
-import zipfile
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
-from tests.tables.ingesting import ingest, taken_in, use_small_pieces, write
+from tests.tables.exports import HOURS, ITEMS, TABLE, X, Y, changed, inserted, text
+from tests.tables.ingesting import ingest, use_small_pieces, write
 
 from emberfit.errors import DataError
-from emberfit.tables.ingest.inspection import Inspection
-
-X, Y = np.random.default_rng(0).normal([[20], [50]], 3, (2, 60)).round(2).tolist()
-ITEMS = ["valve", "flange", "seal"] * 20
-HOURS = [datetime(2024, 3, 15, tzinfo=UTC) + timedelta(hours=i) for i in range(60)]
-TABLE = {"item": ITEMS, "x": X, "y": Y}
-
-
-def text(table, delimiter=",", header=True):
-    rows = [list(table)] * header + list(zip(*table.values(), strict=True))
-    return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
-
-
-def changed(cells, changes):
-    return [changes.get(index, cell) for index, cell in enumerate(cells)]
-
-
-def inserted(content, line, extra):
-    rows = content.splitlines(keepends=True)
-    return "".join([*rows[:line], extra, *rows[line:]])
-
-
-@pytest.fixture
-def read(tmp_path):
-    """The columns of a file of which no row is set aside."""
-
-    def columns(content, name="rows", **data):
-        location = write(tmp_path / name, content) if content else str(tmp_path / name)
-        table = taken_in(Inspection(data={"train": location, **data}), tmp_path)
-        assert pd.read_parquet(tmp_path / "out/rejected").empty
-        return table.to_pydict()
-
-    return columns
 
 
 @pytest.mark.parametrize("delimiter", "\t,;")
@@ -202,9 +168,10 @@ def test_an_ordinary_99_is_a_value(tmp_path, others):
 
 def test_flags_after_numbers(read):
     flagged = [f"{x} {flag}" for x, flag in zip(X, ["p", "", "be"] * 20, strict=True)]
+    gaps = [": ", ": c"] * 20 + Y[40:]
     keys = [f"A,PC,R{i}" for i in range(60)]
-    content = text({"freq,unit,geo\\TIME": keys, "2021 ": flagged, "2020 ": Y}, "\t")
-    assert read(content) == {"freq,unit,geo\\TIME": keys, "2021": X, "2020": Y}
+    content = text({"freq,unit,geo\\TIME": keys, "2021 ": flagged, "2020 ": gaps}, "\t")
+    assert read(content) == {"freq,unit,geo\\TIME": keys, "2021": X, "2020": [None] * 40 + Y[40:]}
 
 
 COMMENTS = [
@@ -268,8 +235,8 @@ def test_totals_of_many_pieces(tmp_path, monkeypatch, spark):
 def test_files_may_add_and_drop_columns(tmp_path):
     write(tmp_path / "in/1.csv", "day,unit,old,y\n1,a,7,1\n")
     write(tmp_path / "in/2.csv", "day,unit,old,y,new\n2,a,8,2,0.5\n")
-    write(tmp_path / "in/3.csv", "day,unit,y,new\n3,a,3,1.5\n")
-    done = ingest(tmp_path, train=str(tmp_path / "in"))
+    write(tmp_path / "in/3.csv", "day,unit,y,NEW\n3,a,3,1.5\n")
+    done = ingest(tmp_path, train=str(tmp_path / "in"), types={"new": "number"})
     assert (done.column("old"), done.column("new")) == ([7, 8, None], [None, 0.5, 1.5])
     assert "lacks them: new, old" in done.summary["sources"]["train"]["reading"]
 
@@ -287,55 +254,3 @@ def test_unrelated_tables_are_refused(tmp_path, contents):
         write(tmp_path / f"in/{number}.csv", content)
     with pytest.raises(DataError, match="different columns"):
         ingest(tmp_path, train=str(tmp_path / "in"))
-
-
-def zipped(*names):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in names:
-            archive.writestr(name, text(TABLE))
-    return content.getvalue()
-
-
-def test_a_zip_of_one_table(read):
-    assert read(zipped("a/rows.csv", "__MACOSX/a/._rows.csv", "README.txt")) == TABLE
-    with pytest.raises(DataError, match="holds 2 data files"):
-        read(zipped("a.csv", "b.csv"))
-
-
-def workbook(**sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
-
-
-@pytest.mark.parametrize("decimal", [None, ","])
-def test_a_workbook(read, decimal):
-    table = {
-        "day": [date(2024, 1, 2), date(2024, 2, 1)],
-        "at": [datetime(2024, 1, 2), datetime(2024, 1, 2, 14, 5)],
-        "zip": ["02134", "10001"],
-        "note": ['"a\tb', "c,\nd"],
-        "ok": [True, False],
-        "count": [4000787030016, None],
-        "y": [1.234, 2.0],
-    }
-    first, second = zip(*table.values(), strict=True)
-    rows = [[], ["Sales, by day"], ["Made", date(2024, 3, 1)], [], [*table], first, [], second]
-    content = workbook(Notes=[["Read me"], ["first"]], Sales=[[None, *row] for row in rows])
-    instants = [moment.replace(tzinfo=UTC) for moment in table["at"]]
-    assert read(content, decimal=decimal) == table | {"at": instants}
-
-
-def test_the_named_columns_or_the_location_choose_a_sheet(read, tmp_path):
-    content = workbook(Sites=[["a", "b"], [1, 2]], Sales=[["x", "y"], [3, 4]])
-    assert read(content, "book.xlsx", time="x") == {"x": [3], "y": [4]}
-    with pytest.raises(DataError, match=r"several sheets.*book.xlsx#Sites"):
-        read(content, "book.xlsx")
-    assert read(None, "book.xlsx#sites") == {"a": [1], "b": [2]}
-    with pytest.raises(DataError, match=r"no sheet 'Sale'. Did you mean 'Sales'"):
-        read(None, "book.xlsx#Sale")

@@ -47,7 +47,7 @@ REFUSALS = {
     "reserved name": ("__life,y\n1,2\n", {}, "reserved"),
     "repeated key": ("u,t,y\na,1,1\nb,1,2\na,1,3\n", {"unit": "u", "time": "t"}, "u a .* t 1"),
     "mixed currencies": ("x,y\n1,$5\n2,€6\n", {}, "mixes currencies"),
-    "mixed percentages": ("x,y\n1,50%\n2,0.6\n", {}, "percentages.*data.types.y"),
+    "mixed percentages": ("x,y\n1,50%\n2,0.6\n", {}, "percentages.*data.percent"),
     "day or month": ("x,y\n01/02/2024,1\n03/04/2024,2\n", {}, "'01/02/2024'.*data.date_order"),
     "both day and month": ("x,y\n13/02/2024,1\n02/13/2024,2\n1/2/2024,3\n", {}, "data.date_order"),
     "comma of either kind": ('x,y\n"1,234",1\n"2,500",2\n', {}, "'1,234'.*data.decimal"),

@@ -29,7 +29,7 @@ MISSING = (
 FEW_WORDS = 3
 STORED_AS_TEXT = "stored as text"
 
-_PLACEHOLDERS = ("none", "-", "--", "–", "—", ".")
+_PLACEHOLDER = r"^(none|--?|–|—|\.{1,3}|:( [a-z]{1,3})?)$"
 """Missing among numbers and dates; among words they may be a category."""
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 _TIME_OF_DAY = r"(?i)^\d\d?(:\d\d|[:.]\d\d[:.]\d\d([.,]\d+)?) ?([ap]m)?$"
@@ -108,7 +108,7 @@ class Cells:
         weights = np.bincount(self._distinct.indices.drop_null(), minlength=len(distinct))
         traits = self._numbers.spellings() | self._dates.spellings()
         traits["boolean"] = among(self._lowered, _TRUE + _FALSE)
-        traits["cells"] = ~among(self._lowered, _PLACEHOLDERS)
+        traits["cells"] = ~matches(self._lowered, _PLACEHOLDER)
         traits["time of day"] = matches(distinct, _TIME_OF_DAY)
         traits["wide"] = matches(distinct, r"^[-+]?\d{16}")
         is_value = traits.get("number", False) | traits.get("date", False)
@@ -150,7 +150,7 @@ class Cells:
 
     def _spread(self, distinct: pa.Array) -> tuple[pa.Array, Mask]:
         """From a value for each distinct cell to one for each cell, and the cells without one."""
-        unread = pa.array(~present(distinct) & ~among(self._lowered, _PLACEHOLDERS))
+        unread = pa.array(~present(distinct) & ~matches(self._lowered, _PLACEHOLDER))
         return distinct.take(self._distinct.indices), mask(unread.take(self._distinct.indices))
 
     def _quickly(self, form: Form) -> pa.Array | None:

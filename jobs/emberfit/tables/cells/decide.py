@@ -95,7 +95,7 @@ def lossless_forms(
     for name, form in forms.items():
         counts, trained = tallies[name].counts, roles[name].trained
         was = trained.type if trained else None
-        marks = ("padded", "long", "percent", STORED_AS_TEXT)
+        marks = ("padded", "long", "percent", "flagged", STORED_AS_TEXT)
         is_marked = any(counts[t] for t in counts if t in marks or t.startswith(CURRENCY))
         is_rounded = form.type == "number" and counts["wide"]
         if not counts["cells"]:
@@ -169,14 +169,15 @@ def _number_form(name: str, tally: Tally, role: Role, given: Habits, shown: Habi
     if not unit:
         return (
             f"column {name!r} has percentages and bare numbers, here or in training, and 47% may "
-            "be 0.47 or 47. Say which: --set data.percent=fraction, or data.percent=points."
+            "be 0.47 or 47. Say which: --set data.percent=fraction, or "
+            "--set data.percent=points."
         )
     mark = given.decimal or _own_mark(tally) or _likely_mark(tally, shown)
     if not mark:
         example = examples.get("either,") or examples["either."]
         return (
             f"in column {name!r}, {example!r} may have a decimal mark or a thousands separator. "
-            "Name the file's decimal mark: --set data.decimal=point, or data.decimal=comma."
+            "Name the file's decimal mark: --set data.decimal=point, or --set data.decimal=comma."
         )
     if role.lossless and not role.declared and counts[f"number{mark}"] < counts["cells"]:
         return Form("text")
@@ -235,7 +236,8 @@ def _date_form(
     if not order and counts["either date"]:
         return (
             f"in column {name!r}, {tally.examples['either date']!r} may have its day or its month "
-            "first. Set data.date_order to dmy or mdy (or ymd, for a short year first)."
+            "first. Use --set data.date_order=dmy, or --set data.date_order=mdy (or ymd, for a "
+            "short year first)."
         )
     order = order or max(ORDERS, key=lambda each: counts[f"date {each}"])
     kind: ColumnType = "timestamp" if "clock" in counts else "date"

@@ -16,11 +16,9 @@ from emberfit.tables.cells.masks import Mask, matches
 from emberfit.tables.formats.layout import Layout, find_layout
 from emberfit.tables.formats.lines import Head, LinesPiece, cut
 from emberfit.tables.formats.piece import Block
-from emberfit.tables.formats.records import CutInsideQuotes, Records
+from emberfit.tables.formats.records import Records
 from emberfit.tables.formats.totals import ends_in_sums, has_totals_label
 from emberfit.tables.locations import File
-
-__all__ = ["CutInsideQuotes", "TextPiece", "pieces"]
 
 _SUMMED_BYTES = 16 << 20
 

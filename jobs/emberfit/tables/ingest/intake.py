@@ -171,6 +171,12 @@ def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> dict[
 
 def _notes(reading: Reading, rules: Rules) -> list[str]:
     notes = [f"Left as text: {doubt}" for doubt in reading.decision.doubts.values()]
+    for name, tally in reading.findings["train"].tallies.items():
+        if tally.counts["flagged"] and reading.decision.forms[name].type in ("integer", "number"):
+            notes.append(
+                f"In column {name!r}, the letters of {tally.counts['flagged']:,} cell(s) such as "
+                f"{tally.examples['flagged']!r} are taken for flags and left out."
+            )
     life, target = rules.data.life, rules.data.target
     is_derived = life and (life.all_failed or life.failure or life.events)
     if is_derived and target in reading.findings["train"].tallies:

@@ -5,7 +5,7 @@ if the whole input says otherwise is it scanned again.
 """
 
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,9 +16,10 @@ from emberfit.runs.files import remove
 from emberfit.tables.cells.column import Tally
 from emberfit.tables.cells.decide import Decision, Habits, decide
 from emberfit.tables.columns import folded
-from emberfit.tables.formats.delimited import CutInsideQuotes, TextPiece
+from emberfit.tables.formats.delimited import TextPiece
 from emberfit.tables.formats.lines import HEAD_BYTES
 from emberfit.tables.formats.piece import PIECE_BYTES, Piece, check_names
+from emberfit.tables.formats.records import CutInsideQuotes
 from emberfit.tables.ingest import refusals
 from emberfit.tables.ingest.rules import Rules
 from emberfit.tables.ingest.scan import ORIGINAL, REJECTED, Findings, Scan, add_tallies, cells_of
@@ -111,8 +112,11 @@ class _Reader:
         }
         if not tallies:
             raise DataError(f"{piece.file.name} has no JSON object with a key in its first lines.")
-        self.spelling = self.rules.spelling([*self.spelling.values(), *tallies])
-        return tallies
+        headers = dict.fromkeys(tuple(each.columns or ()) for each in source.pieces)
+        names = [*tallies, *chain(*headers)]  # later files may add columns
+        self.spelling = self.rules.spelling([*self.spelling.values(), *names])
+        spelt = {self.spelling[folded(name)]: Tally() for name in names}
+        return spelt | tallies
 
     def _decide(self, tallies: Tallies) -> Decision:
         together: dict[str, Tally] = {}
