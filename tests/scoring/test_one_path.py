@@ -39,6 +39,10 @@ def sales(count, seed):
     return rows.mask(gaps).assign(y=y + random.normal(size=count))
 
 
+def written(form):
+    return lambda cell: pd.Timestamp(cell).strftime(form)
+
+
 SPELLINGS = {
     "region": [str.lower, str.upper, " {} ".format],
     "zip": [lambda cell: cell.lstrip("0"), lambda cell: f"{float(cell)}"],
@@ -46,9 +50,9 @@ SPELLINGS = {
     "sold": [str.upper, {"yes": "true", "no": "False"}.get, {"yes": "1", "no": "0"}.get],
     "area": ["{}0".format, lambda cell: cell.replace(".", ",")],
     "share": [lambda cell: cell[:-1], lambda cell: str(int(cell[:-1]) / 100)],
-    "day": [lambda cell, form=form: f"{pd.Timestamp(cell):{form}}" for form in ("%d/%m/%Y", "%b %d, %Y")],
-    "clock": ["{}:00".format, lambda cell: f"{pd.Timestamp(cell):%I:%M %p}"],
-}  # fmt: skip
+    "day": [written("%d/%m/%Y"), written("%b %d, %Y")],
+    "clock": [written("%H:%M:%S"), written("%I:%M %p")],
+}
 
 
 def evaluated(run, keys):
@@ -167,7 +171,7 @@ def test_mlflow_has_a_signature_and_serves_json(table):
     from mlflow.pyfunc.scoring_server import invocations
 
     schema = table.model.metadata.get_input_schema()
-    assert set(schema.input_names()) == set(SPELLINGS)
+    assert set(map(str.lower, schema.input_names())) == set(SPELLINGS)
     request = json.dumps({"dataframe_records": json.loads(table.rows.to_json(orient="records"))})
     answer = invocations(request, "application/json", table.model, schema)
     served = pd.DataFrame(json.loads(answer.response)["predictions"])

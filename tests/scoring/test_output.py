@@ -108,7 +108,7 @@ def test_a_resumed_run_writes_its_file_again(cli, rows, tmp_path, monkeypatch, h
     out = tmp_path / "out.csv"
     with monkeypatch.context() as patch:
         patch.setattr(drift, "run", interrupt)
-        cli("score", "houses", rows, "--out", out, status=130)
+        cli("score", "houses", rows, "--out", out, status=1)
     written = out.read_text()
     harm(out)
     cli("score", "houses", rows, "--out", out)

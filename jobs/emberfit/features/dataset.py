@@ -18,7 +18,7 @@ from emberfit.errors import SpecError
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Moments, add_by_key
 from emberfit.features.transform import Features
-from emberfit.tables.parts import numbers, read_part
+from emberfit.tables.parts import numbers, read_part, read_schema
 from emberfit.tables.plan import CELL, SERIES, Plan, with_their_lives
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Batch:
     frame: Frame
     wanted: np.ndarray | slice
     target: str
+    label_scale: float
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -45,7 +46,7 @@ class Batch:
 
     @cached_property
     def label(self) -> np.ndarray:
-        return numbers(self.table[self.target])[self.wanted]
+        return numbers(self.table[self.target])[self.wanted] / self.label_scale
 
     @cached_property
     def cell(self) -> np.ndarray:
@@ -53,6 +54,13 @@ class Batch:
 
     def predictions(self, predict: Callable[[Frame], np.ndarray]) -> np.ndarray:
         return predict(self.frame)[self.wanted]
+
+    def sampled(self, share: float) -> np.ndarray | slice:
+        """A random share of the rows. Every n-th row could fall in step with weeks or shifts."""
+        if share >= 1:
+            return slice(None)
+        seed = np.frombuffer(self.label[:8].tobytes(), np.uint32)  # the same for the same rows
+        return np.random.default_rng(seed).random(len(self.label)) < share
 
     def observed(self) -> np.ndarray:
         """The values, with NaN again where they were imputed."""
@@ -71,21 +79,21 @@ class Dataset:
     plan: Plan
     target: str
     features: Features
+    label_scale: float
+    """Models learn the label divided by this, so that its square fits in a double."""
 
-    def batches(
-        self, part: str, cells: Sequence[int], every_column: bool = False
-    ) -> Iterator[Batch]:
-        table = self.read(part, cells, every_column)
-        for chunk in self.features.chunks(table):
+    def batches(self, part: str, cells: Sequence[int]) -> Iterator[Batch]:
+        for chunk in self.features.chunks(self._read(part, cells)):
             wanted = np.isin(chunk[CELL].to_numpy(), cells)
             if wanted.any():
                 frame = self.features.apply(chunk)
-                yield Batch(chunk, frame, slice(None) if wanted.all() else wanted, self.target)
+                rows = slice(None) if wanted.all() else wanted
+                yield Batch(chunk, frame, rows, self.target, self.label_scale)
 
-    def read(self, part: str, cells: Sequence[int], every_column: bool = False) -> pa.Table:
+    def _read(self, part: str, cells: Sequence[int]) -> pa.Table:
         lives = self.features.history != 0
         needed = [*self.features.encoder.columns, self.target, CELL, *[SERIES] * lives]
-        return with_their_lives(read_part(part, None if every_column else needed), cells)
+        return with_their_lives(read_part(part, needed), cells)
 
     def reduce(
         self,
@@ -116,6 +124,13 @@ class Dataset:
         tasks = int(MOMENTS_MB // max(megabytes, 0.01))
         return self.reduce(spark, cells, _moments_by_cell, add_by_key, tasks)
 
+    def pooled_moments(self, spark: SparkSession) -> Moments:
+        """As `moments`, for all cells together."""
+        tasks = int(MOMENTS_MB // max(8e-6 * len(self.features.names) ** 2, 0.01))
+        return self.reduce(
+            spark, list(self.plan.counts), lambda b: Moments.of(_joined(b)), add, tasks
+        )
+
     def sample(
         self,
         spark: SparkSession,
@@ -123,27 +138,31 @@ class Dataset:
         limit: int,
         take: Callable[[Batch], np.ndarray],
     ) -> np.ndarray:
-        """The rows of `take`: all of them, or about `limit`, evenly spread."""
-        parts, stride = self.thinned(cells, limit)
+        """The rows of `take`: all of them, or about `limit`, at random."""
+        parts, share = self.thinned(cells, limit)
 
         def of_part(part: str) -> Iterator[list[np.ndarray]]:
-            return ([take(batch)[::stride]] for batch in self.batches(part, cells))
+            return ([take(batch)[batch.sampled(share)]] for batch in self.batches(part, cells))
 
         return np.concatenate(flat_map_reduce(spark, of_part, add, parts))
 
-    def thinned(self, cells: Sequence[int], limit: int) -> tuple[list[str], int]:
-        """Which parts to read, and every how many rows, to get at most about `limit` rows.
+    def thinned(self, cells: Sequence[int], limit: int) -> tuple[list[str], float]:
+        """Which parts to read, and what share of their rows, to get at most about `limit` rows.
 
         Rows go to parts by hash, so the first parts are a random sample.
         """
         per_part = self.plan.rows(cells) / len(self.parts)
-        fewest = 16 if self.plan.by == "unit" else 2  # a part may hold a single long life
+        fewest = 16 if SERIES in read_schema(self.parts[0]).names else 2  # some hold one long life
         parts = self.parts[: max(fewest, ceil(limit / per_part))]
-        return parts, ceil(per_part * len(parts) / limit - 1e-9)
+        return parts, min(1, limit / (per_part * len(parts)))
+
+
+def _joined(batch: Batch) -> np.ndarray:
+    return np.hstack([batch.values, batch.label[:, None]])
 
 
 def _moments_by_cell(batch: Batch) -> dict[int, Moments]:
-    joined, cells = np.hstack([batch.values, batch.label[:, None]]), np.unique(batch.cell).tolist()
+    joined, cells = _joined(batch), np.unique(batch.cell).tolist()
     if len(cells) == 1:
         return {cells[0]: Moments.of(joined)}
     return {cell: Moments.of(joined[batch.cell == cell]) for cell in cells}

@@ -49,6 +49,7 @@ class Fitter:
     parts: list[str]
     plan: Plan
     inputs: Mapping[str, Profile]
+    label_scale: float
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -90,7 +91,7 @@ class Fitter:
         )
         empty = pa.table({name: pa.nulls(0) for name in encoder.columns})
         features = Features(encoder=encoder, names=self._checked(encoder.apply(empty).names))
-        return Dataset(self.parts, self.plan, spec.target, features)
+        return Dataset(self.parts, self.plan, spec.target, features, self.label_scale)
 
     def _categories(self, names: list[str]) -> dict[str, list[str]]:
         if not names:

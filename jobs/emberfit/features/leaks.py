@@ -1,18 +1,37 @@
-"""Stopping at a column that all but equals the target."""
+"""Stopping at a column, or a sum of columns, that all but equals the target."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from emberfit.errors import DataError
+from emberfit.features.dataset import Dataset
+from emberfit.features.moments import Pairs
 from emberfit.features.scale import Scale
 from emberfit.features.transform import Features
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
 
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
 LEAK = 0.9995
 """A column this correlated with the target is, to within 3% of its spread, the target."""
 MIN_ROWS = 20
 """Fewer rows than this can line up by chance."""
+
+_SAMPLE, _MOST_TERMS = 2000, 200
+_ROUNDING = 1e-3
+"""By this share of its spread a plain sum may miss, since its terms were rounded. A weighted sum
+must be far closer, or it is only a good model."""
+_ADVICE = (
+    "List {0} in features.drop (fit: --drop) or, if known at prediction time, in features.keep "
+    "(fit: --keep)."
+)
 
 
 def refuse_leaks(spec: RegressionSpec, features: Features, ranking: list[dict[str, Any]]) -> None:
@@ -22,8 +41,7 @@ def refuse_leaks(spec: RegressionSpec, features: Features, ranking: list[dict[st
             raise DataError(
                 f"{spec.data.train}: column {column!r} all but equals the target {spec.target!r} "
                 f"({measure} {strength:.5f}), which usually means that it leaks the answer. "
-                "List it in features.drop (fit: --drop) or, if it is known at prediction time, "
-                "in features.keep (fit: --keep)."
+                + _ADVICE.format("it")
             )
 
 
@@ -40,3 +58,45 @@ def _associations(
         names = filter(ranked.__contains__, (f"{column}={value}" for value in values))
         explained = sum(ranked[name]["pearson"] ** 2 * (1 - share[name]) for name in names)
         yield column, "correlation ratio", explained**0.5
+
+
+def refuse_formula(spark: SparkSession, spec: RegressionSpec, data: Dataset) -> None:
+    """Stop where the target is a sum of columns, as a total is of its parts."""
+    encoder, cells = data.features.encoder, data.plan.training()
+    names = encoder.numeric
+    if len(names) < 2:
+        return
+    numeric = encoder.model_copy(update={"categories": {}, "dates": {}, "aged": False})
+    plain = replace(data, features=Features(encoder=numeric, names=names))
+    rows = plain.sample(spark, cells, _SAMPLE, lambda b: np.column_stack([b.values, b.label]))
+    terms = [names[at] for at in _terms_of_formula(rows[:, :-1], rows[:, -1])]
+    if not all(matches(name, spec.features.keep) for name in terms):
+        raise DataError(
+            f"{spec.data.train}: the target {spec.target!r} is a sum of the columns "
+            f"{', '.join(map(repr, terms[:10]))}, which usually means that they leak the answer. "
+            + _ADVICE.format("them")
+        )
+
+
+def _terms_of_formula(values: np.ndarray, label: np.ndarray) -> list[int]:
+    """The columns whose weighted sum is the label in nearly every row that has them."""
+    columns = np.flatnonzero(np.isnan(values).mean(axis=0) < 0.2)
+    strength = np.nan_to_num(np.abs(Pairs.of(values[:, columns], label).correlation()))
+    columns = np.sort(columns[np.argsort(-strength)][: min(_MOST_TERMS, len(label) // 4)])
+    columns = columns[np.nanstd(values[:, columns], axis=0) > 0]
+    complete = ~np.isnan(values[:, columns]).any(axis=1)
+    x, y = values[complete][:, columns], label[complete]
+    for _ in range(3):  # a few mistyped rows must not hide it
+        if len(y) < MIN_ROWS + 2 * len(columns) or not (len(columns) and y.std()):
+            return []
+        spread = np.where(x.std(axis=0), x.std(axis=0), 1)
+        scaled, centred = (x - x.mean(axis=0)) / spread, (y - y.mean()) / y.std()
+        weights = np.linalg.lstsq(scaled, centred)[0]
+        misses = np.abs(centred - scaled @ weights)
+        fitting = misses <= np.quantile(misses, 0.97)
+        x, y = x[fitting], y[fitting]
+    used = np.abs(weights) > 10 * _ROUNDING
+    factors = np.abs(weights / spread)[used]
+    is_plain = used.any() and np.ptp(factors) < 0.02 * factors.max()
+    is_exact = misses.std() < (_ROUNDING if is_plain else _ROUNDING / 100)
+    return columns[used].tolist() if is_exact else []

@@ -169,4 +169,5 @@ def load_moments(path: UPath) -> dict[int, Moments]:
 
 
 def pooled(by_cell: Mapping[int, Moments], cells: Iterable[int]) -> Moments:
-    return reduce(add, (by_cell[cell] for cell in cells))
+    """Cells that always train together may be stored as one, under the first of them."""
+    return reduce(add, (by_cell[cell] for cell in cells if cell in by_cell))

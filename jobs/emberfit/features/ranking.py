@@ -30,12 +30,13 @@ def correlate(spark: SparkSession, data: Dataset, side: Side) -> tuple[list[dict
     """The ranking over one side's rows, and how many of them Spearman's coefficient saw."""
     cells, names = data.plan.cells(side), data.features.names
     pairs = data.reduce(spark, cells, lambda batch: Pairs.of(batch.observed(), batch.label))
-    parts, stride = data.thinned(cells, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
-    rows = data.plan.rows(cells) * len(parts) // len(data.parts) // stride
+    parts, share = data.thinned(cells, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
+    rows = round(data.plan.rows(cells) * share * len(parts) / len(data.parts))
 
     def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for batch in chain.from_iterable(data.batches(part, cells) for part in parts):
-            yield batch.observed()[::stride, columns], batch.label[::stride]
+            sampled = batch.sampled(share)
+            yield batch.observed()[sampled][:, columns], batch.label[sampled]
 
     return ranking(names, pairs, spearman(spark, read, len(names), rows)), rows
 

@@ -11,6 +11,7 @@ from emberfit.features.moments import Moments, ratio
 from emberfit.features.stored import Array, Indices, Stored
 from emberfit.features.transform import Features
 from emberfit.spec.features import Selection, matches
+from emberfit.spec.regression import RegressionSpec
 
 _HEALTH_PENALTY = 0.01
 
@@ -32,7 +33,8 @@ class View(Stored):
         return _with_indexes(moments, self.indexes).select(np.append(self.columns, -1))
 
 
-def fit_view(features: Features, moments: Moments, selection: Selection, health: bool) -> View:
+def fit_view(features: Features, moments: Moments, spec: RegressionSpec) -> View:
+    selection, health = spec.rank, spec.features.fleet and spec.features.fleet.health_index
     index_names, indexes = _health_indexes(features, moments) if health else ([], np.empty(0))
     names = [*features.names, *index_names]
     if selection.select:

@@ -8,14 +8,13 @@ import pandas as pd
 import pyarrow as pa
 from upath import UPath
 
-from emberfit.features.dataset import Batch, Dataset
-from emberfit.models.blend import Blend
+from emberfit.features.dataset import Dataset
 from emberfit.models.metrics import error_terms, life_terms
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import UNCAPPED
-from emberfit.tables.parts import numbers, part_path, write_part
-from emberfit.tables.plan import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell
+from emberfit.tables.parts import numbers, part_path, read_part, write_part
+from emberfit.tables.plan import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell, with_their_lives
 
 POINTS = 2000
 """Test rows that the report plots."""
@@ -52,8 +51,8 @@ class Assessor:
     spec: RegressionSpec
     data: Dataset
     pipeline: Pipeline
-    before_validation: Blend
-    """The refit has seen the validation rows, so they are predicted by the search's model."""
+    before_validation: Pipeline
+    """The pipeline has seen the validation rows, so they are predicted by the search's model."""
     baseline: float
     stopped_in_service: bool
     """Whether the test units' records end in service, with their remaining life given."""
@@ -61,30 +60,28 @@ class Assessor:
 
     def assess(self, part: str) -> list[Findings]:
         cells = [*self.data.plan.counts, *[NO_LABEL] * bool(self.spec.data.life)]
-        tables = [self._predict(b) for b in self.data.batches(part, cells, every_column=True)]
-        if not tables:
+        table = read_part(part)
+        if not np.isin(table[CELL], cells).any():
             return []
-        table = pa.concat_tables(tables)
+        table = self._predict(table, cells)
         self._write(table, self.data.parts.index(part))
         return [self._findings(self._rows(table))]
 
-    def _predict(self, batch: Batch) -> pa.Table:
-        side = np.full(len(batch.cell), len(SIDES))
+    def _predict(self, table: pa.Table, cells: list[int]) -> pa.Table:
+        plan, side = self.data.plan, np.full(len(table), len(SIDES))
         for code, each in enumerate(SIDES):
-            side[np.isin(batch.cell, self.data.plan.cells(each))] = code
-        prediction, validation = np.empty(len(side)), side == SIDES.index("validation")
-        for blend, rows in (
-            (self.pipeline.blend, ~validation),
-            (self.before_validation, validation),
-        ):
-            if rows.any():
-                prediction[rows] = batch.predictions(blend.predict)[rows]
-        table = batch.table if isinstance(batch.wanted, slice) else batch.table.filter(batch.wanted)
+            side[np.isin(table[CELL], plan.cells(each))] = code
+        estimates = np.array([own.to_numpy() for own in self.pipeline.predict(table).columns])
+        validation = with_their_lives(table, plan.cells("validation"))
+        unseen = np.array(
+            [own.to_numpy() for own in self.before_validation.predict(validation).columns]
+        )
+        in_validation = np.isin(validation[CELL], plan.cells("validation"))
+        estimates[:, side == SIDES.index("validation")] = unseen[:, in_validation]
         table = table.append_column("__split", pa.array([*SIDES, "unlabelled"]).take(side))
-        outputs = [prediction, *self.pipeline.intervals.around(prediction)]
-        for name, values in zip(OUTPUTS, outputs, strict=True):
+        for name, values in zip(OUTPUTS, estimates, strict=True):
             table = table.append_column(f"__{name}", pa.array(values))
-        return table
+        return table.filter(np.isin(table[CELL], cells))
 
     def _write(self, table: pa.Table, number: int) -> None:
         """Our columns lose their underscores, unless the user has a column of that name."""
@@ -122,7 +119,7 @@ class Assessor:
 
     def _findings(self, rows: pd.DataFrame) -> Findings:
         labelled, test = rows[rows.split != "unlabelled"], rows[rows.split == "test"]
-        terms = error_terms(labelled, self.baseline)
+        terms = error_terms(labelled, self.baseline, self.data.label_scale)
         life, nothing = bool(self.spec.data.life), rows[:0]
         return Findings(
             by_side=_sums(terms, labelled.split),

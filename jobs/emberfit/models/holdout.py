@@ -23,7 +23,7 @@ GROUPS = 5
 @dataclass(frozen=True)
 class Holdout:
     group: np.ndarray
-    """Divides the rows for cross-fitting, and keeps each life whole."""
+    """Divides the rows for cross-fitting, and keeps each life or period whole."""
     label: np.ndarray
     predictions: np.ndarray
     """Rows × families."""
@@ -34,7 +34,9 @@ class Holdout:
         cls, problem: Problem, models: Mapping[str, Sequence[Model]], bounds: Bounds
     ) -> Self:
         data, folds = problem.data, problem.folds
-        parts, stride = data.thinned(problem.holdout_cells(), MAX_ROWS)
+        parts, share = data.thinned(problem.holdout_cells(), MAX_ROWS)
+        # Rows of one period share its surprises, so they say little of the next period's.
+        by_period = data.plan.by == "time" and len(folds) > 1
 
         def of_part(part: str) -> Iterator[list[np.ndarray]]:
             for at, fold in enumerate(folds):
@@ -42,7 +44,8 @@ class Holdout:
                     guesses = [
                         batch.predictions(by_fold[at].predict) for by_fold in models.values()
                     ]
-                    yield [np.column_stack([_group(batch), batch.label, *guesses])[::stride]]
+                    group = np.full(len(batch.label), at) if by_period else _group(batch)
+                    yield [np.column_stack([group, batch.label, *guesses])[batch.sampled(share)]]
 
         rows = np.concatenate(flat_map_reduce(problem.spark, of_part, add, parts))
         return cls(rows[:, 0], rows[:, 1], bounds.clip(rows[:, 2:]), bounds)
@@ -53,7 +56,7 @@ class Holdout:
         prediction = self.predictions @ weights
         return weights, Intervals.calibrate(prediction, self.label, self.group, level, self.bounds)
 
-    def cross_validate(self, blend: bool, level: float) -> dict[str, float]:
+    def cross_validate(self, blend: bool, level: float, scale: float = 1) -> dict[str, float]:
         """Judge `choose` itself: each group's weights and intervals come from the other groups."""
         prediction, lower, upper = np.empty((3, len(self.label)))
         for held in (self.group == group for group in np.unique(self.group)):
@@ -62,10 +65,10 @@ class Holdout:
             lower[held], upper[held] = intervals.around(prediction[held])
         return {
             "rows": len(self.label),
-            "rmse": float(np.sqrt(np.mean((prediction - self.label) ** 2))),
-            "mae": float(np.mean(np.abs(prediction - self.label))),
+            "rmse": scale * float(np.sqrt(np.mean((prediction - self.label) ** 2))),
+            "mae": scale * float(np.mean(np.abs(prediction - self.label))),
             "coverage": float(np.mean((lower <= self.label) & (self.label <= upper))),
-            "width": float(np.mean(upper - lower)),
+            "width": scale * float(np.mean(upper - lower)),
         }
 
     def family_rmse(self) -> np.ndarray:

@@ -9,9 +9,12 @@ import pandas as pd
 BOOTSTRAP_DRAWS = 1000
 
 
-def error_terms(rows: pd.DataFrame, baseline: float) -> pd.DataFrame:
-    """For each row of actual, prediction, lower and upper, the terms that the metrics sum."""
-    error, gap = rows.prediction - rows.actual, rows.actual - baseline
+def error_terms(rows: pd.DataFrame, baseline: float, scale: float = 1) -> pd.DataFrame:
+    """For each row of actual, prediction, lower and upper, the terms that the metrics sum.
+
+    Errors are in units of `scale`, so that their squares fit in a double.
+    """
+    error, gap = (rows.prediction - rows.actual) / scale, (rows.actual - baseline) / scale
     terms = {
         "rows": 1,
         "squared": error**2,
@@ -25,23 +28,25 @@ def error_terms(rows: pd.DataFrame, baseline: float) -> pd.DataFrame:
     return pd.DataFrame(terms, dtype=float)
 
 
-def model_metrics(sums: Any) -> dict[str, Any]:
+def model_metrics(sums: Any, scale: float) -> dict[str, Any]:
     """From one row of summed terms, or from a table of them."""
     intervals = {"coverage": sums["covered"] / sums["rows"], "width": sums["width"] / sums["rows"]}
-    return _errors(sums, sums["squared"], sums["absolute"]) | intervals
+    return _errors(sums, sums["squared"], sums["absolute"], scale) | intervals
 
 
-def baseline_metrics(sums: Any) -> dict[str, Any]:
-    return _errors(sums, sums["gap_squared"], sums["gap_absolute"])
+def baseline_metrics(sums: Any, scale: float) -> dict[str, Any]:
+    return _errors(sums, sums["gap_squared"], sums["gap_absolute"], scale)
 
 
-def _errors(sums: Any, squared: Any, absolute: Any) -> dict[str, Any]:
+def _errors(sums: Any, squared: Any, absolute: Any, scale: float) -> dict[str, Any]:
     rows = sums["rows"]
     spread = sums["gap_squared"] - sums["gap"] ** 2 / rows
     # R² is undefined for a constant label, whose spread is only rounding.
     spread = np.where(spread > 1e-12 * sums["gap_squared"], spread, np.nan)
-    mse = squared / rows
-    return {"r2": 1 - squared / spread, "mse": mse, "rmse": mse**0.5, "mae": absolute / rows}
+    rmse = scale * (squared / rows) ** 0.5
+    with np.errstate(over="ignore"):
+        mse = np.square(rmse)
+    return {"r2": 1 - squared / spread, "mse": mse, "rmse": rmse, "mae": scale * absolute / rows}
 
 
 def nasa_penalty(error: Any) -> Any:

@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from emberfit.errors import DataError
+from emberfit.features.dataset import Dataset
 from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
 from emberfit.models.intervals import Intervals
 from emberfit.spec.data import ColumnType
+from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import LIFE
 from emberfit.tables.plan import SERIES
 
@@ -22,7 +24,7 @@ OUTPUTS = ("prediction", "lower", "upper")
 
 
 class Pipeline(Stored):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     inputs: dict[str, ColumnType]
     """The columns that `predict` reads."""
     target: str
@@ -33,6 +35,30 @@ class Pipeline(Stored):
     features: Features
     blend: Blend
     intervals: Intervals
+    label_scale: float = 1
+
+    @classmethod
+    def of(
+        cls,
+        spec: RegressionSpec,
+        data: Dataset,
+        blend: Blend,
+        intervals: Intervals,
+        key_columns: dict[str, ColumnType],
+    ) -> Self:
+        unit, time, features = spec.data.unit, spec.data.time, data.features
+        ordering = [unit, time] if features.history != 0 else []
+        return cls(
+            inputs={n: key_columns[n] for n in [*ordering, *features.encoder.columns] if n},
+            target=spec.target,
+            unit=unit,
+            time=time,
+            key_columns=key_columns,
+            features=features,
+            blend=blend,
+            intervals=intervals,
+            label_scale=data.label_scale,
+        )
 
     def save(self, folder: Path | UPath) -> None:
         super().save(folder / FILE)
@@ -59,17 +85,21 @@ class Pipeline(Stored):
             self.blend.predict(self.features.apply(c)) for c in self.features.chunks(arranged)
         ]
         prediction[order] = np.concatenate([np.empty(0), *chunks])
-        return pa.table([prediction, *self.intervals.around(prediction)], names=OUTPUTS)
+        estimates = (prediction, *self.intervals.around(prediction))
+        return pa.table([self.label_scale * values for values in estimates], names=OUTPUTS)
 
     def _arranged(self, table: pa.Table) -> tuple[np.ndarray | slice, pa.Table]:
         """Each life's rows together and in time order."""
         inputs = table.select(list(self.inputs))
         if self.history == 0:
             return slice(None), inputs
-        units = pc.rank(table[self.unit].cast(pa.string()), tiebreaker="dense").to_numpy()
-        lives = table[LIFE].fill_null(0).to_numpy() if LIFE in table.schema.names else 0
-        series = (units.astype(np.int64) << 32) + lives
+        series = table[SERIES].to_numpy() if SERIES in table.schema.names else self._series(table)
         inputs = inputs.append_column(SERIES, pa.array(series))
         keys = pa.table({"series": series, "time": table[self.time]})
         order = pc.sort_indices(keys, [("series", "ascending"), ("time", "ascending")]).to_numpy()
         return order, inputs.take(order)
+
+    def _series(self, table: pa.Table) -> np.ndarray:
+        units = pc.rank(table[self.unit].cast(pa.string()), tiebreaker="dense").to_numpy()
+        lives = table[LIFE].fill_null(0).to_numpy() if LIFE in table.schema.names else 0
+        return (units.astype(np.int64) << 32) + lives

@@ -19,7 +19,7 @@ from upath import UPath
 from emberfit.engine.tasks import flat_map_reduce
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Moments, pooled
-from emberfit.features.view import View
+from emberfit.features.view import View, fit_view
 from emberfit.models.model import Model
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.plan import Fold
@@ -53,8 +53,17 @@ class Problem:
     scratch: UPath
     """A folder that the executors can see, for what a library insists on writing."""
 
+    @classmethod
+    def whole(
+        cls, spark: SparkSession, spec: RegressionSpec, data: Dataset, scratch: UPath
+    ) -> Problem:
+        """A single fold, which trains on all of the data's cells."""
+        fold, moments = data.plan.final(), data.pooled_moments(spark)
+        view = fit_view(data.features, moments, spec)
+        return cls(spark, spec, data, {fold.train[0]: moments}, [fold], [view], view, scratch)
+
     def final(self) -> Problem:
-        """The refit, as a single fold that holds nothing out."""
+        """A single fold, which trains on the training and validation rows."""
         return replace(self, folds=[self.data.plan.final()], views=[self.final_view])
 
     def summaries(self) -> Iterator[tuple[View, Moments, Moments | None]]:
@@ -74,7 +83,7 @@ class Problem:
         if trial.failure or not all(map(isfinite, trial.errors)):
             return nan
         rows = [self.data.plan.rows(fold.holdout) for fold in self.folds]
-        return sqrt(np.average(trial.errors, weights=rows))
+        return self.data.label_scale * sqrt(np.average(trial.errors, weights=rows))
 
     def score(self, trials: Sequence[Trial]) -> None:
         """Fill in the errors of every trial and fold, from one pass over the holdout rows."""

@@ -31,11 +31,12 @@ def refit(problem: Problem, family: str, params: Params) -> Model:
 
 
 def leaderboard_entry(problem: Problem, family: str, trial: Trial) -> dict[str, Any]:
+    scale = problem.data.label_scale
     return {
         "family": family,
         "params": trial.params,
         "rmse": problem.rmse(trial),
-        "fold_rmse": [] if trial.failure else [error**0.5 for error in trial.errors],
+        "fold_rmse": [] if trial.failure else [scale * error**0.5 for error in trial.errors],
         "failure": trial.failure,
     }
 

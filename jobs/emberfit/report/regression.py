@@ -20,9 +20,10 @@ _DECISION = re.compile(r"(?<=<!--decision-->).*(?=<!--/decision-->)", re.DOTALL)
 def render(run: Run) -> str:
     spec = run.spec_as(RegressionSpec)
     stages = {
-        name: run.summary(name) for name in ("split", "features", "rank", "refit", "evaluate")
+        name: run.summary(name)
+        for name in ("split", "features", "rank", "select", "evaluate", "refit")
     }
-    refit, evaluate = stages["refit"], stages["evaluate"]
+    select, evaluate = stages["select"], stages["evaluate"]
     ranking = stages["rank"]["result"]["ranking"]
     points = pd.DataFrame(evaluate["points"], dtype=float)
     time = ingested.profiles(run).get(spec.data.time or "")
@@ -40,8 +41,8 @@ def render(run: Run) -> str:
         fixed=_fixed,
         plots={
             "correlations": plots.correlations(ranking, evaluate["test_correlations"]),
-            "importance": plots.importance(refit["importance"]),
-            "grids": plots.grids(refit["leaderboard"], spec),
+            "importance": plots.importance(select["importance"]),
+            "grids": plots.grids(select["leaderboard"], spec),
             "against_actual": plots.against_actual(points, spec.target),
             "residuals": plots.residuals(points, spec.target),
             "errors": plots.errors(points),

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from math import nan
+from typing import Any, Literal
 
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.registry import Registry
 
 _TIE = 1e-9
 """Relative differences under this come from the order of a sum, not from the model."""
+_BY_HAND = "The two cannot be compared, so only `emberfit promote` can replace it."
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,28 @@ class Contender:
     version: int | None = None
 
 
+Age = Literal["newer", "same", "older"]
+
+
 @dataclass(frozen=True)
-class Contest:
-    """Both models' RMSE on the candidate's test rows that the champion did not train on."""
+class Errors:
+    """The RMSE of the candidate and of a rival, on test rows that neither learned from."""
 
     rows: int
-    candidate: float | None = None
-    champion: float | None = None
+    candidate: float = nan
+    rival: float = nan
+    margin: float = 0
+    """The share by which the candidate may be worse before that is clear."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    data: Age = "same"
+    """The candidate's, beside the champion's."""
+    recipe: Errors | None = None
+    """Against the champion's settings, fitted on the same rows. None if they are the same."""
+    champion: Errors = Errors(0)
+    """Against the champion as it is."""
     obstacle: str | None = None
     """Why the two cannot be compared at all."""
 
@@ -43,15 +60,15 @@ def judge(
     settings: Registry,
     trigger: Trigger,
     champion: Contender | None,
-    contest: Callable[[], Contest],
+    compare: Callable[[], Comparison],
 ) -> list[Rule]:
-    """The rules that apply. The contest costs a scan, so it is held only if it can decide."""
+    """The rules that apply. Comparing may cost a fit, so it is done only if it can decide."""
     rules = [_beats_baseline(metrics), *_thresholds(metrics, settings)]
     if champion is None or (champion.simulated and not candidate.simulated):
         return rules
     rules += [*may_succeed(candidate, champion), _is_routine(trigger)]
     if all(rule.passed for rule in rules):
-        rules.append(_beats_champion(contest(), champion, settings))
+        rules += _against_champion(compare(), settings)
     return rules
 
 
@@ -106,20 +123,43 @@ def _is_routine(trigger: Trigger) -> Rule:
     return Rule(name, True, "It is no backfill, and nothing was overridden.")
 
 
-def _beats_champion(contest: Contest, champion: Contender, settings: Registry) -> Rule:
-    name = f"Beats the champion, version {champion.version}"
-    if contest.obstacle:
-        return Rule(name, False, contest.obstacle)
-    if contest.rows < settings.min_rows or contest.candidate is None or contest.champion is None:
+def _against_champion(found: Comparison, settings: Registry) -> Iterator[Rule]:
+    if found.obstacle:
+        yield Rule("Can be compared", False, f"{found.obstacle} {_BY_HAND}")
+    elif found.data == "older":
+        yield Rule("Is up to date", False, "Its data ends before the champion's does.")
+    elif found.data == "same" and not found.recipe:
+        yield Rule("Is new", False, "It has the champion's settings, and no newer data.")
+    elif found.recipe and found.recipe.rows < settings.min_rows:
         detail = (
-            f"Only {contest.rows:,} test rows are new to both models, and a fair comparison "
-            f"needs {settings.min_rows:,} (registry.min_rows)."
+            f"Its settings differ, and comparing them needs {settings.min_rows:,} test rows "
+            f"(registry.min_rows), not {found.recipe.rows:,}."
         )
-        return Rule(name, False, detail)
-    passed = contest.candidate < contest.champion * (1 - max(settings.min_gain, _TIE))
-    margin = f" by {100 * settings.min_gain:g}%" if settings.min_gain else ""
-    detail = (
-        f"On {contest.rows:,} rows that neither trained on, its RMSE of {contest.candidate:,.6g} "
-        f"{'beats' if passed else 'does not beat'} the champion's {contest.champion:,.6g}{margin}."
+        yield Rule("Can be compared", False, detail)
+    elif found.data == "same" and found.recipe:
+        yield _has_better_settings(found.recipe, settings.min_gain)
+    else:
+        yield Rule("Has newer data", True, "It learned from rows that the champion has not seen.")
+        if found.recipe:
+            yield _is_no_worse(found.recipe, "the champion's settings")
+        if found.champion.rows >= settings.min_rows:
+            yield _is_no_worse(found.champion, "the champion")
+
+
+def _has_better_settings(errors: Errors, min_gain: float) -> Rule:
+    passed = errors.candidate < errors.rival * (1 - max(min_gain, _TIE))
+    verb = ("beats" if passed else "does not beat") + f" by {100 * min_gain:g}%" * bool(min_gain)
+    return Rule("Has better settings", passed, _sentence(errors, verb, "the champion's settings"))
+
+
+def _is_no_worse(errors: Errors, rival: str) -> Rule:
+    passed = errors.candidate <= errors.rival * (1 + errors.margin)
+    verb = "is not clearly worse than" if passed else "is clearly worse than"
+    return Rule(f"Is no worse than {rival}", passed, _sentence(errors, verb, rival))
+
+
+def _sentence(errors: Errors, verb: str, rival: str) -> str:
+    return (
+        f"On {errors.rows:,} rows that neither learned from, its RMSE of {errors.candidate:,.6g} "
+        f"{verb} the {errors.rival:,.6g} of {rival}."
     )
-    return Rule(name, passed, detail)

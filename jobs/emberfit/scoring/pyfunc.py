@@ -58,17 +58,16 @@ def _signature(model: Model) -> ModelSignature:
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType
 
-    inputs: list[Any] = [ColSpec(AnyType(), name) for name in model.inputs]
-    inputs += [ColSpec(AnyType(), model.failure, required=False)] if model.failure else []
+    # MLflow enforces this first, and passes on only the columns that it names exactly. So each
+    # comes in the usual letter cases, of any type, and the model itself says what is missing.
+    needed = filter(None, [*model.inputs, model.failure])
+    names = (spelt for name in needed for spelt in (name, name.lower(), name.upper(), name.title()))
+    inputs: list[Any] = [ColSpec(AnyType(), name, required=False) for name in dict.fromkeys(names)]
     outputs: list[Any] = [
         ColSpec(str(field.type), field.name, required=False) for field in ESTIMATES
     ]
     params = ParamSchema([ParamSpec("new_units", "boolean", False)])
-    signature = ModelSignature(Schema(inputs), Schema(outputs), params)
-    # This tells MLflow that the model checks its own input. MLflow's check visits every cell in
-    # Python, and refuses the names in another letter case that `score` accepts.
-    signature._is_signature_from_type_hint = True
-    return signature
+    return ModelSignature(Schema(inputs), Schema(outputs), params)
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Predictor:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The columns that `score` adds, under the rows' own index."""
-        model, rows = self.model, _as_frame(rows)
+        model, rows = self.model, pd.DataFrame(rows)
         table, decision = read_frame(rows, self._rules)
         if model.is_fleet:
             in_order(table, self._rules.keys, "The input")
@@ -112,12 +111,6 @@ class Predictor:
                 raise DataError(
                     f"The model needs its table of failures, data.life.events: {error}"
                 ) from None
-
-
-def _as_frame(rows: Any) -> pd.DataFrame:
-    """A request may also be one row, as a mapping of names to values."""
-    is_one_row = isinstance(rows, dict) and all(map(pd.api.types.is_scalar, rows.values()))
-    return pd.DataFrame([rows] if is_one_row else rows)
 
 
 def _load_pyfunc(path: str) -> Predictor:

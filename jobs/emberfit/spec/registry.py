@@ -38,6 +38,6 @@ class Registry(Server):
     at_most: dict[Error, float] = Field(default_factory=dict)
     at_least: dict[Merit, float] = Field(default_factory=dict)
     min_rows: PositiveInt = 30
-    """The fewest rows that neither model trained on with which a champion can be beaten."""
+    """The fewest test rows on which two models are compared."""
     min_gain: float = Field(0, ge=0, lt=1)
-    """The share by which the candidate must lower the champion's RMSE."""
+    """The share by which other settings must lower the RMSE, where the data is no newer."""

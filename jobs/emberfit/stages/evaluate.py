@@ -10,7 +10,6 @@ from emberfit.engine.tasks import flat_map_reduce
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Pairs
 from emberfit.models.assessment import Assessor, Findings
-from emberfit.models.blend import Blend
 from emberfit.models.metrics import baseline_metrics, last_cycle_metrics, model_metrics
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.report.formats import number
@@ -25,21 +24,21 @@ GROUPS_SHOWN = 200
 
 def run(run: Run, out: UPath) -> Summary:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
-    assessor = _assessor(run, data, out / "predictions")
+    assessor, scale = _assessor(run, data, out / "predictions"), data.label_scale
     findings = flat_map_reduce(run.spark, assessor.assess, add, data.parts)
     sides = {side: findings.by_side.loc[side] for side in SIDES if side in findings.by_side.index}
-    metrics: dict[str, Any] = {side: model_metrics(sums) for side, sums in sides.items()}
-    metrics["baseline"] = baseline_metrics(sides["test"])
-    metrics["cross_validation"] = run.summary("refit")["held_out"]
+    metrics: dict[str, Any] = {side: model_metrics(sums, scale) for side, sums in sides.items()}
+    metrics["baseline"] = baseline_metrics(sides["test"], scale)
+    metrics["cross_validation"] = run.summary("select")["held_out"]
     if len(findings.units):
         metrics["last_cycle"] = last_cycle_metrics(findings.units.sort_index(), spec.seed)
     at_last_rows = bool(len(findings.units) and findings.units.at_last_row.all())
-    groups = _groups(findings, out / "groups.parquet")
+    groups = _groups(findings, scale, out / "groups.parquet")
     if groups:
         metrics["median_group"] = groups["median"]
     write_json(out / "metrics.json", metrics)
     return {
-        "baselines": {side: baseline_metrics(sums) for side, sums in sides.items()},
+        "baselines": {side: baseline_metrics(sums, scale) for side, sums in sides.items()},
         "groups": groups,
         "at_last_rows": at_last_rows,
         "test_correlations": _test_correlations(run, data),
@@ -52,27 +51,27 @@ def run(run: Run, out: UPath) -> Summary:
 
 
 def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
-    spec, pipeline = run.spec_as(RegressionSpec), Pipeline.load(run.folder / "refit" / "model")
-    searched, life = run.folder / "refit" / "before_validation.json", spec.data.life
+    spec, pipeline = run.spec_as(RegressionSpec), Pipeline.load(run.folder / "select" / "model")
+    searched, life = run.folder / "select" / "before_validation", spec.data.life
     failures_recorded = life and (life.failure or life.events) and not spec.data.truth
     return Assessor(
         spec=spec,
         data=data,
         pipeline=pipeline,
-        before_validation=Blend.load(searched) if searched.exists() else pipeline.blend,
+        before_validation=Pipeline.load(searched) if searched.exists() else pipeline,
         baseline=run.summary("rank")["label_mean"],
         stopped_in_service=run.summary("split")["test_file"] and not failures_recorded,
         folder=str(folder),
     )
 
 
-def _groups(findings: Findings, path: UPath) -> dict[str, Any] | None:
+def _groups(findings: Findings, scale: float, path: UPath) -> dict[str, Any] | None:
     """Test metrics for each group: all of them in a file, and the worst in the summary."""
     sums = findings.by_group
     if not len(sums):
         return None
-    baseline = baseline_metrics(sums)["rmse"]
-    table = pd.DataFrame(model_metrics(sums)).assign(baseline_rmse=baseline)
+    baseline = baseline_metrics(sums, scale)["rmse"]
+    table = pd.DataFrame(model_metrics(sums, scale)).assign(baseline_rmse=baseline)
     median = table.median().to_dict()
     table = table.assign(rows=sums["rows"].astype(int)).rename_axis("group").reset_index()
     path.write_bytes(table.to_parquet())

@@ -13,9 +13,8 @@ from emberfit.tables.plan import Plan
 
 
 def run(run: Run, out: UPath) -> Summary:
-    spec, split, columns = run.spec_as(RegressionSpec), run.summary("split"), profiles(run)
-    inputs = {name: columns[name] for name in split["inputs"]}
-    fitter = Fitter(run.spark, spec, *_rows(run), inputs)
+    spec, split = run.spec_as(RegressionSpec), run.summary("split")
+    fitter = _fitter(run, _plan(run))
     features = fitter.fit().features
     features.save(out / "features.json")
     left_out = split["left_out"] | fitter.left_out
@@ -32,11 +31,32 @@ def run(run: Run, out: UPath) -> Summary:
 def dataset(run: Run) -> Dataset:
     """What this stage published."""
     features = Features.load(run.folder / "features" / "features.json")
-    return Dataset(*_rows(run), run.spec_as(RegressionSpec).target, features)
+    target = run.spec_as(RegressionSpec).target
+    return Dataset(_parts(run), _plan(run), target, features, _label_scale(run))
 
 
-def _rows(run: Run) -> tuple[list[str], Plan]:
-    return list_parts(run.folder / "split" / "rows"), Plan(**run.summary("split")["plan"])
+def fitted(run: Run, cells: list[int]) -> Dataset:
+    """The features again, fitted on these cells, which may hold categories of their own."""
+    return _fitter(run, _plan(run).training_on(cells)).fit()
+
+
+def _fitter(run: Run, plan: Plan) -> Fitter:
+    spec, columns = run.spec_as(RegressionSpec), profiles(run)
+    inputs = {name: columns[name] for name in run.summary("split")["inputs"]}
+    return Fitter(run.spark, spec, _parts(run), plan, inputs, _label_scale(run))
+
+
+def _parts(run: Run) -> list[str]:
+    return list_parts(run.folder / "split" / "rows")
+
+
+def _plan(run: Run) -> Plan:
+    return Plan(**run.summary("split")["plan"])
+
+
+def _label_scale(run: Run) -> float:
+    spec = run.spec_as(RegressionSpec)
+    return 1 if spec.data.life else profiles(run)[spec.target].scale
 
 
 def _unasked_omissions(spec: RegressionSpec, left_out: dict[str, str]) -> list[str]:

@@ -5,7 +5,7 @@ from emberfit.spec.pipeline import Spec
 STAGES = {
     "regression": (
         *("ingest", "validate", "split", "features", "rank"),
-        *("train", "refit", "evaluate", "report", "register"),
+        *("train", "select", "evaluate", "refit", "report", "register"),
     ),
     "scoring": ("ingest", "validate", "score", "drift", "report"),
     "density": ("ingest", "validate", "density", "report", "check"),

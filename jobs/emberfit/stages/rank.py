@@ -6,7 +6,7 @@ from typing import Any
 from upath import UPath
 
 from emberfit.features.dataset import Dataset
-from emberfit.features.leaks import refuse_leaks
+from emberfit.features.leaks import refuse_formula, refuse_leaks
 from emberfit.features.moments import load_moments, pooled, save_moments
 from emberfit.features.pca import Pca
 from emberfit.features.ranking import correlate
@@ -27,17 +27,17 @@ def run(run: Run, out: UPath) -> Summary:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
     ranking, spearman_rows = correlate(run.spark, data, "train")
     refuse_leaks(spec, data.features, _ranking_before_pca(run, data) or ranking)
+    refuse_formula(run.spark, spec, data)
     moments = data.moments(run.spark)
-    health = bool(spec.features.fleet and spec.features.fleet.health_index)
     *folds, final = (
-        fit_view(data.features, pooled(moments, fold.train), spec.rank, health)
+        fit_view(data.features, pooled(moments, fold.train), spec)
         for fold in [*data.plan.folds(), data.plan.final()]
     )
     save_moments(out / "moments.npz", moments)
     Views(folds=folds, final=final).save(out / "views.json")
     return {
         "selected": final.names,
-        "label_mean": pooled(moments, data.plan.final().train).mean[-1],
+        "label_mean": data.label_scale * pooled(moments, data.plan.final().train).mean[-1],
         "spearman_rows": spearman_rows,
         "result": {"ranking": ranking},
     }

@@ -14,14 +14,14 @@ from emberfit.models.pipeline import Pipeline
 from emberfit.report.regression import with_decision
 from emberfit.runs.files import write_whole
 from emberfit.runs.folder import Run, Summary
-from emberfit.runs.gate import Contender, Contest, Rule, judge
+from emberfit.runs.gate import Comparison, Contender, Rule, judge
 from emberfit.runs.manifest import MANIFEST
 from emberfit.runs.registry import ModelRegistry, Version
 from emberfit.scoring.card import Card
-from emberfit.scoring.contest import hold_contest
 from emberfit.scoring.model import Model
 from emberfit.scoring.pyfunc import save_model
 from emberfit.spec.regression import RegressionSpec
+from emberfit.stages.challenge import compare
 
 
 def preload(run: Run) -> None:
@@ -42,7 +42,7 @@ def run(run: Run, out: UPath) -> Summary:
     with registry.lock(spec.name):
         champion = registry.champion(spec.name)
         rival = None if champion == version else champion  # it has won before, if this is a retry
-        rules = _judge(run, registry, pipeline, version, rival)
+        rules = _judge(run, version, rival, out)
         if promoted := champion == version or all(rule.passed for rule in rules):
             registry.promote(version)
 
@@ -65,8 +65,9 @@ def run(run: Run, out: UPath) -> Summary:
 
 def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     spec, manifest = run.spec_as(RegressionSpec), run.folder / MANIFEST
-    chosen = run.summary("refit")["result"]["model"]
-    params = dict(_flatten(chosen | {"spec": run.manifest.spec}))
+    refit = run.summary("refit")["result"]
+    facts = {"trained_through": refit["trained_through"], "spec": run.manifest.spec}
+    params = dict(_flatten(refit["model"] | facts))
     metrics = {
         name: value
         for name, value in _flatten(_metrics(run))
@@ -86,18 +87,14 @@ def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     return registry.add_version(spec.name, record, str(run.folder), candidate)
 
 
-def _judge(
-    run: Run, registry: ModelRegistry, pipeline: Pipeline, version: Version, rival: Version | None
-) -> list[Rule]:
-    def contest() -> Contest:
+def _judge(run: Run, version: Version, rival: Version | None, scratch: UPath) -> list[Rule]:
+    def comparison() -> Comparison:
         assert rival
-        with registry.model_folder(rival) as folder:
-            champion = Model.from_mlflow(folder).pipeline
-        return hold_contest(run, pipeline, champion, rival.run_dir)
+        return compare(run, rival.run_dir, scratch)
 
     settings, trigger = run.spec_as(RegressionSpec).registry, run.manifest.trigger
     champion = rival.contender if rival else None
-    return judge(version.contender, _metrics(run), settings, trigger, champion, contest)
+    return judge(version.contender, _metrics(run), settings, trigger, champion, comparison)
 
 
 def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version | None) -> str:

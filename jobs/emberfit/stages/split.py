@@ -1,6 +1,7 @@
 """Assign every row to training, validation or test, and lay the rows out for the later stages."""
 
 from collections import Counter
+from dataclasses import replace
 from math import ceil, log2
 from typing import Literal
 
@@ -23,6 +24,7 @@ from emberfit.tables.splitting.roles import assign_roles
 DEFAULT_FOLDS = 5
 FEWEST_DATES = 5
 """An undeclared date column with fewer values is a kind of category, not a timeline."""
+FEWEST_PERIODS = 8
 ENOUGH_VALIDATION = {"unit": 200, "time": 2000, "row": 2000}
 """With fewer units or rows than this, one validation set is too noisy to choose a model on."""
 
@@ -33,7 +35,7 @@ Columns = dict[str, Profile]
 def run(run: Run, out: UPath) -> Summary:
     spec, columns = run.spec_as(RegressionSpec), ingested.profiles(run)
     count = ingested.row_count(run)
-    roles = assign_roles(spec, columns, count)
+    roles = assign_roles(spec, columns, count, run.summary("ingest")["clocks"])
     keys = roles.inputs | {n: columns[n].type for n in (spec.data.unit, spec.data.time) if n}
     train, test = ingested.parts(run), _test_parts(run, list(keys))
     buckets = 2 ** max(1, ceil(log2(count * len(columns) / PART_VALUES)))
@@ -60,6 +62,7 @@ def run(run: Run, out: UPath) -> Summary:
         "plan": plan,
         "method": method,
         "test_file": bool(test),
+        "time": spec.data.time or (positions.column if by == "time" else None),
         "inputs": roles.inputs,
         "left_out": roles.left_out,
         "key_columns": keys,
@@ -92,6 +95,8 @@ def _positions(
     splitter: Splitter, spec: RegressionSpec, columns: Columns, scratch: UPath, buckets: int
 ) -> tuple[By, Positions]:
     data, by = spec.data, spec.split.by
+    if by == "auto" and data.unit and data.time and not data.life:
+        return _panel_positions(splitter, spec, columns[data.unit], columns[data.time])
     if data.unit and by in ("auto", "unit"):
         if data.life and not data.life.all_failed:
             return "unit", splitter.by_unit_and_outcome(data.unit)
@@ -105,6 +110,24 @@ def _positions(
     if data.unit:
         raise DataError("split.by: row would put one unit on both sides. Use unit or time.")
     return "row", splitter.by_row(scratch, buckets)
+
+
+def _panel_positions(
+    splitter: Splitter, spec: RegressionSpec, unit: Profile, time: Profile
+) -> tuple[By, Positions]:
+    """Judge a model as it will be used: on the same units at later times, or on new units."""
+    later, units = splitter.by_time(time.name), unit.distinct or 0
+    held_out = spec.split.validation + spec.split.test
+    (cutoff,) = later.cutoffs([1 - held_out, held_out])
+    spans = splitter.spans(unit.name, time.name, cutoff, units)
+    objection = spans.why_not_by_time(cutoff, time.type in ("date", "timestamp"))
+    if len(np.unique(later.sample)) < FEWEST_PERIODS:
+        objection = objection or "there are too few times to hold out the latest"
+    if not objection:
+        why = f"since they mostly belong to a {unit.name} seen earlier"
+        return "time", replace(later, method=f"{later.method}, {why}")
+    whole = splitter.by_unit(unit.name, units)
+    return "unit", replace(whole, method=f"{whole.method}, since {objection}")
 
 
 def _date_column(spec: RegressionSpec, columns: Columns, count: int) -> str | None:

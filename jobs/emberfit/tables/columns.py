@@ -36,6 +36,13 @@ class Profile:
     """For integers and text; approximate when large."""
     words: float | None = None
     """For text: the mean number of words in a cell."""
+    magnitude: int | None = None
+    """For numbers: the power of 2 that bounds them, but for any far outliers."""
+
+    @property
+    def scale(self) -> float:
+        """What to divide the values by, so that their squares fit in a double. Usually 1."""
+        return 2.0 ** (self.magnitude - 1) if self.magnitude and abs(self.magnitude) > 60 else 1
 
     @property
     def range(self) -> tuple[float, float] | None:

@@ -82,8 +82,13 @@ class Plan(BaseModel):
         return self._fold(self.validation_block).train
 
     def final(self) -> Fold:
-        """The refit learns from training and validation rows, and holds nothing out."""
+        """The model that is tested learns from training and validation rows."""
         return Fold(train=self._fold(self.validation_block + 1).train, holdout=[])
+
+    def training_on(self, cells: Iterable[int]) -> "Plan":
+        """A plan of these cells alone, in which all of them train."""
+        counts = {code: self.counts[code] for code in cells}
+        return Plan(by=self.by, validation_block=BLOCKS, counts=counts)
 
     def _fold(self, block: int) -> Fold:
         cells = {code: Cell.of(code) for code in sorted(self.counts)}

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
+from operator import add
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from emberfit.engine.tasks import flat_map_reduce
 from emberfit.tables.columns import UNCAPPED
 from emberfit.tables.hashing import mix, row_keys, uniform, value_bits
 from emberfit.tables.parts import numbers, part_path, read_blocks, write_part
+from emberfit.tables.splitting.panel import Spans
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -45,6 +47,8 @@ class Positions:
     method: str
     label_tells_rows_apart: bool = False
     """Whether different rows often have the same inputs."""
+    column: str | None = None
+    """The time, in a split by time."""
 
     def cutoffs(self, shares: Sequence[float]) -> np.ndarray:
         """Where each block after the first starts. An empty last block starts at infinity."""
@@ -101,7 +105,12 @@ class Splitter:
             return _tally(locate(table)[uniform(row_keys(table, keys), -1) < share])
 
         sample = _expand(self._reduce([*keys, time], times, _add_counts))
-        return Positions(self.parts, locate, sample, f"by time ({time}), the latest rows held out")
+        method = f"by time ({time}), the latest rows held out"
+        return Positions(self.parts, locate, sample, method, column=time)
+
+    def spans(self, unit: str, time: str, cutoff: float, units: int) -> Spans:
+        keys = [unit, time, self.target]
+        return self._reduce(keys, lambda table: Spans.of(table, keys, cutoff, units), add)
 
     def by_row(self, scratch: UPath, buckets: int) -> Positions:
         """Keep repeats together, unless the columns are so discrete that they arise by chance."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from math import isclose
+from math import expm1, isclose
 
 from emberfit.errors import DataError, SpecError, did_you_mean
 from emberfit.spec.data import ColumnType
@@ -11,18 +11,15 @@ from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import LIFE, UNCAPPED, Profile
 
-_ID_WORDS = {"id", "uuid", "guid", "serial", "unnamed", "rowid", "rownum"}
-_ID_NAMES = {"index", "idx", "key", "pk", "row", "row number", "row num", "row no", "index level 0"}
-_MARKER_NAME = re.compile(
-    r"(is |in |data |cv |k ?)?(split|fold|train|training|test|train test|holdout)( set| flag)?"
-)
+_ID_WORDS = {"id", "uuid", "guid", "serial", "rowid"}
+"""A name is a hint at what whole numbers stand for. It never costs a column that repeats."""
+_UNNAMED = re.compile(r"(?i)unnamed: ?\d+(\.\d+)?|index|level_0")
 _MARKER_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "holdout"}
-_ID_ENDING = re.compile(r".*((?<!a)(?<!b)id| no| nr| num| number| key| code| ref)")
-"""A hint only, which counts where nearly every row has its own value. Not `paid` or `bid`."""
 _ROW_NUMBER = "a row number"
 _FEW_VALUES = 20
-_NEARLY_ALL = 0.9
-"""Of the rows; distinct counts are approximate."""
+_FEW_REPEATS = 5
+_EXACT_DISTINCT = 4096
+"""Past this many, a count of distinct values is an estimate."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +29,17 @@ class Roles:
     """The reason for each column."""
 
 
-def assign_roles(spec: RegressionSpec, profiles: Mapping[str, Profile], rows: int) -> Roles:
+def assign_roles(
+    spec: RegressionSpec, profiles: Mapping[str, Profile], rows: int, clocks: Mapping[str, str]
+) -> Roles:
+    """`clocks` gives, for a column of days, the one that holds their times of day."""
     columns = {name: profile for name, profile in profiles.items() if name not in (LIFE, UNCAPPED)}
     _check_patterns(spec, columns)
     del columns[spec.target]
     reasons = {name: _reason(spec, profile, rows) for name, profile in columns.items()}
+    for day, clock in clocks.items():
+        if clock in reasons and not (reasons.get(day) or matches(clock, spec.features.keep)):
+            reasons[clock] = f"read as part of {day}"
     if list(reasons.values()) == [_ROW_NUMBER]:  # the only other column is meant as the x
         reasons = dict.fromkeys(reasons)
     inputs = {name: columns[name].type for name, reason in reasons.items() if not reason}
@@ -51,7 +54,7 @@ def assign_roles(spec: RegressionSpec, profiles: Mapping[str, Profile], rows: in
 
 
 def is_category(spec: RegressionSpec, profile: Profile) -> bool:
-    """An id that the spec keeps is a name for something, not a quantity."""
+    """An id that repeats is a name for something, not a quantity."""
     declared = matches(profile.name, spec.features.categorical) or profile.name == spec.data.unit
     return (
         profile.type == "text" or declared or (profile.type == "integer" and _named_as_id(profile))
@@ -93,21 +96,18 @@ def _reason(spec: RegressionSpec, profile: Profile, rows: int) -> str | None:
 
 
 def _suspicion(profile: Profile, filled: int) -> str | None:
-    name, distinct = " ".join(_words(profile)), profile.distinct or 0
-    sides = _FEW_VALUES if "fold" in name or "split" in name else 3
-    if _MARKER_NAME.fullmatch(name) and profile.type != "number" and distinct <= sides:
-        return "a split marker"
+    distinct = profile.distinct or 0
     if profile.type == "text" and distinct > _FEW_VALUES:
         if (profile.words or 0) >= 4 and distinct > filled / 10:
             return "free text"
         if distinct > filled / 2:
             return "an id"
-    if profile.type != "text" and not _is_whole(profile):
+    if profile.type == "text" or not _is_whole(profile):
         return None
-    unique = distinct > max(_FEW_VALUES, _NEARLY_ALL * filled)
-    if _named_as_id(profile) or (unique and _ID_ENDING.fullmatch(name)):
-        return "an id"
-    return _ROW_NUMBER if _counts_rows(profile, filled) else None
+    if _numbers_rows(profile, filled):
+        return _ROW_NUMBER
+    is_mostly_distinct = distinct > max(_FEW_VALUES, filled / 2)
+    return "an id" if is_mostly_distinct and _named_as_id(profile) else None
 
 
 def _words(profile: Profile) -> list[str]:
@@ -116,7 +116,7 @@ def _words(profile: Profile) -> list[str]:
 
 def _named_as_id(profile: Profile) -> bool:
     words = _words(profile)
-    return bool(_ID_WORDS & {*words[:1], *words[-1:]}) or " ".join(words) in _ID_NAMES
+    return bool(_ID_WORDS & {*words[:1], *words[-1:]})
 
 
 def _is_whole(profile: Profile) -> bool:
@@ -125,8 +125,28 @@ def _is_whole(profile: Profile) -> bool:
     return profile.type in ("integer", "number") and all(ends)
 
 
-def _counts_rows(profile: Profile, filled: int) -> bool:
-    """A short run that starts elsewhere than 0 or 1 is more likely years or ages."""
+def _is_unnamed_index(profile: Profile) -> bool:
+    """It may repeat, as the indexes of stacked tables do, each about as often as the next."""
+    if profile.name == "c0":  # which is also the first column of any file with no header
+        return profile.min == 0 and abs((profile.mean or 0) / (profile.max or 1) - 0.5) < 0.1
+    return bool(_UNNAMED.fullmatch(profile.name)) and (profile.min or 0) >= 0
+
+
+def _numbers_rows(profile: Profile, filled: int) -> bool:
+    """Whether its values were handed out and not measured: they lie close, yet none repeats.
+
+    That holds for an index whose rows were since filtered or shuffled, whatever its name.
+    """
     low, high = profile.min or 0, profile.max or 0
-    consecutive = high - low + 1 == filled and isclose(profile.mean or 0, (low + high) / 2)
-    return consecutive and filled > (_FEW_VALUES if low in (0, 1) else 500)
+    span, distinct = high - low + 1, profile.distinct or 0
+    is_centred = isclose(profile.mean or 0, (low + high) / 2)
+    if _is_unnamed_index(profile) and distinct > max(_FEW_VALUES, span / 2):
+        return True
+    # A short run that starts far from 0 is more likely years or ages.
+    if filled <= (_FEW_VALUES if 0 <= low <= max(1, span / 10) else 500):
+        return False
+    if is_centred and (span - 1) % (filled - 1) == 0:  # in steps of more than 1 it is a sweep
+        return span == filled
+    by_chance = filled + span * expm1(-filled / span)
+    noise = 0.05 * filled if distinct >= _EXACT_DISTINCT else 0
+    return filled - distinct <= noise and by_chance > max(_FEW_REPEATS, 2 * noise)

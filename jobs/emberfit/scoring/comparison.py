@@ -1,0 +1,92 @@
+"""A challenger's errors beside its rivals', on its test rows, and what is new in its data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from emberfit.models.pipeline import Pipeline
+from emberfit.runs.gate import Errors
+from emberfit.tables.hashing import row_keys
+from emberfit.tables.parts import numbers, read_part
+from emberfit.tables.plan import CELL, SERIES, Cell, Plan, with_their_lives
+
+_GROUPS = 50
+"""Where rows have no unit to group them, they are pooled at random to measure the noise."""
+_LEAST_MARGIN, _MOST_MARGIN = 0.02, 0.25
+"""A smaller rise in RMSE does not matter, and a larger one does however few rows show it."""
+_SUMS = ["rows", "challenger", "recipe", "champion"]
+
+
+@dataclass(frozen=True)
+class Match:
+    """A shuffle by the champion's key, in which the challenger's rows meet those it learned."""
+
+    plan: Plan
+    learned: list[int]
+    """The cells of the challenger's final fit."""
+    challenger: Pipeline
+    """As it was tested, so it has not seen the test rows."""
+    champion: Pipeline
+    recipe: Pipeline | None
+    """The champion's settings, fitted on the rows that `challenger` was."""
+
+    def read(self, source: tuple[str, bool]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        part, is_challengers = source
+        table = read_part(part)
+        for rows in [self._keys(table), self._errors(table)] if is_challengers else [table]:
+            yield rows, rows["key"].to_numpy()
+
+    def add_up(self, bucket: int, table: pa.Table) -> tuple[int, pd.DataFrame]:
+        """How many of the challenger's rows are new, and the test rows' sums for each group."""
+        rows = table.to_pandas(integer_object_nulls=True).reindex(
+            columns=["key", "ours", "group", *_SUMS]
+        )
+        seen = rows.key.isin(rows.key[rows.ours.isna() & rows.group.isna()])
+        test = rows.assign(seen=seen).dropna(subset="group").groupby(["group", "seen"])
+        return int((rows.ours.notna() & ~seen).sum()), test[_SUMS].sum().reset_index()
+
+    def recipe_errors(self, sums: pd.DataFrame) -> Errors | None:
+        return self._errors_of(sums, "recipe") if self.recipe else None
+
+    def champion_errors(self, sums: pd.DataFrame) -> Errors:
+        """Without the rows that it learned from, or whose life or period it knows a part of."""
+        if self.plan.by == "time":
+            return self._errors_of(sums[:0] if sums.seen.any() else sums, "champion")
+        known = sums.group.isin(sums.group[sums.seen]) if self.plan.by == "unit" else sums.seen
+        return self._errors_of(sums[~known], "champion")
+
+    def _keys(self, table: pa.Table) -> pa.Table:
+        keys = row_keys(table, self.champion.key_columns)[np.isin(table[CELL], self.learned)]
+        return pa.table({"key": keys, "ours": np.ones(len(keys))})
+
+    def _errors(self, table: pa.Table) -> pa.Table:
+        """As in the search, remaining life is judged on rows in service, not on the easy ones."""
+        cells = self.plan.cells("test")
+        table = with_their_lives(table, cells)
+        judged = np.isin(table[CELL], [code for code in cells if Cell.of(code).scored])
+        actual, keys = (
+            numbers(table[self.challenger.target]),
+            row_keys(table, self.champion.key_columns),
+        )
+        groups = table[SERIES].to_numpy() if self.plan.by == "unit" else keys % _GROUPS
+        columns = {"key": keys, "group": groups, "rows": judged.astype(float)}
+        for name in _SUMS[1:]:
+            if model := getattr(self, name):
+                errors = numbers(model.predict(table)["prediction"]) - actual
+                columns[name] = np.where(judged, (errors / self.challenger.label_scale) ** 2, 0)
+        return pa.table(columns).filter(np.isin(table[CELL], cells))
+
+    def _errors_of(self, sums: pd.DataFrame, rival: str) -> Errors:
+        sums = sums.groupby("group")[_SUMS].sum().query("rows > 0")
+        rows, ours, theirs = sums.rows.sum(), sums.challenger.sum(), sums[rival].sum()
+        if not rows:
+            return Errors(0)
+        # Two standard errors of the ratio of the RMSEs, with each group as one observation.
+        gaps = (sums.challenger - sums[rival] * ours / (theirs or 1)) / (theirs or 1)
+        margin = np.sqrt((gaps**2).sum() * len(gaps) / max(len(gaps) - 1, 1e-9))
+        candidate, other = self.challenger.label_scale * np.sqrt([ours / rows, theirs / rows])
+        margin = np.clip(margin, _LEAST_MARGIN, _MOST_MARGIN)
+        return Errors(int(rows), float(candidate), float(other), float(margin))

@@ -1,0 +1,117 @@
+"""For `register`: how a run's model compares with the champion."""
+
+from datetime import datetime
+from math import isclose
+from typing import Any
+
+import pandas as pd
+from upath import UPath
+
+from emberfit.engine.shuffle import shuffle
+from emberfit.errors import UserError
+from emberfit.features.fitting import Fitter
+from emberfit.models.pipeline import Pipeline
+from emberfit.models.problem import Problem
+from emberfit.models.recipe import Recipe
+from emberfit.runs.folder import Run
+from emberfit.runs.gate import Age, Comparison
+from emberfit.runs.manifest import MANIFEST
+from emberfit.scoring.comparison import Match
+from emberfit.spec.regression import RegressionSpec
+from emberfit.stages import features
+from emberfit.tables import ingested
+from emberfit.tables.checks import alike
+from emberfit.tables.columns import Profile
+from emberfit.tables.parts import list_parts
+
+_KEYS_PER_TASK = 1_000_000
+_SETTINGS = {"seed", "split", "features", "rank", "train"}
+_MATTERS = 0.05
+"""The share of a model's importance past which it relies on a column."""
+
+
+def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
+    if not (UPath(champions_folder) / "refit" / MANIFEST).exists():
+        return Comparison(obstacle=f"The champion's run, {champions_folder}, is gone.")
+    other = Run.open(run.workspace, champions_folder)
+    champion = Pipeline.load(other.folder / "refit" / "model")
+    challenger = Pipeline.load(run.folder / "select" / "model")
+    if obstacle := _obstacle(run, champion):
+        return Comparison(obstacle=obstacle)
+    try:
+        differs = _settings(run, challenger) != _settings(other, champion)
+        recipe = _fit_recipe(run, other, champion, scratch) if differs else None
+    except UserError as error:
+        return Comparison(obstacle=f"The champion's settings do not fit these rows. {error}")
+
+    data, count = features.dataset(run), ingested.row_count(run)
+    match = Match(data.plan, run.summary("refit")["cells"], challenger, champion, recipe)
+    sources = [(part, True) for part in data.parts]
+    sources += [(part, False) for part in list_parts(other.folder / "refit" / "seen")]
+    spark, buckets = run.spark_for(count * len(challenger.inputs)), 2 + count // _KEYS_PER_TASK
+    new_rows, sums = zip(*shuffle(spark, sources, match.read, match.add_up, buckets), strict=True)
+    test = pd.concat(own for own in sums if len(own))
+    age = _age(run, other, sum(new_rows))
+    return Comparison(age, match.recipe_errors(test), match.champion_errors(test))
+
+
+def _obstacle(run: Run, champion: Pipeline) -> str | None:
+    now, data = ingested.profiles(run), run.spec.data
+    for name, kind in champion.key_columns.items():
+        if name not in now or not alike(now[name].type, kind):
+            return f"The champion needs the column {name!r}, which is now missing or retyped."
+        if _is_constant(now[name]) and _reliance(champion, name) >= _MATTERS:
+            return f"The champion relies on the column {name!r}, which is now empty or constant."
+    if champion.history != 0 and (champion.unit, champion.time) != (data.unit, data.time):
+        return f"The champion needs each {champion.unit}'s history, which this run does not keep."
+    return None
+
+
+def _is_constant(profile: Profile) -> bool:
+    return (profile.distinct or 0) < 2 if profile.type == "text" else profile.min == profile.max
+
+
+def _reliance(model: Pipeline, column: str) -> float:
+    shares = model.blend.importance().items()
+    return sum(w for name, w in shares if f"{name}=".startswith((f"{column}=", f"{column}: ")))
+
+
+def _settings(run: Run, model: Pipeline) -> tuple[object, ...]:
+    return run.spec.model_dump(include=_SETTINGS), set(model.inputs), model.unit, model.time
+
+
+def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pipeline:
+    """On the rows that the challenger's tested model learned from."""
+    theirs, data = other.spec_as(RegressionSpec), features.dataset(run)
+    spec = run.spec_as(RegressionSpec).model_copy(
+        update={key: getattr(theirs, key) for key in _SETTINGS}
+    )
+    now, plan = ingested.profiles(run), data.plan.training_on(data.plan.final().train)
+    inputs = {name: now[name] for name in champion.features.encoder.columns}
+    fitted = Fitter(run.spark, spec, data.parts, plan, inputs, data.label_scale).fit()
+    recipe = Recipe.parse(other.summary("refit")["result"]["model"])
+    blend = recipe.fit(Problem.whole(run.spark, spec, fitted, scratch))
+    return Pipeline.of(spec, fitted, blend, champion.intervals, champion.key_columns)
+
+
+def _age(run: Run, other: Run, new_rows: int) -> Age:
+    """Of this run's data, beside the champion's."""
+    if other.manifest.format == 1:  # whose models never learned from their test rows
+        return "newer"
+    ours, theirs = run.summary("refit"), other.summary("refit")
+    ends = [_calendar_time(each) for each in (run, other)]
+    if None not in ends and type(ends[0]) is type(ends[1]) and ends[0] != ends[1]:
+        return "newer" if ends[0] > ends[1] else "older"
+    # Rows may be new although their inputs are not: where those repeat, or labels were corrected.
+    relabelled = ours["rows"] == theirs["rows"] and not isclose(
+        ours["label_mean"], theirs["label_mean"]
+    )
+    return "newer" if new_rows or relabelled or ours["rows"] > theirs["rows"] else "same"
+
+
+def _calendar_time(run: Run) -> Any:
+    """The latest that it learned from. None where time is a unit's age, such as a cycle number."""
+    latest = run.summary("refit")["result"]["trained_through"]
+    if isinstance(latest, str):
+        return datetime.fromisoformat(latest).replace(tzinfo=None)
+    return float(latest) if run.summary("split")["plan"]["by"] == "time" else None

@@ -1,0 +1,68 @@
+"""select: choose among the families on held-out predictions, and fit the model to be tested."""
+
+from math import inf
+from typing import Any
+
+from upath import UPath
+
+from emberfit.errors import DataError
+from emberfit.models.blend import Blend
+from emberfit.models.holdout import Holdout
+from emberfit.models.pipeline import Pipeline
+from emberfit.models.problem import Params, Problem
+from emberfit.models.recipe import Recipe, label_bounds
+from emberfit.runs.folder import Run, Summary
+from emberfit.spec.regression import RegressionSpec
+from emberfit.stages import features, rank, train
+
+
+def run(run: Run, out: UPath) -> Summary:
+    spec, search = run.spec_as(RegressionSpec), rank.problem(run, out)
+    leaderboard = _leaderboard(run, spec)
+    best = _best_of_each_family(leaderboard)
+    fold_models = {family: train.best_models(run, family) for family in best}
+    holdout = Holdout.collect(search, fold_models, label_bounds(spec))
+    shares, intervals = holdout.choose(spec.train.blend, spec.evaluate.level)
+    weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
+    recipe = Recipe(weights, {family: best[family] for family in weights})
+
+    def pipeline(problem: Problem, blend: Blend) -> Pipeline:
+        columns = run.summary("split")["key_columns"]
+        return Pipeline.of(spec, problem.data, blend, intervals, columns)
+
+    plan, final = search.data.plan, search.final()
+    if run.summary("split")["test_file"]:  # then this model is registered as it is
+        final = Problem.whole(run.spark, spec, features.fitted(run, plan.final().train), out)
+    blend = recipe.fit(final)
+    pipeline(final, blend).save(out / "model")
+    if plan.side(search.folds[-1].holdout[0]) == "validation":
+        unexposed = {"models": {family: fold_models[family][-1] for family in weights}}
+        pipeline(search, blend.model_copy(update=unexposed)).save(out / "before_validation")
+
+    scale = search.data.label_scale
+    return {
+        "leaderboard": leaderboard,
+        "weights": weights,
+        "family_rmse": dict(zip(best, scale * holdout.family_rmse(), strict=True)),
+        "held_out": holdout.cross_validate(spec.train.blend, spec.evaluate.level, scale),
+        "held_out_rows": plan.rows(search.holdout_cells()),
+        "importance": blend.importance(),
+        "result": {"model": recipe.describe()},
+        "headline": [f"Model: {recipe}, the best of {len(leaderboard)} trials"],
+    }
+
+
+def _leaderboard(run: Run, spec: RegressionSpec) -> list[dict[str, Any]]:
+    trials = [trial for task in spec.tasks_of("train") for trial in run.summary(task)["trials"]]
+    return sorted(trials, key=lambda trial: inf if trial["failure"] else trial["rmse"])
+
+
+def _best_of_each_family(leaderboard: list[dict[str, Any]]) -> dict[str, Params]:
+    best: dict[str, Params] = {}
+    for trial in leaderboard:
+        if not trial["failure"]:
+            best.setdefault(trial["family"], trial["params"])
+    if not best:
+        causes = dict.fromkeys(f"{trial['family']}: {trial['failure']}" for trial in leaderboard)
+        raise DataError(f"Every trial failed ({'; '.join(causes)}). Change train.families.")
+    return best
