@@ -52,7 +52,7 @@ def split_rows(run):
 
 
 def pipeline_of(run):
-    return Pipeline.load(run.folder / "refit" / "model")
+    return Pipeline.load(run.folder / "select" / "model")
 
 
 def metrics_of(run):

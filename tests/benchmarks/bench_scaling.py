@@ -38,6 +38,6 @@ def _costs(source):
             os.sync()  # or a stage would pay for writing out what the one before left in the cache
             costs.setdefault(task, measure(lambda run=run, task=task: run_task(run, task)))
         remove(run.folder)
-    costs["train_ridge"] += costs.pop("refit")
+    costs["train_ridge"] += costs.pop("select")
     del costs["check"]  # it reads no rows, and takes under a millisecond
     return costs

@@ -86,8 +86,8 @@ def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):
     table["y"] = np.random.default_rng(1).poisson(np.exp(1 + table.a))
     grid = {"glr": {"family": ["poisson", "gamma", "gaussian"], "regParam": 0.01}}
     sections = {"split": {"folds": 0}, "features": {"scale": "none"}, "train": {"families": grid}}
-    run = run_rows(workspace, table, "refit", **sections)
-    best, _, failed = run.summary("refit")["leaderboard"]
+    run = run_rows(workspace, table, "select", **sections)
+    best, _, failed = run.summary("select")["leaderboard"]
     assert (best["params"]["family"], failed["params"]["family"]) == ("poisson", "gamma")
     assert "positive" in failed["failure"]
 

@@ -12,7 +12,7 @@ def test_threads_do_not_change_the_model(workspace, spark, monkeypatch):
     monkeypatch.setattr(boosting, "THREADED_VALUES", 0)
     for threads in (1, 3):
         monkeypatch.setattr(boosting, "threads_per_task", lambda *_, threads=threads: threads)
-        model = pipeline_of(run_rows(workspace, rows, "refit", **sections))
+        model = pipeline_of(run_rows(workspace, rows, "select", **sections))
         assert f"[num_threads: {threads}]" in model.blend.models["lightgbm"].text
         found.append(model.predict(pa.Table.from_pandas(rows))["prediction"])
     np.testing.assert_array_equal(*found)

@@ -78,7 +78,7 @@ def test_past_the_memory_budget_mllib_grows_the_same_model(workspace):
     table, found = linear_rows(40_000), []
     for memory_mb in (1024, 0.01):
         grid = {"families": {"tree": {"maxDepth": [2, 5], "maxBins": 16}}, "memory_mb": memory_mb}
-        run = run_rows(workspace, table, "refit", train=grid)
+        run = run_rows(workspace, table, "select", train=grid)
         predicted = pipeline_of(run).predict(pa.Table.from_pandas(split_rows(run)))["prediction"]
-        found.append([*predicted.to_numpy(), *run.summary("refit")["leaderboard"][1]["fold_rmse"]])
+        found.append([*predicted.to_numpy(), *run.summary("select")["leaderboard"][1]["fold_rmse"]])
     np.testing.assert_allclose(*found, atol=1e-9)

@@ -65,8 +65,8 @@ def test_the_demo_runs_every_family_over_connect(tmp_path):
     outcome = command("run", spec, "--airflow", *smaller, cwd=tmp_path)
     assert processes_in(tmp_path) == []
     assert outcome["metrics"]["test"]["rmse"] < outcome["metrics"]["baseline"]["rmse"] / 2
-    refit = json.loads(Path(outcome["run_dir"], "refit/manifest.json").read_text())["summary"]
-    assert set(refit["family_rmse"]) == {"mean", "glr", "tree", "lightgbm", "degradation"}
+    chosen = json.loads(Path(outcome["run_dir"], "select/manifest.json").read_text())["summary"]
+    assert set(chosen["family_rmse"]) == {"mean", "glr", "tree", "lightgbm", "degradation"}
 
 
 @pytest.mark.parametrize("source", ["git", "the image's archive"])

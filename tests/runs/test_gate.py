@@ -1,6 +1,6 @@
 import pytest
 
-from emberfit.runs.gate import Contender, Contest, judge
+from emberfit.runs.gate import Comparison, Contender, Errors, judge
 from emberfit.runs.manifest import Trigger
 from emberfit.spec.registry import Registry
 
@@ -13,11 +13,11 @@ METRICS = {
 
 
 def objections(
-    candidate=REAL, champion=REAL, metrics=METRICS, contest=None, trigger=None, **settings
+    candidate=REAL, champion=REAL, metrics=METRICS, comparison=None, trigger=None, **settings
 ):
-    contest = contest or Contest(100, 2.0, 2.1)
+    comparison = comparison or Comparison("same", Errors(100, 2.0, 2.1))
     trigger = Trigger(**trigger or {})
-    rules = judge(candidate, metrics, Registry(**settings), trigger, champion, lambda: contest)
+    rules = judge(candidate, metrics, Registry(**settings), trigger, champion, lambda: comparison)
     return " ".join(rule.detail for rule in rules if not rule.passed)
 
 
@@ -25,6 +25,8 @@ def objections(
     "case",
     [
         {},
+        {"comparison": Comparison("newer")},
+        {"comparison": Comparison("newer", Errors(100, 2.05, 2.0, 0.05))},
         {"at_most": {"rmse": 2}, "at_least": {"r2": 0.8, "last_cycle.coverage": 0.84}},
         {"champion": None, "trigger": {"backfill": True, "overridden": ["data.train"]}},
         {"champion": Contender("z", True, 1), "trigger": {"overridden": ["data.train"]}},
@@ -43,11 +45,15 @@ def test_promoted(case):
         ({"champion": None, "at_most": {"rmse": 1.9}}, "at most 1.9"),
         ({"at_least": {"last_cycle.coverage": 0.9}}, "coverage is 0.85"),
         ({"at_most": {"last_cycle.width": 30}}, "undefined"),
-        ({"contest": Contest(100, 2.0, 2.0)}, "does not beat the champion's 2"),
-        ({"contest": Contest(100, float("nan"), 2.0)}, "does not beat"),
+        ({"comparison": Comparison("same", Errors(100, 2.0, 2.0))}, "does not beat the 2 of"),
+        ({"comparison": Comparison("same", Errors(100, float("nan"), 2.0))}, "does not beat"),
         ({"min_gain": 0.1}, "by 10%"),
-        ({"contest": Contest(29, 1.0, 9.0)}, "Only 29 test rows"),
-        ({"contest": Contest(0, obstacle="It is gone.")}, "It is gone."),
+        ({"comparison": Comparison("same", Errors(29, 1.0, 9.0))}, "not 29"),
+        ({"comparison": Comparison("same")}, "no newer data"),
+        ({"comparison": Comparison("older", Errors(100, 1.0, 9.0))}, "ends before"),
+        ({"comparison": Comparison("newer", Errors(100, 2.2, 2.0, 0.05))}, "clearly worse"),
+        ({"comparison": Comparison("newer", None, Errors(100, 2.2, 2.0, 0.05))}, "clearly worse"),
+        ({"comparison": Comparison(obstacle="It is gone.")}, "It is gone."),
         ({"trigger": {"backfill": True}}, "backfill"),
         ({"trigger": {"overridden": ["seed"]}}, "overrides seed"),
         ({"candidate": Contender("z", False)}, "another target needs another name"),

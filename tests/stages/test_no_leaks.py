@@ -33,7 +33,7 @@ def test_changing_test_labels_changes_no_fitted_value(workspace):
     in_test = rows.a.isin(split_rows(first).query("side == 'test'").a)
     second = run_rows(workspace, rows.assign(y=rows.y.mask(in_test, 50 * rows.c)), **sections)
     assert pipeline_of(second).model_dump_json() == pipeline_of(first).model_dump_json()
-    assert second.summary("refit") == first.summary("refit")
+    assert second.summary("select") == first.summary("select")
     assert metrics_of(second)["test"]["rmse"] > 10 * metrics_of(first)["test"]["rmse"]
 
 
@@ -41,9 +41,9 @@ def test_selecting_from_noise_gains_nothing(workspace):
     values = np.random.default_rng(0).normal(size=(200, 501))
     rows = pd.DataFrame(values, columns=[*(f"x{at}" for at in range(500)), "y"])
     run = run_rows(
-        workspace, rows, "refit", rank={"top": 20}, train={"families": ["mean", "linear"]}
+        workspace, rows, "select", rank={"top": 20}, train={"families": ["mean", "linear"]}
     )
-    errors = {trial["family"]: trial["rmse"] for trial in run.summary("refit")["leaderboard"]}
+    errors = {trial["family"]: trial["rmse"] for trial in run.summary("select")["leaderboard"]}
     assert errors["linear"] > errors["mean"]
 
 
@@ -52,7 +52,7 @@ def test_dropping_later_rows_changes_no_earlier_feature_or_prediction(workspace)
     run = run_rows(workspace, rows, **FLEET_SECTIONS)
     assert "Operating regimes: 2" in run.summary("features")["notes"][0]
     assert metrics_of(run)["last_cycle"]["rmse"] < 4
-    assert run.summary("refit")["weights"]["degradation"] > 0.5
+    assert run.summary("select")["weights"]["degradation"] > 0.5
 
     pipeline, early = pipeline_of(run), (rows.cycle <= 20).to_numpy()
     table = pa.Table.from_pandas(rows.assign(__series=rows.unit))
@@ -66,8 +66,8 @@ def test_dropping_later_rows_changes_no_earlier_feature_or_prediction(workspace)
 
 
 def test_a_fleet_that_does_not_wear_drops_the_wear_model(workspace):
-    run = run_rows(workspace, fleet_rows(wears=False), "refit", **FLEET_SECTIONS)
-    assert list(run.summary("refit")["weights"]) == ["ridge"]
+    run = run_rows(workspace, fleet_rows(wears=False), "select", **FLEET_SECTIONS)
+    assert list(run.summary("select")["weights"]) == ["ridge"]
 
 
 def test_a_copy_of_the_target_stops_the_run_until_it_is_kept(workspace):

@@ -65,7 +65,7 @@ def test_coefficients(workspace, tutorial):
         "rank": {"select": FEATURES},
         "train": {"families": {"glr": {"regParam": 10}}},
     }
-    model = pipeline_of(run_spec(workspace, parse_spec(spec), "refit")).blend.models["glr"]
+    model = pipeline_of(run_spec(workspace, parse_spec(spec), "select")).blend.models["glr"]
     np.testing.assert_allclose(model.coefficients, COEFFICIENTS[10], atol=1e-6)
 
 

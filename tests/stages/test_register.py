@@ -7,10 +7,9 @@ from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import discard, run_pipeline, run_task
 
 
-def train(workspace, source, penalty, target="y", seed=0):
+def train(workspace, source, penalty, target="y"):
     values = {
         "name": "line",
-        "seed": seed,
         "data": {"train": str(source), "target": target},
         "split": {"folds": 0, "test": 0.3},
         "train": {"families": {"ridge": {"regParam": penalty}}},
@@ -40,16 +39,14 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     weak = train(workspace, path, 5)
     assert registry.champion("line").number == 2
 
-    # Another seed puts rows that the champion trained on among the test rows.
-    strong = train(workspace, path, 0.01, seed=1)
-    theirs, ours = predictions(weak), predictions(strong)
-    fair = ours.index[ours.split == "test"].intersection(theirs.index[theirs.split == "test"])
-    errors = [np.sqrt(((p.prediction - p.y)[fair] ** 2).mean()) for p in (ours, theirs)]
-    contest = strong.summary("register")["rules"][-1]["detail"]
-    assert contest == (
-        f"On {len(fair)} rows that neither trained on, its RMSE of {errors[0]:,.6g} beats the "
-        f"champion's {errors[1]:,.6g}."
+    strong = train(workspace, path, 0.01)
+    tested = [predictions(run).query("split == 'test'") for run in (strong, weak)]
+    errors = [np.sqrt(((rows.prediction - rows.y) ** 2).mean()) for rows in tested]
+    assert strong.summary("register")["rules"][-1]["detail"] == (
+        f"On {len(tested[0])} rows that neither learned from, its RMSE of {errors[0]:,.6g} beats "
+        f"the {errors[1]:,.6g} of the champion's settings."
     )
+
     champion = registry.champion("line")
     assert champion.number == 3
 

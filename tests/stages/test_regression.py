@@ -43,7 +43,7 @@ def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
         train = (found.block != block) & (found.side == "train")
         peer, held = LinearRegression().fit(x[train], found.y[train]), found.block == block
         fold_errors.append(root_mean_squared_error(found.y[held], peer.predict(x[held])))
-    assert run.summary("refit")["leaderboard"][0]["fold_rmse"] == pytest.approx(fold_errors)
+    assert run.summary("select")["leaderboard"][0]["fold_rmse"] == pytest.approx(fold_errors)
     assert metrics_of(run)["validation"]["rmse"] == pytest.approx(fold_errors[-1])
 
     seen = found.side != "test"
@@ -67,8 +67,8 @@ def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
 
 def test_a_diverged_trial_is_listed_and_never_wins(workspace):
     grid = {"gradient_descent": {"step": [1e6, 0.5], "iterations": 100}}
-    run = run_rows(workspace, linear_rows(), "refit", train={"families": grid})
-    best, diverged = run.summary("refit")["leaderboard"]
+    run = run_rows(workspace, linear_rows(), "select", train={"families": grid})
+    best, diverged = run.summary("select")["leaderboard"]
     assert (best["params"]["step"], diverged["failure"], diverged["rmse"]) == (
         0.5,
         "diverged",
@@ -83,10 +83,10 @@ def test_no_trial_left_is_an_error(workspace):
 
 def test_past_the_memory_budget_mllib_boosts(workspace):
     train = {"families": {"lightgbm": {"num_leaves": 4, "rounds": 3}}, "memory_mb": 0.001}
-    run = run_rows(workspace, linear_rows(), "refit", split={"folds": 0}, train=train)
+    run = run_rows(workspace, linear_rows(), "select", split={"folds": 0}, train=train)
     assert "MLlib's distributed boosted trees" in run.summary("train_lightgbm")["notes"][0]
     assert isinstance(pipeline_of(run).blend.models["lightgbm"], Trees)
-    assert run.summary("refit")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
+    assert run.summary("select")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
 
 
 def test_last_cycle_metrics_match_a_direct_sum(workspace):

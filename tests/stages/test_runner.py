@@ -92,6 +92,6 @@ def test_discarding_a_task_takes_what_was_built_on_it_but_not_its_siblings(pipel
     run.report.write_text("stale")
     runner.discard(run, "train_ridge")
     order = tasks(run.spec)
-    kept = [task for task in order[: order.index("refit")] if task != "train_ridge"]
+    kept = [task for task in order[: order.index("select")] if task != "train_ridge"]
     assert runner.finished_tasks(run) == kept
     assert {path.name for path in run.folder.iterdir()} == {*kept, "manifest.json"}

@@ -12,7 +12,7 @@ def roles(*profiles, **features):
     spec = parse_spec(
         {"name": "t", "data": {"train": "t.csv", "target": "y"}, "features": features}
     )
-    return assign_roles(spec, {profile.name: profile for profile in (*profiles, Y)}, 1000)
+    return assign_roles(spec, {profile.name: profile for profile in (*profiles, Y)}, 1000, {})
 
 
 @pytest.mark.parametrize(

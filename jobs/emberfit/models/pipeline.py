@@ -13,10 +13,12 @@ from emberfit.features.dataset import Dataset
 from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
+from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
 from emberfit.spec.data import ColumnType
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables.columns import LIFE
+from emberfit.tables.parts import numbers
 from emberfit.tables.plan import SERIES
 
 FILE = "pipeline.json"
@@ -36,6 +38,7 @@ class Pipeline(Stored):
     blend: Blend
     intervals: Intervals
     label_scale: float = 1
+    correction: InterceptCorrection | None = None
 
     @classmethod
     def of(
@@ -85,6 +88,8 @@ class Pipeline(Stored):
             self.blend.predict(self.features.apply(c)) for c in self.features.chunks(arranged)
         ]
         prediction[order] = np.concatenate([np.empty(0), *chunks])
+        if self.correction:
+            prediction += self.correction.at(numbers(table[self.correction.time]))
         estimates = (prediction, *self.intervals.around(prediction))
         return pa.table([self.label_scale * values for values in estimates], names=OUTPUTS)
 

@@ -6,11 +6,20 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, Self
 
+import numpy as np
+
 from emberfit.engine.tasks import side_by_side
+from emberfit.features.dataset import Batch
 from emberfit.models.blend import Blend, Bounds
+from emberfit.models.holdout import MAX_ROWS
+from emberfit.models.intercept_correction import InterceptCorrection
+from emberfit.models.intervals import Intervals
+from emberfit.models.pipeline import Pipeline
 from emberfit.models.problem import Params, Problem
 from emberfit.models.search import refit
+from emberfit.spec.data import ColumnType
 from emberfit.spec.regression import RegressionSpec
+from emberfit.tables.parts import numbers
 
 
 @dataclass(frozen=True)
@@ -34,13 +43,21 @@ class Recipe:
         members = {name: {"weight": w, **self.params[name]} for name, w in self.weights.items()}
         return {"family": "blend", "params": members}
 
-    def fit(self, problem: Problem) -> Blend:
+    def fit(
+        self,
+        problem: Problem,
+        intervals: Intervals,
+        key_columns: dict[str, ColumnType],
+        time: str | None,
+    ) -> Pipeline:
         """On the problem's single fold."""
         models: list[Any] = side_by_side(
             problem.spark, lambda family: refit(problem, family, self.params[family]), self.weights
         )
         members = dict(zip(self.weights, models, strict=True))
-        return Blend(models=members, weights=self.weights, bounds=label_bounds(problem.spec))
+        blend = Blend(models=members, weights=self.weights, bounds=label_bounds(problem.spec))
+        pipeline = Pipeline.of(problem.spec, problem.data, blend, intervals, key_columns)
+        return pipeline.model_copy(update={"correction": _correction(problem, blend, time)})
 
     def __str__(self) -> str:
         if len(self.weights) > 1:
@@ -48,6 +65,20 @@ class Recipe:
         (family,) = self.weights
         params = ", ".join(f"{key} {value}" for key, value in self.params[family].items())
         return f"{family} ({params})" if params else family
+
+
+def _correction(problem: Problem, blend: Blend, time: str | None) -> InterceptCorrection | None:
+    data = problem.data
+    forecasts = data.plan.by == "time" and not problem.spec.data.life
+    if not (forecasts and time and time in data.features.encoder.columns):
+        return None
+
+    def residuals(batch: Batch) -> np.ndarray:
+        times = numbers(batch.table[time])[batch.wanted]
+        return np.column_stack([times, batch.label - batch.predictions(blend.predict)])
+
+    rows = data.sample(problem.spark, problem.folds[0].train, MAX_ROWS, residuals)
+    return InterceptCorrection.fit(time, *rows.T)
 
 
 def label_bounds(spec: RegressionSpec) -> Bounds:

@@ -90,8 +90,8 @@ def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pip
     inputs = {name: now[name] for name in champion.features.encoder.columns}
     fitted = Fitter(run.spark, spec, data.parts, plan, inputs, data.label_scale).fit()
     recipe = Recipe.parse(other.summary("refit")["result"]["model"])
-    blend = recipe.fit(Problem.whole(run.spark, spec, fitted, scratch))
-    return Pipeline.of(spec, fitted, blend, champion.intervals, champion.key_columns)
+    problem, time = Problem.whole(run.spark, spec, fitted, scratch), run.summary("split")["time"]
+    return recipe.fit(problem, champion.intervals, champion.key_columns, time)
 
 
 def _age(run: Run, other: Run, new_rows: int) -> Age:

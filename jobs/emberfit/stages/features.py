@@ -1,5 +1,7 @@
 """Fit the features on training rows."""
 
+from collections.abc import Iterable
+
 from upath import UPath
 
 from emberfit.features.dataset import Dataset
@@ -24,7 +26,7 @@ def run(run: Run, out: UPath) -> Summary:
         "left_out": left_out,
         "notes": fitter.notes,
         "result": {"left_out": left_out},
-        "headline": _unasked_omissions(spec, left_out),
+        "headline": _unasked_omissions(spec, left_out, profiles(run)),
     }
 
 
@@ -59,7 +61,9 @@ def _label_scale(run: Run) -> float:
     return 1 if spec.data.life else profiles(run)[spec.target].scale
 
 
-def _unasked_omissions(spec: RegressionSpec, left_out: dict[str, str]) -> list[str]:
-    named = [f"{name} ({why})" for name, why in left_out.items() if spec.features.offers(name)]
+def _unasked_omissions(
+    spec: RegressionSpec, left_out: dict[str, str], columns: Iterable[str]
+) -> list[str]:
+    named = [f"{n} ({left_out[n]})" for n in columns if n in left_out and spec.features.offers(n)]
     more = f" and {len(named) - 8} more" if len(named) > 8 else ""
     return [f"Left out: {', '.join(named[:8])}{more}"] if named else []

@@ -14,6 +14,7 @@ from emberfit.features.dataset import Dataset
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.problem import Problem
 from emberfit.models.recipe import Recipe
+from emberfit.report.formats import number
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import features
@@ -28,22 +29,34 @@ def run(run: Run, out: UPath) -> Summary:
     cells = data.plan.cells(*SIDES[:-1] if split["test_file"] else SIDES)
     if cells != data.plan.final().train:
         problem = Problem.whole(run.spark, spec, features.fitted(run, cells), out)
-        blend = Recipe.parse(chosen["model"]).fit(problem)
-        model = Pipeline.of(spec, problem.data, blend, model.intervals, model.key_columns)
+        recipe = Recipe.parse(chosen["model"])
+        model = recipe.fit(problem, model.intervals, model.key_columns, split["time"])
     model.save(out / "model")
 
-    rows, latest = (
-        data.plan.rows(cells),
-        _record_rows(run, data, cells, split["time"], out / "seen"),
-    )
+    rows = data.plan.rows(cells)
+    latest = _record_rows(run, data, cells, split["time"], out / "seen")
     through = f", through {split['time']} {latest}" if latest is not None else ""
     return {
         "cells": cells,
         "rows": rows,
         "label_mean": ingested.profiles(run)[spec.target].mean,
         "result": chosen | {"trained_through": latest},
-        "headline": [f"The final model learned from all {rows:,} labelled rows{through}"],
+        "headline": [
+            f"The final model learned from all {rows:,} labelled rows{through}",
+            *_describe_correction(model),
+        ],
     }
+
+
+def _describe_correction(model: Pipeline) -> list[str]:
+    if not (correction := model.correction):
+        return []
+    shift = model.label_scale * correction.shift
+    side, change = ("above", "raised") if shift > 0 else ("below", "lowered")
+    return [
+        f"The latest rows lie {number(abs(shift))} {side} its fit, so later ones are {change} by "
+        + ("as much" if correction.damping == 1 else "up to as much")
+    ]
 
 
 def _record_rows(

@@ -6,7 +6,6 @@ from typing import Any
 from upath import UPath
 
 from emberfit.errors import DataError
-from emberfit.models.blend import Blend
 from emberfit.models.holdout import Holdout
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.problem import Params, Problem
@@ -26,18 +25,16 @@ def run(run: Run, out: UPath) -> Summary:
     weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
     recipe = Recipe(weights, {family: best[family] for family in weights})
 
-    def pipeline(problem: Problem, blend: Blend) -> Pipeline:
-        columns = run.summary("split")["key_columns"]
-        return Pipeline.of(spec, problem.data, blend, intervals, columns)
-
-    plan, final = search.data.plan, search.final()
-    if run.summary("split")["test_file"]:  # then this model is registered as it is
+    split, plan, final = run.summary("split"), search.data.plan, search.final()
+    if split["test_file"]:  # then this model is registered as it is
         final = Problem.whole(run.spark, spec, features.fitted(run, plan.final().train), out)
-    blend = recipe.fit(final)
-    pipeline(final, blend).save(out / "model")
+    model = recipe.fit(final, intervals, split["key_columns"], split["time"])
+    model.save(out / "model")
     if plan.side(search.folds[-1].holdout[0]) == "validation":
-        unexposed = {"models": {family: fold_models[family][-1] for family in weights}}
-        pipeline(search, blend.model_copy(update=unexposed)).save(out / "before_validation")
+        members = {family: fold_models[family][-1] for family in weights}
+        blend = model.blend.model_copy(update={"models": members})
+        unexposed = Pipeline.of(spec, search.data, blend, intervals, model.key_columns)
+        unexposed.save(out / "before_validation")
 
     scale = search.data.label_scale
     return {
@@ -46,7 +43,7 @@ def run(run: Run, out: UPath) -> Summary:
         "family_rmse": dict(zip(best, scale * holdout.family_rmse(), strict=True)),
         "held_out": holdout.cross_validate(spec.train.blend, spec.evaluate.level, scale),
         "held_out_rows": plan.rows(search.holdout_cells()),
-        "importance": blend.importance(),
+        "importance": model.blend.importance(),
         "result": {"model": recipe.describe()},
         "headline": [f"Model: {recipe}, the best of {len(leaderboard)} trials"],
     }

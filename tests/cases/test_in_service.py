@@ -1,0 +1,63 @@
+"""A model's error on rows that it never saw, beside what its run reported."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import root_mean_squared_error
+from tests.cases import scenarios
+
+
+@pytest.fixture
+def fit(cli, tmp_path):
+    def train(rows, target, *options):
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+        return cli("fit", tmp_path / "rows.csv", "--target", target, *options)
+
+    return train
+
+
+@pytest.fixture
+def score(cli, tmp_path):
+    def predict(rows, *options):
+        rows.to_csv(tmp_path / "new.csv", index=False)
+        done = cli("score", "rows", tmp_path / "new.csv", "--out", tmp_path / "out.csv", *options)
+        return pd.read_csv(done["out"])
+
+    return predict
+
+
+def test_long_codes_keep_their_category(fit, score):
+    rows = scenarios.barcodes(0)
+    fit(rows, "y", "--set", "features.categorical=product")
+    assert root_mean_squared_error(rows.y, score(rows).prediction) < 10.5
+
+
+def test_a_panels_reported_error_holds_in_later_weeks(fit, score):
+    found = []
+    for seed in range(4):
+        rows = scenarios.panel(seed)
+        run = fit(rows[rows.index < 96], "sales", "--unit", "store", "--time", "week")
+        assert (run["split"], run["trained_through"]) == ("time", "2027-11-01")
+        later = score(rows[rows.index >= 96], "--version", seed + 1)
+        error = root_mean_squared_error(later.sales, later.prediction)
+        covered = later.sales.between(later.lower, later.upper).mean()
+        found.append([run["metrics"]["test"]["rmse"], error, covered])
+    reported, error, covered = np.mean(found, axis=0)
+    assert error <= 1.3 * reported
+    assert covered >= 0.8
+
+
+def test_patients_who_come_and_go_are_held_out_whole(fit):
+    run = fit(scenarios.patients(0), "y", "--unit", "patient", "--time", "day")
+    assert run["split"] == "unit"
+
+
+def test_weekly_retraining_follows_a_shift_in_level(fit, score):
+    rows = scenarios.demand(0)
+    promoted = [
+        fit(rows[rows.index <= week], "units")["registry"]["promoted"] for week in range(48, 56)
+    ]
+    assert all(promoted)
+    for week in (40, 56):
+        scored = score(rows[rows.index == week])
+        assert scored.prediction.sum() == pytest.approx(scored.units.sum(), rel=0.15)
