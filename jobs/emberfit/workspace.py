@@ -1,9 +1,15 @@
 """Where emberfit keeps its state, and which Spark it talks to."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from emberfit.errors import UserError
+
+GLOB = re.compile(r"[][{}*?\\]")
+"""What makes Spark take a path that it reads for a pattern."""
 
 
 @dataclass(frozen=True)
@@ -18,11 +24,13 @@ class Workspace:
     def locate(cls, home: str | Path | None = None, spark: str | None = None) -> Self:
         """Take what is given, and the rest from EMBERFIT_HOME, EMBERFIT_RUNS and EMBERFIT_SPARK."""
         folder = Path(home or os.environ.get("EMBERFIT_HOME") or ".emberfit").expanduser().resolve()
-        return cls(
-            home=folder,
-            runs=os.environ.get("EMBERFIT_RUNS") or str(folder / "runs"),
-            spark=spark or os.environ.get("EMBERFIT_SPARK"),
-        )
+        runs = os.environ.get("EMBERFIT_RUNS") or str(folder / "runs")
+        if "://" not in runs and ":" in runs and (found := GLOB.search(runs)):
+            raise UserError(
+                f"Spark cannot read {runs}, whose path has both ':' and {found[0]!r}. "
+                "Name another folder in --home or EMBERFIT_RUNS."
+            )
+        return cls(home=folder, runs=runs, spark=spark or os.environ.get("EMBERFIT_SPARK"))
 
     @property
     def logs(self) -> Path:

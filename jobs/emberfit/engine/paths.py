@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from upath import UPath
+
+from emberfit.workspace import GLOB
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -18,4 +19,4 @@ def spark_path(path: UPath) -> str:
 
 def read_parquet(spark: SparkSession, *paths: UPath) -> DataFrame:
     """Read exactly these paths: Spark takes what it reads, but not what it writes, as a glob."""
-    return spark.read.parquet(*(re.sub(r"[][{}*?\\]", r"\\\g<0>", spark_path(p)) for p in paths))
+    return spark.read.parquet(*(GLOB.sub(r"\\\g<0>", spark_path(p)) for p in paths))

@@ -1,14 +1,17 @@
 """The environment of an Airflow that emberfit starts on this machine."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
+from emberfit.errors import UserError
 from emberfit.workspace import Workspace
 
 
 def airflow_environment(workspace: Workspace, airflow_home: Path, dags: Path) -> dict[str, str]:
     """Settings meant for another Airflow, such as its database, are not passed on."""
+    require_plain(airflow_home)
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -25,6 +28,15 @@ def airflow_environment(workspace: Workspace, airflow_home: Path, dags: Path) ->
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
     }
+
+
+def require_plain(airflow_home: Path) -> None:
+    """Airflow pastes its home, unescaped, into its settings and into its database's URL."""
+    if found := re.search(r"[?%$]", str(airflow_home)):
+        raise UserError(
+            f"Airflow cannot keep its files in {airflow_home}, whose path has a {found[0]!r}. "
+            "Use a folder with no ?, % or $ in its path."
+        )
 
 
 def needs_own_server(workspace: Workspace) -> bool:

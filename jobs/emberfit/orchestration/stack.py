@@ -14,7 +14,7 @@ import httpx
 from emberfit.engine.server import Server
 from emberfit.engine.services import LOOPBACK, Service, free_port, python_module, stop
 from emberfit.errors import UserError
-from emberfit.orchestration.environment import airflow_environment, needs_own_server
+from emberfit.orchestration.environment import airflow_environment, needs_own_server, require_plain
 from emberfit.orchestration.names import champion_asset
 from emberfit.workspace import Workspace
 
@@ -35,6 +35,7 @@ class Stack:
         """Start every service and wait until all are healthy, or leave none running."""
         if not (project / "dags").is_dir():
             raise UserError(f"{project} has no dags folder. Make a project with `emberfit init`.")
+        require_plain(self._home)
         running = self.running()
         needed = {*_AIRFLOW_SERVICES, *(["spark"] if needs_own_server(self.workspace) else [])}
         if needed <= set(running):

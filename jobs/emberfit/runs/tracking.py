@@ -61,7 +61,15 @@ def _embedded(folder: Path) -> str:
             draft = database.with_suffix(".draft")
             draft.write_bytes(_empty_database())
             draft.replace(database)
-    return f"sqlite:///{database}"
+    return _sqlite_url(database)
+
+
+def _sqlite_url(database: Path) -> str:
+    """SQLAlchemy ends a path at `?` and decodes no escapes, so SQLite gets a URI to decode.
+
+    Unless the driver is named, MLflow takes that URI for a relative path and makes its folders.
+    """
+    return f"sqlite+pysqlite:///{database.as_uri()}?uri=true"
 
 
 @cache
@@ -70,5 +78,5 @@ def _empty_database() -> bytes:
 
     with TemporaryDirectory() as scratch:
         database = Path(scratch, "mlflow.db")
-        MlflowClient(f"sqlite:///{database}")
+        MlflowClient(_sqlite_url(database))
         return database.read_bytes()
