@@ -51,9 +51,12 @@ def common_options(command: Callable[..., Outcome]) -> Callable[..., None]:
     @click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
     @wraps(command)
     def wrapper(home: str | None, spark: str | None, wants_json: bool, **options: Any) -> None:
+        from emberfit.engine.interrupts import exit_on_interrupt
+
         _show_progress()
         try:
-            with redirect_stdout(sys.stderr):  # whatever a library prints is not the outcome
+            # Whatever a library prints is not the outcome.
+            with exit_on_interrupt("Interrupted."), redirect_stdout(sys.stderr):
                 outcome = command(Workspace.locate(home, spark), **options)
         except UserError as error:
             click.echo(f"Error: {error}", err=True)

@@ -10,6 +10,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from emberfit.engine import code
+from emberfit.engine.interrupts import handler_kept
 from emberfit.engine.settings import LOCAL_PACKAGE, require_java
 
 _starting = threading.Lock()
@@ -37,7 +38,8 @@ def _start(settings: dict[str, str], log: Path) -> SparkContext:
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
         gateway = launch_gateway(_conf(settings), {"stdout": file, "stderr": file})
-    context = SparkContext(conf=_conf(settings), gateway=gateway)
+    with handler_kept():
+        context = SparkContext(conf=_conf(settings), gateway=gateway)
     if LOCAL_PACKAGE not in settings:
         context.addPyFile(str(code.archive()))
     return context

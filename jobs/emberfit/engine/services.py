@@ -90,8 +90,11 @@ class Service:
 
 
 def stop(services: Iterable[Service], patience: float = 10) -> None:
-    """Ask every process of these services to end, and kill those that have not in time."""
-    processes = [process for service in services for process in service.processes()]
+    end([process for service in services for process in service.processes()], patience)
+
+
+def end(processes: list[psutil.Process], patience: float = 10) -> None:
+    """Ask every process to end, and kill those that have not in time."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         for process in processes:
             with suppress(psutil.NoSuchProcess):

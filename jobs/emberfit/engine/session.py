@@ -15,6 +15,7 @@ from pyspark.sql import SparkSession
 
 from emberfit.engine import code, driver
 from emberfit.engine.errors import EngineError
+from emberfit.engine.interrupts import SPARK_STARTER
 from emberfit.engine.server import Server
 from emberfit.engine.settings import (
     CONNECT_MODE,
@@ -56,7 +57,7 @@ def start_early(workspace: Workspace) -> None:
             driver.warm_up(_in_process(url, workspace))
 
     if MASTER.fullmatch(url := _address(workspace)) and not driver.started():
-        threading.Thread(target=start, daemon=True).start()
+        threading.Thread(target=start, name=SPARK_STARTER, daemon=True).start()
 
 
 def on_cluster(workspace: Workspace) -> bool:

@@ -82,9 +82,9 @@ class Run:
         for stale in self.folder.glob(f"_draft-{task}-*"):
             remove(stale)
         draft = self.folder / f"_draft-{task}-{uuid4().hex[:8]}"
-        draft.mkdir()
         started = time.perf_counter()
         try:
+            draft.mkdir()
             summary = work(draft)
             remove(self.folder / task)
             if draft.exists():  # an object store has no empty folders
