@@ -1,7 +1,8 @@
-"""Faults that the user can mend: they end in a message and exit status 2, and are never retried."""
+"""Faults that the user can mend: they end in a message and exit status 2, and most in no retry."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
 class UserError(Exception):
@@ -14,6 +15,14 @@ class SpecError(UserError):
 
 class DataError(UserError):
     """Input that cannot be read or trusted."""
+
+
+class InputChangedError(DataError):
+    """Its writer will finish, so Airflow retries the task."""
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        return cls(f"{name} changed while it was being read. Run again once it is complete.")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

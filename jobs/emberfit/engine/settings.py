@@ -52,6 +52,8 @@ def driver_settings(master: str) -> dict[str, str]:
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.shuffle.compress": "false",  # it crosses no network, and doubles hardly shrink
             "spark.buffer.size": str(1 << 20),  # to and from the Python workers
+            # Listing local files is quicker than starting a task for each.
+            "spark.sql.sources.parallelPartitionDiscovery.threshold": str(1 << 20),
             "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         }
     return settings

@@ -11,13 +11,15 @@ from emberfit.kernels.observations import Observations
 from emberfit.kernels.source import Source
 from emberfit.spec.kernels import KernelSpec
 from emberfit.tables.ingest.profile import USUAL_CODES, Statistics
-from emberfit.tables.locations import list_files
+from emberfit.tables.locations import File
 
 
-def refuse_undeclared_codes(source: Source, spec: KernelSpec, stored_as: dict[str, str]) -> None:
+def refuse_undeclared_codes(
+    source: Source, spec: KernelSpec, files: list[File], stored_as: dict[str, str]
+) -> None:
     """As ingest would. The files' footers clear most columns, which then cost no pass."""
     numeric = {stored_as[n]: n for n in spec.numeric_columns() if not source.is_time(n)}
-    doubtful = sorted({numeric[name] for name in _ending_in_codes(spec.data.train, set(numeric))})
+    doubtful = sorted({numeric[name] for name in _ending_in_codes(files, set(numeric))})
     if not doubtful:
         return
     from emberfit.tables.ingest.refusals import undeclared_codes
@@ -27,9 +29,9 @@ def refuse_undeclared_codes(source: Source, spec: KernelSpec, stored_as: dict[st
         raise DataError(concern)
 
 
-def _ending_in_codes(location: str, names: set[str]) -> Iterator[str]:
+def _ending_in_codes(files: list[File], names: set[str]) -> Iterator[str]:
     """Columns whose least or greatest value in some row group is a code, or is not recorded."""
-    for footer in (pq.read_metadata(str(file.path)) for file in list_files(location)):
+    for footer in (pq.read_metadata(str(file.path)) for file in files):
         places = {footer.schema.column(at).path: at for at in range(footer.num_columns)}
         for name, group in product(names & places.keys(), range(footer.num_row_groups)):
             ends = footer.row_group(group).column(places[name]).statistics

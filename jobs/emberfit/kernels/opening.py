@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from upath import UPath
 
 from emberfit.engine.paths import spark_path
-from emberfit.errors import DataError, did_you_mean
+from emberfit.errors import DataError, InputChangedError, did_you_mean
 from emberfit.kernels.codes import refuse_undeclared_codes
 from emberfit.kernels.source import Source
 from emberfit.spec.data import ColumnType, Data
@@ -19,19 +21,29 @@ from emberfit.spec.kernels import KernelSpec
 from emberfit.tables.expressions import column
 from emberfit.tables.ingested import profiles, read_rows
 from emberfit.tables.locations import File, list_files
+from emberfit.tables.watch import watching
+from emberfit.workspace import GLOB
 
 if TYPE_CHECKING:
     from emberfit.runs.folder import Run
 
 
-def open_source(run: Run, spec: KernelSpec) -> Source:
-    stored = None if run.finished("ingest") else parquet_in_place(spec)
-    if stored is None:
+@contextmanager
+def open_source(run: Run, spec: KernelSpec) -> Iterator[Source]:
+    """Make every pass inside the block, whose end checks that they all read the same files."""
+    if run.finished("ingest"):
         types = {name: profile.type for name, profile in profiles(run).items()}
-        return Source(read_rows(run), types)
-    source = _read_in_place(run, spec, stored)
-    refuse_undeclared_codes(source, spec, {name: field.name for name, field in stored.items()})
-    return source
+        yield Source(read_rows(run), types)
+        return
+    with watching() as watch:
+        files = list_files(spec.data.train)
+        watch.add(spec.data.train, files)
+        if (stored := parquet_in_place(spec)) is None:  # it could be, when ingest was skipped
+            raise InputChangedError.of(spec.data.train)
+        source = _read_in_place(run, spec, files, stored)
+        stored_as = {name: field.name for name, field in stored.items()}
+        refuse_undeclared_codes(source, spec, files, stored_as)
+        yield source
 
 
 def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
@@ -43,10 +55,10 @@ def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
     path = Path(spec.data.train)
     if spec.data != Data(train=spec.data.train) or spec.checks != type(spec.checks)():
         return None
-    if not path.is_absolute() or set(str(path)) & set("[]{}*?\\"):  # Spark would see a glob
+    if not path.is_absolute() or GLOB.search(str(path)):
         return None
     files = list_files(spec.data.train)  # refuses a Delta table, whose files hold deleted rows
-    if not _is_one_table(files):
+    if not _is_one_table(files) or any(GLOB.search(file.relative) for file in files):
         return None
     try:
         parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")  # as Spark reads them
@@ -62,7 +74,9 @@ def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
     return stored if is_numeric and all(types.values()) else None
 
 
-def _read_in_place(run: Run, spec: KernelSpec, stored: dict[str, pa.Field]) -> Source:
+def _read_in_place(
+    run: Run, spec: KernelSpec, files: list[File], stored: dict[str, pa.Field]
+) -> Source:
     types = {name: _column_type(field.type) or "text" for name, field in stored.items()}
     on_sail = run.workspace.spark == "sail"
     # A JVM reads nanosecond timestamps only as integers.
@@ -75,7 +89,10 @@ def _read_in_place(run: Run, spec: KernelSpec, stored: dict[str, pa.Field]) -> S
     if on_sail:  # which converts no type as it reads
         frame = run.spark.read.parquet(spec.data.train)
     else:  # given the schema, it runs no job to find one, and ignores columns it cannot read
-        frame = run.spark.read.schema(schema).parquet(spark_path(UPath(spec.data.train)))
+        reader = run.spark.read.schema(schema)
+        if files[0].partition:
+            reader = reader.option("basePath", spark_path(UPath(spec.data.train)))
+        frame = reader.parquet(*(spark_path(file.path) for file in files))  # and no newer ones
     named = (
         column(field.name).try_cast(schema[field.name].dataType).alias(name)
         for name, field in stored.items()

@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import (
 )
 
 from emberfit.engine.errors import EngineError
-from emberfit.errors import UserError
+from emberfit.errors import InputChangedError, UserError
 from emberfit.orchestration.names import champion_asset
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER
 from emberfit.stages.order import tasks
@@ -39,7 +39,7 @@ class StageOperator(BaseOperator):
             run = self.open_run(context)
             self._prepare(run, context)
             self.work(run, context)
-        except EngineError:
+        except (EngineError, InputChangedError):
             raise
         except UserError as error:  # a retry would meet the same spec and the same data
             raise AirflowFailException(str(error)) from None

@@ -16,5 +16,6 @@ from emberfit.stages.curves import publish_curves
 def run(run: Run, out: UPath) -> Summary:
     spec = run.spec_as(DensitySpec)
     reference = find_reference(run, spec)
-    estimate = estimate_density(open_source(run, spec), spec)
+    with open_source(run, spec) as source:
+        estimate = estimate_density(source, spec)
     return publish_curves(spec, estimate, reference, partial(compare_densities, spec), out)

@@ -14,7 +14,7 @@ from typing import Any
 from upath import UPath
 
 from emberfit.engine.errors import EngineError
-from emberfit.errors import UserError
+from emberfit.errors import InputChangedError, UserError
 from emberfit.runs.files import remove, write_whole
 from emberfit.runs.folder import Run, Summary
 from emberfit.runs.manifest import MANIFEST, Trigger
@@ -61,7 +61,7 @@ def run_task(run: Run, task: str) -> None:
     try:
         run.publish(task, work)
     except UserError as error:
-        if not isinstance(error, EngineError):
+        if not isinstance(error, EngineError | InputChangedError):
             write_whole(_refusal_file(run, task), str(error).encode())
         raise
     log_finished(run, task)

@@ -16,5 +16,6 @@ from emberfit.stages.curves import publish_curves
 def run(run: Run, out: UPath) -> Summary:
     spec = run.spec_as(SmoothSpec)
     reference = find_reference(run, spec)
-    estimate = estimate_regression(open_source(run, spec), spec)
+    with open_source(run, spec) as source:
+        estimate = estimate_regression(source, spec)
     return publish_curves(spec, estimate, reference, partial(compare_fits, spec), out)

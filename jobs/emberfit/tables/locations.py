@@ -43,6 +43,8 @@ class File:
     version: str = ""
     sheet: str | None = None
     """Of a workbook, where the location names one: book.xlsx#Sales."""
+    inode: str = ""
+    """Of a local file, with its time of change: shows a rewrite that keeps the size and date."""
 
     @property
     def partition(self) -> dict[str, str]:
@@ -185,4 +187,5 @@ def _file(root: UPath, path: str, details: dict[str, Any]) -> File:
     version = next((str(details[stamp]) for stamp in stamps if stamp in details), "")
     if details.get("size") is None:
         raise DataError(f"{full}: its server does not tell its size. Download it first.")
-    return File(full, details["size"], relative, str(full), version)
+    inode = f"{details['ino']} {details.get('created')}" if "ino" in details else ""
+    return File(full, details["size"], relative, str(full), version, inode=inode)

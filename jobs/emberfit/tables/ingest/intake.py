@@ -21,6 +21,7 @@ from emberfit.tables.ingest.sources import Opener
 from emberfit.tables.ingest.window import Span
 from emberfit.tables.ingest.workers import Engine
 from emberfit.tables.lives.labels import label_sources, needs_whole_lives
+from emberfit.tables.watch import watching
 from emberfit.workspace import Workspace
 
 
@@ -39,17 +40,18 @@ def take_in(
     `trained` the rows are to be scored: all are kept, and `out/original` has them as they came.
     """
     rules, data = Rules(spec, trained), spec.data
-    opener = Opener(workspace, engine, out / "scratch")
     early_span = None if needs_whole_lives(data) else span
-    sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
-    if data.test:
-        sources["test"] = opener.open(data.test, "test", data, rules.named)
-    reading = read_sources(sources, rules, early_span, engine, out)
-    refusals.check_same_meaning(rules, reading.findings, reading.decision.forms)
-    concerns = _concerns(reading, rules)
-    if concerns and strict:
-        raise DataError(concerns[0])
-    label_sources(reading, rules, opener, span, out)
+    with watching() as watch:
+        opener = Opener(workspace, engine, out / "scratch", watch)
+        sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
+        if data.test:
+            sources["test"] = opener.open(data.test, "test", data, rules.named)
+        reading = read_sources(sources, rules, early_span, engine, out)
+        refusals.check_same_meaning(rules, reading.findings, reading.decision.forms)
+        concerns = _concerns(reading, rules)
+        if concerns and strict:
+            raise DataError(concerns[0])
+        label_sources(reading, rules, opener, span, out)
     remove(opener.scratch)
 
     profiles, train = _profiles(reading, rules), reading.findings["train"]

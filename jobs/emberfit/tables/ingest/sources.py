@@ -1,7 +1,7 @@
 """One input of a spec, opened: its files, cut into pieces, and its columns."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import add
 
@@ -17,6 +17,7 @@ from emberfit.tables.ingest.simulated import simulated_file
 from emberfit.tables.ingest.window import Span
 from emberfit.tables.ingest.workers import Engine, reduce_on
 from emberfit.tables.locations import File, list_files, needs_spark
+from emberfit.tables.watch import Watch
 from emberfit.workspace import Workspace
 
 _FEW_FILES = 100
@@ -43,6 +44,7 @@ class Opener:
     engine: Engine
     scratch: UPath
     """A folder that executors see, for copies that last only as long as the reading."""
+    watch: Watch = field(default_factory=Watch)
 
     def open(
         self,
@@ -55,6 +57,8 @@ class Opener:
         """`expected` are names that the header may hold."""
         listed = self._files(location, part, data, span)
         files = span.prune(listed) if span else listed
+        if not (is_simulated(location) or needs_spark(location)):  # those are our own copies
+            self.watch.add(location, files)
         engine = self.engine if len(files) > _FEW_FILES else None
         pieces = reduce_on(engine, lambda f: list(pieces_of(f, data, expected, span)), add, files)
         if not pieces:

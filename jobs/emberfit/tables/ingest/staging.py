@@ -19,7 +19,7 @@ from upath import UPath
 
 from emberfit.engine.errors import EngineError
 from emberfit.engine.paths import spark_path
-from emberfit.errors import DataError, SpecError
+from emberfit.errors import DataError, InputChangedError, SpecError
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc
 from emberfit.tables.columns import folded
 from emberfit.tables.expressions import column
@@ -125,6 +125,9 @@ def _copy_files(spark: SparkSession, location: str, span: Span | None, to: UPath
     to.mkdir(parents=True)
     wanted = found.where(F.col("path").isin(list(targets))).select("path", "content")
     wanted.mapInArrow(copy, "none int").collect()
+    for file in files:
+        if file.path.stat().st_size != file.size:
+            raise InputChangedError.of(file.name)
     return files
 
 
