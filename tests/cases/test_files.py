@@ -55,7 +55,7 @@ def test_a_buoys_missing_code(tmp_path):
 def test_a_month_that_adds_a_column(tmp_path):
     first, second = map(pd.read_csv, sorted((FILES / "drive_stats").iterdir()))
     (added,) = set(second) - set(first)
-    values = pd.Series(read(tmp_path, "drive_stats", added).column(added))
+    values = pd.Series(read(tmp_path, "drive_stats", "failure").column(added))
     assert len(values) == 1988
     assert values.isna().tolist() == [True] * len(first) + second[added].isna().tolist()
 

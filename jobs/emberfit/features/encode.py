@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
 from emberfit.tables.cells.spelling import positions_in
+from emberfit.tables.columns import DEFAULT_LIMIT
 from emberfit.tables.parts import numbers
 from emberfit.tables.plan import SERIES
 
@@ -27,6 +28,10 @@ def count_categories(column: pa.ChunkedArray) -> Counter[str]:
 
 class Encoder(Stored):
     numeric: list[str]
+    scales: dict[str, float] = {}
+    """The powers of 2 that divide columns whose squares might not fit in a double."""
+    limits: dict[str, float] = {}
+    """The size from which a column's value counts as missing."""
     categories: dict[str, list[str]]
     """Each column's commonest values. Any other, seen or not, has no indicator set."""
     rare: dict[str, list[str]] = {}
@@ -49,6 +54,9 @@ class Encoder(Stored):
     def seen(self, column: str) -> list[str]:
         return self.categories[column] + self.rare.get(column, [])
 
+    def limit(self, column: str) -> float:
+        return self.limits.get(column, DEFAULT_LIMIT)
+
     def apply(self, table: pa.Table) -> Frame:
         position = _position(table)
         time = numbers(table[self.time]) if self.time else position.astype(float)
@@ -63,7 +71,8 @@ class Encoder(Stored):
         if self.aged:
             yield self.age_name, age
         for name in self.numeric:
-            yield name, numbers(table[name])
+            values = numbers(table[name], self.limit(name))
+            yield name, values / self.scales[name] if name in self.scales else values
         for name, known in self.categories.items():
             codes = positions_in(self.seen(name), table[name])
             yield from ((f"{name}={value}", codes == code) for code, value in enumerate(known))

@@ -81,8 +81,11 @@ class Fitter:
         rest = [profile for name, profile in inputs.items() if name not in categorical]
         dates = {p.name: _seasons(p) for p in rest if p.type in ("date", "timestamp")}
         categories, most = self._categories(categorical), spec.features.max_categories
+        numeric = [profile for profile in rest if profile.name not in dates]
         encoder = Encoder(
-            numeric=[profile.name for profile in rest if profile.name not in dates],
+            numeric=[profile.name for profile in numeric],
+            scales={profile.name: profile.scale for profile in numeric if profile.scale != 1},
+            limits={profile.name: profile.limit for profile in numeric},
             categories={name: values[:most] for name, values in categories.items()},
             rare={name: values[most:] for name, values in categories.items() if values[most:]},
             dates=dates,

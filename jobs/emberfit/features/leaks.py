@@ -69,7 +69,8 @@ def refuse_formula(spark: SparkSession, spec: RegressionSpec, data: Dataset) -> 
     numeric = encoder.model_copy(update={"categories": {}, "dates": {}, "aged": False})
     plain = replace(data, features=Features(encoder=numeric, names=names))
     rows = plain.sample(spark, cells, _SAMPLE, lambda b: np.column_stack([b.values, b.label]))
-    terms = [names[at] for at in _terms_of_formula(rows[:, :-1], rows[:, -1])]
+    scales = np.array([encoder.scales.get(name, 1) for name in names])
+    terms = [names[at] for at in _terms_of_formula(rows[:, :-1], rows[:, -1], scales)]
     if not all(matches(name, spec.features.keep) for name in terms):
         raise DataError(
             f"{spec.data.train}: the target {spec.target!r} is a sum of the columns "
@@ -78,7 +79,7 @@ def refuse_formula(spark: SparkSession, spec: RegressionSpec, data: Dataset) -> 
         )
 
 
-def _terms_of_formula(values: np.ndarray, label: np.ndarray) -> list[int]:
+def _terms_of_formula(values: np.ndarray, label: np.ndarray, scales: np.ndarray) -> list[int]:
     """The columns whose weighted sum is the label in nearly every row that has them."""
     columns = np.flatnonzero(np.isnan(values).mean(axis=0) < 0.2)
     strength = np.nan_to_num(np.abs(Pairs.of(values[:, columns], label).correlation()))
@@ -96,7 +97,7 @@ def _terms_of_formula(values: np.ndarray, label: np.ndarray) -> list[int]:
         fitting = misses <= np.quantile(misses, 0.97)
         x, y = x[fitting], y[fitting]
     used = np.abs(weights) > 10 * _ROUNDING
-    factors = np.abs(weights / spread)[used]
-    is_plain = used.any() and np.ptp(factors) < 0.02 * factors.max()
+    log_factors = np.log(np.abs(weights / spread)[used]) - np.log(scales[columns][used])
+    is_plain = used.any() and np.ptp(log_factors) < 0.02
     is_exact = misses.std() < (_ROUNDING if is_plain else _ROUNDING / 100)
     return columns[used].tolist() if is_exact else []

@@ -7,9 +7,11 @@ from typing import Any
 
 import matplotlib.rcsetup
 import matplotlib.style
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 EMBER, BLUE, GREEN, INK, GREY = "#d9480f", "#1c6fb8", "#2b8a5e", "#22262b", "#c5cad1"
 PALETTE = (EMBER, BLUE, GREEN, "#8a4fbf", "#c99700", "#0c99a8", "#c2377c", "#6b7280")
@@ -60,6 +62,13 @@ def plot(draw: Callable[[Axes], object], alt: str, size: tuple[float, float] = W
         figure.savefig(text, format="svg", dpi=150, metadata=_NO_METADATA)
     svg = Markup("<svg" + text.getvalue().partition("<svg")[2])
     return Markup('<div class="plot" role="img" aria-label="{}">{}</div>').format(alt, svg)
+
+
+def axis_unit(values: ArrayLike) -> tuple[float, str]:
+    """What to divide values by, and a suffix that says so. Axes fail near a double's limits."""
+    size = np.fmax.reduce(np.abs(np.asarray(values, float)), axis=None, initial=0)
+    power = max(int(np.floor(np.log10(size))), -307) if 0 < size < np.inf else 0
+    return (10.0**power, f" (×1e{power})") if abs(power) > 18 else (1, "")
 
 
 def shorten(label: object, length: int = 32) -> str:

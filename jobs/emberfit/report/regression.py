@@ -8,6 +8,7 @@ import pandas as pd
 from emberfit.report import regression_plots as plots
 from emberfit.report.formats import UNDEFINED
 from emberfit.report.page import render_page
+from emberfit.report.plots import axis_unit, shorten
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
 from emberfit.tables import ingested
@@ -26,6 +27,8 @@ def render(run: Run) -> str:
     select, evaluate = stages["select"], stages["evaluate"]
     ranking = stages["rank"]["result"]["ranking"]
     points = pd.DataFrame(evaluate["points"], dtype=float)
+    unit, suffix = axis_unit(points)
+    points, target = points / unit, shorten(spec.target) + suffix
     time = ingested.profiles(run).get(spec.data.time or "")
     dated = bool(time and time.type in ("date", "timestamp"))
     return render_page(
@@ -43,10 +46,10 @@ def render(run: Run) -> str:
             "correlations": plots.correlations(ranking, evaluate["test_correlations"]),
             "importance": plots.importance(select["importance"]),
             "grids": plots.grids(select["leaderboard"], spec),
-            "against_actual": plots.against_actual(points, spec.target),
-            "residuals": plots.residuals(points, spec.target),
-            "errors": plots.errors(points),
-            "coverage": plots.coverage(points, spec.evaluate.level, spec.target),
+            "against_actual": plots.against_actual(points, target, suffix),
+            "residuals": plots.residuals(points, target, suffix),
+            "errors": plots.errors(points, suffix),
+            "coverage": plots.coverage(points, spec.evaluate.level, target),
             "units": [plots.unit_curve(curve, spec, dated) for curve in evaluate["curves"]],
         },
     )

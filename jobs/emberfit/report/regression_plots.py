@@ -8,7 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from emberfit.report.plots import BLUE, EMBER, GREY, HALF, INK, SMALL, plot, shorten
+from emberfit.report.plots import BLUE, EMBER, GREY, HALF, INK, SMALL, axis_unit, plot, shorten
 from emberfit.spec.regression import RegressionSpec
 
 BARS = 14
@@ -74,16 +74,16 @@ def setting(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def against_actual(points: pd.DataFrame, target: str) -> Markup:
+def against_actual(points: pd.DataFrame, target: str, suffix: str) -> Markup:
     def draw(axes: Axes) -> None:
         axes.scatter(points.actual, points.prediction, alpha=_alpha(points), **_DOTS)
         axes.axline((points.actual.median(),) * 2, slope=1, **_GUIDE)
-        axes.set(xlabel=f"Actual {shorten(target)}", ylabel="Predicted")
+        axes.set(xlabel=f"Actual {target}", ylabel=f"Predicted{suffix}")
 
     return plot(draw, "Predicted against actual values", HALF)
 
 
-def residuals(points: pd.DataFrame, target: str) -> Markup:
+def residuals(points: pd.DataFrame, target: str, suffix: str) -> Markup:
     def draw(axes: Axes) -> None:
         ordered = points.sort_values("prediction")
         x = ordered.prediction
@@ -92,18 +92,18 @@ def residuals(points: pd.DataFrame, target: str) -> Markup:
         for edge in (band.lower, band.upper):
             axes.plot(band.prediction, edge - band.prediction, color=EMBER, linewidth=1.2)
         axes.axhline(0, **_GUIDE)
-        axes.set(xlabel=f"Predicted {shorten(target)}", ylabel="Actual − predicted")
+        axes.set(xlabel=f"Predicted {target}", ylabel=f"Actual − predicted{suffix}")
 
     return plot(draw, "Residuals against predictions, with the interval", HALF)
 
 
-def errors(points: pd.DataFrame) -> Markup:
+def errors(points: pd.DataFrame, suffix: str) -> Markup:
     def draw(axes: Axes) -> None:
         bins = int(np.clip(np.sqrt(len(points)), 5, 50))
         counts, edges = np.histogram((points.actual - points.prediction).dropna(), bins)
         axes.stairs(counts, edges, fill=True, color=BLUE, alpha=0.75)
         axes.axvline(0, **_GUIDE)
-        axes.set(xlabel="Actual − predicted", ylabel="Rows")
+        axes.set(xlabel=f"Actual − predicted{suffix}", ylabel="Rows")
 
     return plot(draw, "A histogram of the residuals", HALF)
 
@@ -121,7 +121,7 @@ def coverage(points: pd.DataFrame, level: float, target: str) -> Markup:
         share, x = covered.mean(), points.prediction.groupby(band).median()
         axes.plot(x, share, "o-", color=BLUE, markersize=4, clip_on=False)
         axes.axhline(level, **_GUIDE)
-        axes.set(xlabel=f"Predicted {shorten(target)}", ylabel="Inside the interval")
+        axes.set(xlabel=f"Predicted {target}", ylabel="Inside the interval")
         axes.set_ylim(max(0, min(share.min() - 0.05, level - 0.2)), 1)
         axes.yaxis.set_major_formatter("{x:.0%}")
 
@@ -131,12 +131,14 @@ def coverage(points: pd.DataFrame, level: float, target: str) -> Markup:
 def unit_curve(curve: Entry, spec: RegressionSpec, dated: bool) -> Markup:
     def draw(axes: Axes) -> None:
         rows = pd.DataFrame({key: curve[key] for key in curve if key != "unit"}, dtype=float)
-        time = pd.to_datetime(rows.time, unit="D") if dated else rows.time
+        time = pd.to_datetime(rows.time, unit="D") if dated else rows.time.copy()
+        unit, suffix = axis_unit(rows.drop(columns="time"))
+        rows /= unit
         axes.fill_between(time, rows.lower, rows.upper, color=EMBER, alpha=0.16, linewidth=0)
         marker = "o" if len(rows) == 1 else ""
         axes.plot(time, rows.actual, marker=marker, color=INK, linewidth=1.2)
         axes.plot(time, rows.prediction, marker=marker, color=EMBER, linewidth=1.4)
-        axes.set_title(shorten(f"{spec.data.unit} {curve['unit']}"))
+        axes.set_title(shorten(f"{spec.data.unit} {curve['unit']}") + suffix)
         if spec.data.life:
             axes.set_ylim(0, 1.06 * spec.cap if spec.cap else None)
 
@@ -147,6 +149,8 @@ def _grid(family: str, name: str, trials: list[tuple[Any, float | None]]) -> Mar
     """The trials come best first. Values are evenly spaced, since a grid often holds 0."""
     values = sorted({value for value, _ in trials}, key=lambda v: (isinstance(v, str), v or 0))
     scores = pd.DataFrame([(values.index(v), rmse) for v, rmse in trials], dtype=float)
+    unit, suffix = axis_unit(scores[1])
+    scores[1] /= unit
     best = scores.groupby(0)[1].min()
 
     def draw(axes: Axes) -> None:
@@ -160,7 +164,7 @@ def _grid(family: str, name: str, trials: list[tuple[Any, float | None]]) -> Mar
             axes.text(
                 at, 0.5, "failed", rotation=90, transform=axes.get_xaxis_transform(), ha="center"
             )
-        axes.set(title=f"{family}: {name}", xlim=(-0.4, len(values) - 0.6))
+        axes.set(title=f"{family}: {name}{suffix}", xlim=(-0.4, len(values) - 0.6))
         axes.ticklabel_format(axis="y", useOffset=False)
 
     return plot(draw, f"The error of {family} against {name}", SMALL)

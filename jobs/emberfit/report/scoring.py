@@ -60,15 +60,16 @@ def _drift_plot(feature: dict[str, Any]) -> Markup:
 
 def _predictions_plot(predictions: Distribution, target: str) -> Markup:
     def draw(axes: Axes) -> None:
-        _draw_densities(axes, [("", predictions, plots.BLUE)])
-        axes.set_xlabel(f"Predicted {plots.shorten(target)}")
+        _draw_densities(axes, [("", predictions, plots.BLUE)], f"Predicted {plots.shorten(target)}")
 
     return plots.plot(draw, "The density of the predictions", (plots.WIDE[0], 2.4))
 
 
-def _draw_densities(axes: Axes, sides: list[tuple[str, Distribution, str]]) -> None:
+def _draw_densities(axes: Axes, sides: list[tuple[str, Distribution, str]], name: str = "") -> None:
     """With one bandwidth, so that a difference in shape is the data's."""
     values = [np.array(distribution.quantiles) for _, distribution, _ in sides]
+    unit, suffix = plots.axis_unit(np.concatenate(values))
+    values = [each / unit for each in values]
     grids = [default_grid(each) if len(each) else None for each in values]
     bandwidth = max((found[1] for found in grids if found), default=0)
     for (label, _, colour), each, found in zip(sides, values, grids, strict=True):
@@ -79,7 +80,7 @@ def _draw_densities(axes: Axes, sides: list[tuple[str, Distribution, str]]) -> N
             axes.plot(x, y, color=colour, label=label)
         elif len(each):  # a single value
             axes.axvline(each[0], color=colour, label=label)
-    axes.set(yticks=[], ylim=(0, None))
+    axes.set(xlabel=name + suffix, yticks=[], ylim=(0, None))
     axes.spines.left.set_visible(False)
     axes.locator_params(axis="x", nbins=4)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +16,7 @@ from emberfit.engine.tasks import flat_map_reduce
 from emberfit.scoring.distributions import Distribution, summarise
 from emberfit.spec.data import ColumnType
 from emberfit.tables import ingested
+from emberfit.tables.columns import Profile
 from emberfit.tables.parts import numbers, read_blocks
 
 if TYPE_CHECKING:
@@ -70,6 +72,8 @@ class Card(BaseModel):
     """The columns that the model needs."""
     distributions: dict[str, Distribution]
     ranges: dict[str, tuple[float, float]] = {}
+    limits: dict[str, float] = {}
+    """As the encoder's. Ranges and distributions leave out the values past them."""
     percentages: dict[str, bool] = {}
     """Whether each column of numbers had percent signs."""
     clocks: dict[str, str] = {}
@@ -84,12 +88,14 @@ class Card(BaseModel):
         stated = run.spec.data.model_dump(mode="json", include=_READING | _MEANING)
         if run.spec.data.jdbc and run.spec.data.jdbc.events_table:
             stated["jdbc"] = run.spec.data.jdbc.model_dump(mode="json")
+        limits, rows = pipeline.features.encoder.limits, ingested.row_count(run)
         card = cls(
             reading=stated | ingest["settings"] | {"unit": pipeline.unit, "time": pipeline.time},
             columns=list(profiles),
             types={name: profiles[name].type for name in keys} | features,
-            distributions=summarise(run, ingested.parts(run), features, ingested.row_count(run)),
-            ranges={name: own for name in pipeline.inputs if (own := profiles[name].range)},
+            distributions=summarise(run, ingested.parts(run), features, rows, limits),
+            ranges={name: own for name in pipeline.inputs if (own := _range(run, profiles[name]))},
+            limits=limits,
             percentages={n: own for n, own in ingest["percentages"].items() if n in features},
             clocks={n: own for n, own in ingest["clocks"].items() if n in (*keys, *features)},
         )
@@ -109,3 +115,17 @@ class Card(BaseModel):
         """Format 1 kept no ranges, but its outermost quantiles are close to them."""
         quantiles = self.distributions[name].quantiles if name in self.distributions else []
         return self.ranges.get(name) or (min(quantiles, default=0), max(quantiles, default=0))
+
+
+def _range(run: Run, profile: Profile) -> tuple[float, float] | None:
+    """Without far outliers. Only a column that has some is read again."""
+    if not profile.range or max(map(abs, profile.range)) < profile.limit:
+        return profile.range
+
+    def ends(part: str) -> Iterator[list[float]]:
+        for table in read_blocks(part, [profile.name]):
+            values = numbers(table[profile.name], profile.limit)
+            yield [np.fmin.reduce(values), np.fmax.reduce(values)]
+
+    found = flat_map_reduce(run.spark_for(ingested.row_count(run)), ends, add, ingested.parts(run))
+    return None if np.isnan(found).all() else (np.nanmin(found), np.nanmax(found))

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from emberfit.spec.data import ColumnType
 from emberfit.tables.cells.spelling import respelt
+from emberfit.tables.columns import DEFAULT_LIMIT
 from emberfit.tables.parts import sample_rows
 
 if TYPE_CHECKING:
@@ -37,9 +38,10 @@ class Distribution(BaseModel):
     """Of text and booleans: the commonest values'."""
 
     @classmethod
-    def of(cls, cells: pd.Series, kind: ColumnType) -> Self:
+    def of(cls, cells: pd.Series, kind: ColumnType, limit: float = np.inf) -> Self:
         is_numeric = kind not in ("text", "boolean")
         present = (pd.to_numeric(cells, errors="coerce") if is_numeric else cells).dropna()
+        present = present[np.abs(present.to_numpy(float)) < limit] if is_numeric else present
         summary = cls(rows=len(cells), missing=1 - len(present) / max(len(cells), 1))
         if not is_numeric:
             shares = present.astype(str).value_counts(normalize=True)
@@ -59,13 +61,14 @@ def summarise(
     parts: list[str],
     types: Mapping[str, ColumnType],
     rows: int,
+    limits: Mapping[str, float] | None = None,
     unless: str = "",
     training: Mapping[str, Distribution] | None = None,
 ) -> dict[str, Distribution]:
     """Each comparable column of `rows` rows, from one bounded sample.
 
     Rows that have a value in the column `unless` are left out, and are not among `rows`.
-    Categories are spelt as in `training`.
+    Categories are spelt as in `training`, and numbers past their `limits` count as missing.
     """
     names = [name for name, kind in types.items() if kind in COMPARED]
     if not (names and rows):
@@ -78,7 +81,8 @@ def summarise(
     for name in names:
         known = list(training[name].shares) if training and types[name] == "text" else []
         cells = respelt(sample[name], known) if known else sample[name]
-        found[name] = Distribution.of(cells.to_pandas(), types[name])
+        limit = limits.get(name, DEFAULT_LIMIT) if limits is not None else np.inf
+        found[name] = Distribution.of(cells.to_pandas(), types[name], limit)
     return found
 
 

@@ -25,6 +25,7 @@ from emberfit.tables.ingest.rules import Rules
 from emberfit.tables.ingest.sources import Opener
 from emberfit.tables.lives.failures import read_events
 from emberfit.tables.lives.units import in_order
+from emberfit.tables.watch import watching
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -102,11 +103,10 @@ class Predictor:
 
             return connect(workspace)
 
-        with TemporaryDirectory() as scratch:
+        with TemporaryDirectory() as scratch, watching() as watch:
+            opener = Opener(workspace, spark, UPath(scratch), watch)
             try:
-                return read_events(
-                    Opener(workspace, spark, UPath(scratch)), self._rules.data, decision
-                )
+                return read_events(opener, self._rules.data, decision)
             except DataError as error:
                 raise DataError(
                     f"The model needs its table of failures, data.life.events: {error}"

@@ -34,12 +34,14 @@ def _oddities(table: pa.Table, encoder: Encoder, card: Card) -> Iterator[tuple[s
         unseen = present(cells) & (positions_in(encoder.seen(name), cells) < 0)
         yield name, unseen, "was not seen in training"
     for name in (*encoder.numeric, *encoder.dates):
-        low, high = card.range_of(name)
+        values, (low, high) = numbers(table[name]), card.range_of(name)
+        ignored = np.abs(values) >= encoder.limit(name)
+        yield name, ignored, "is far outside training's range, and counts as missing"
         if low < high:  # a constant has no effect
-            values, margin = numbers(table[name]), FAR * (high - low)
+            margin = FAR * high - FAR * low
             ends = [_written(end, name in encoder.dates) for end in (low, high)]
             far = np.logical_or(values < low - margin, values > high + margin)
-            yield name, far, "is far outside training's range, {} to {}".format(*ends)
+            yield name, far & ~ignored, "is far outside training's range, {} to {}".format(*ends)
 
 
 def _written(value: float, is_date: bool) -> str:

@@ -24,9 +24,9 @@ def run(run: Run, out: UPath) -> Summary:
     scored = run.folder / "score" / SCORED_ROWS
     inputs = list_parts(scored) if scored.exists() else ingested.parts(run)
     types = {name: card.types[name] for name in card.distributions}
-    found = summarise(run, inputs, types, rows, PROBLEM, card.distributions)
+    found = summarise(run, inputs, types, rows, card.limits, PROBLEM, card.distributions)
     parts = list_parts(run.folder / "score" / "predictions")
-    predicted = summarise(run, parts, {"prediction": "number"}, rows, "problem")
+    predicted = summarise(run, parts, {"prediction": "number"}, rows, unless="problem")
     write_json(out / "predictions.json", predicted)
     write_json(out / "distributions.json", found)
 

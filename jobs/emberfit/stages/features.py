@@ -9,9 +9,11 @@ from emberfit.features.fitting import Fitter
 from emberfit.features.transform import Features
 from emberfit.runs.folder import Run, Summary
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.ingested import profiles
+from emberfit.tables.ingested import outlier_notes, profiles
 from emberfit.tables.parts import list_parts
 from emberfit.tables.plan import Plan
+
+MAX_LISTED = 8
 
 
 def run(run: Run, out: UPath) -> Summary:
@@ -20,13 +22,14 @@ def run(run: Run, out: UPath) -> Summary:
     features = fitter.fit().features
     features.save(out / "features.json")
     left_out = split["left_out"] | fitter.left_out
+    outliers = outlier_notes(run, features.encoder.numeric)
     return {
         "count": len(features.names),
         "steps": [step.step for step in features.steps],
         "left_out": left_out,
-        "notes": fitter.notes,
+        "notes": [*outliers, *fitter.notes],
         "result": {"left_out": left_out},
-        "headline": _unasked_omissions(spec, left_out, profiles(run)),
+        "headline": [*_unasked_omissions(spec, left_out, profiles(run)), *outliers[:MAX_LISTED]],
     }
 
 
@@ -65,5 +68,5 @@ def _unasked_omissions(
     spec: RegressionSpec, left_out: dict[str, str], columns: Iterable[str]
 ) -> list[str]:
     named = [f"{n} ({left_out[n]})" for n in columns if n in left_out and spec.features.offers(n)]
-    more = f" and {len(named) - 8} more" if len(named) > 8 else ""
-    return [f"Left out: {', '.join(named[:8])}{more}"] if named else []
+    more = f" and {len(named) - MAX_LISTED} more" if len(named) > MAX_LISTED else ""
+    return [f"Left out: {', '.join(named[:MAX_LISTED])}{more}"] if named else []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from math import inf
 from unicodedata import normalize
 
 from emberfit.spec.data import ColumnType
@@ -21,6 +22,11 @@ PROBLEM = "__problem"
 """In scoring input: why the row could not be read in full; null if it could."""
 ADDED = (LIFE, UNCAPPED, ROW, PROBLEM)
 
+FAR_BITS = 20
+"""A far outlier is this many doublings past its column's other values. No real tail leaps so."""
+DEFAULT_LIMIT = 1e150
+"""For a column of unknown magnitude, which is not rescaled: larger values' squares overflow."""
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -38,6 +44,13 @@ class Profile:
     """For text: the mean number of words in a cell."""
     magnitude: int | None = None
     """For numbers: the power of 2 that bounds them, but for any far outliers."""
+
+    @property
+    def limit(self) -> float:
+        """The size from which a value is a far outlier."""
+        if self.magnitude is None:
+            return DEFAULT_LIMIT
+        return 2.0 ** (self.magnitude + FAR_BITS) if self.magnitude + FAR_BITS < 1024 else inf
 
     @property
     def scale(self) -> float:

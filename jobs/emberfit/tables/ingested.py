@@ -32,3 +32,9 @@ def row_count(run: Run, source: Source = "train") -> int:
 def profiles(run: Run) -> dict[str, Profile]:
     """The columns of data.train, in their order, without those that emberfit adds."""
     return {column["name"]: Profile(**column) for column in run.summary("ingest")["columns"]}
+
+
+def outlier_notes(run: Run, names: list[str]) -> list[str]:
+    """What to tell the user when these columns' far outliers are treated as missing."""
+    outliers = run.summary("ingest").get("outliers", {})
+    return [note for name in names for note in outliers.get(name, [])]

@@ -97,11 +97,11 @@ def write_part(path: UPath, table: pa.Table) -> str:
     return str(path)
 
 
-def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Floats, with NaN for what is missing or infinite. Dates count in days since 1970."""
+def numbers(column: pa.Array | pa.ChunkedArray, limit: float = np.inf) -> np.ndarray:
+    """Floats, with NaN for what is missing or as large as `limit`. Dates are days since 1970."""
     if pa.types.is_temporal(column.type):
         micros = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return numbers(micros) / MICROS_PER_DAY
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    infinite = np.isinf(values)
-    return np.where(infinite, np.nan, values) if infinite.any() else values
+    far = np.abs(values) >= limit
+    return np.where(far, np.nan, values) if far.any() else values

@@ -1,6 +1,8 @@
 """From a spec's `data` section to typed Parquet, and the summary of how that went."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import product
+from math import frexp
 from typing import Any
 
 from upath import UPath
@@ -15,6 +17,7 @@ from emberfit.tables.columns import Profile, moment_of
 from emberfit.tables.formats.delimited import TextPiece
 from emberfit.tables.ingest import refusals
 from emberfit.tables.ingest.convert import check_readable, lost_failure
+from emberfit.tables.ingest.profile import Statistics
 from emberfit.tables.ingest.reading import Reading, read_sources
 from emberfit.tables.ingest.rules import Rules
 from emberfit.tables.ingest.sources import Opener
@@ -57,10 +60,16 @@ def take_in(
     profiles, train = _profiles(reading, rules), reading.findings["train"]
     if data.target:
         refusals.check_target(rules, data.train, profiles[data.target], train.written.rows)
+    outliers = _outliers(reading, rules, profiles) if spec.kind == "regression" else {}
+    for concern in outliers.pop(data.target or "", []):
+        if strict:
+            raise DataError(concern)
+        concerns.append(concern)
     described = {part: _source(part, reading, rules) for part in sources}
     return {
         "rows": described["train"]["rows"],
         "columns": [asdict(profile) for profile in profiles.values()],
+        "outliers": outliers,
         "sources": described,
         "settings": _settings(reading, rules),
         "percentages": _percentages(reading),
@@ -91,7 +100,28 @@ def _profiles(reading: Reading, rules: Rules) -> dict[str, Profile]:
     if rules.data.life and rules.data.target:
         kinds[rules.data.target] = "number"
     columns = reading.findings["train"].written.columns
-    return {name: statistics.profile(name, kinds[name]) for name, statistics in columns.items()}
+    profiles = [statistics.profile(name, kinds[name]) for name, statistics in columns.items()]
+    return {own.name: _with_magnitude(own, reading, rules) for own in profiles}
+
+
+def _with_magnitude(profile: Profile, reading: Reading, rules: Rules) -> Profile:
+    """Over all sources, since one limit applies to them all."""
+    found = Statistics()
+    for findings in reading.findings.values():
+        found.add(findings.written.columns.get(profile.name, Statistics()))
+    bulk = replace(profile, magnitude=found.magnitude())
+    real = [end for end in found.ends if abs(end) >= bulk.limit and rules.is_real(bulk.name, end)]
+    return replace(profile, magnitude=frexp(real[0])[1]) if real else bulk
+
+
+def _outliers(reading: Reading, rules: Rules, profiles: dict[str, Profile]) -> dict[str, list[str]]:
+    """By column, a sentence for each source in which it has far outliers."""
+    outliers: dict[str, list[str]] = {}
+    for (part, found), profile in product(reading.findings.items(), profiles.values()):
+        location = reading.sources[part].location
+        if sentence := refusals.far_outliers(rules, location, profile, found.written.columns):
+            outliers.setdefault(profile.name, []).append(sentence)
+    return outliers
 
 
 def _source(part: str, reading: Reading, rules: Rules) -> dict[str, Any]:

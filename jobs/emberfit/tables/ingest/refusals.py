@@ -191,6 +191,27 @@ def _code_advice(
     return f"If it marks a missing value, use {missing}; if it is a real value, {real}."
 
 
+def far_outliers(
+    rules: Rules, location: str, profile: Profile, columns: dict[str, Statistics]
+) -> str | None:
+    """A sentence on the column's far outliers, with the settings that say what they are."""
+    name, found = profile.name, columns.get(profile.name, Statistics())
+    if not (count := found.count_from(profile.limit)):
+        return None
+    values = [_written(end) for end in found.ends if abs(end) >= profile.limit]
+    missing, real = (_adding(rules, k, values, [name], columns) for k in ("missing", "not_missing"))
+    opening = (
+        f"{name!r} has {count:,} value(s), such as {values[0]}, over a million times the size of "
+        "its others"
+    )
+    if name == rules.data.target:
+        return (
+            f"{location}: the target {opening}. If they mark a missing value, use {missing}; "
+            f"if they are real, {real}."
+        )
+    return f"{location}: column {opening}. They count as missing; if they are real, use {real}."
+
+
 def _written(code: float) -> str:
     return str(code).removesuffix(".0")
 

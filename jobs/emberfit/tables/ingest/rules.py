@@ -11,6 +11,7 @@ from emberfit.spec.data import Codes, Data
 from emberfit.spec.pipeline import Spec
 from emberfit.tables.cells.column import MISSING, Cells
 from emberfit.tables.cells.decide import Role
+from emberfit.tables.cells.masks import cast_all
 from emberfit.tables.cells.trained import Trained
 from emberfit.tables.columns import folded
 
@@ -82,6 +83,11 @@ class Rules:
 
     def not_missing(self, name: str) -> list[str]:
         return codes_of(self.data.not_missing, name)
+
+    def is_real(self, name: str, value: float) -> bool:
+        """Whether data.not_missing lists the number, in any spelling."""
+        codes = (cast_all(pa.array([code]), pa.float64()) for code in self.not_missing(name))
+        return any(code is not None and code[0].as_py() == float(value) for code in codes)
 
 
 def codes_of(codes: Codes, name: str) -> list[str]:
