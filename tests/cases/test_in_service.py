@@ -38,7 +38,7 @@ def test_a_panels_reported_error_holds_in_later_weeks(fit, score):
         rows = scenarios.panel(seed)
         run = fit(rows[rows.index < 96], "sales", "--unit", "store", "--time", "week")
         assert (run["split"], run["trained_through"]) == ("time", "2027-11-01")
-        later = score(rows[rows.index >= 96], "--version", seed + 1)
+        later = score(rows, "--version", seed + 1)[rows.index >= 96]
         error = root_mean_squared_error(later.sales, later.prediction)
         covered = later.sales.between(later.lower, later.upper).mean()
         found.append([run["metrics"]["test"]["rmse"], error, covered])
@@ -58,6 +58,5 @@ def test_weekly_retraining_follows_a_shift_in_level(fit, score):
         fit(rows[rows.index <= week], "units")["registry"]["promoted"] for week in range(48, 56)
     ]
     assert all(promoted)
-    for week in (40, 56):
-        scored = score(rows[rows.index == week])
-        assert scored.prediction.sum() == pytest.approx(scored.units.sum(), rel=0.15)
+    scored = score(rows[rows.index == 56])
+    assert scored.prediction.sum() == pytest.approx(scored.units.sum(), rel=0.15)

@@ -17,7 +17,7 @@ from emberfit.features.scale import Scale
 from emberfit.features.states import States, moments_by_regime
 from emberfit.features.transform import Features
 from emberfit.features.view import fit_view
-from emberfit.spec.features import Selection
+from emberfit.spec.load import parse_spec
 
 VALUES = np.random.default_rng(0).normal(size=(200, 4)) @ np.triu(np.ones((4, 4))) + 10
 
@@ -95,10 +95,11 @@ def test_regimes_are_found_and_normalised_away(count):
     ],
 )
 def test_selection(selection, names):
+    spec = parse_spec({"name": "t", "data": {"train": "t.csv", "target": "y"}, "rank": selection})
     a, b, noise, other = np.random.default_rng(2).normal(size=(4, 2000))
     values = np.column_stack([a, a + 0.2 * noise, b, other, 2 * a - b])
     features = Features(encoder=encoder(), names=["x0", "x1", "x2", "x3"])
-    view = fit_view(features, Moments.of(values), Selection(**selection), health=False)
+    view = fit_view(features, Moments.of(values), spec)
     assert view.names == names
     direct = Moments.of(np.column_stack([view.apply(values[:, :4]), values[:, 4]]))
     np.testing.assert_allclose(view.project(Moments.of(values)).scatter, direct.scatter)

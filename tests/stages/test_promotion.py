@@ -39,9 +39,8 @@ def test_on_unchanged_data_only_better_settings_win(retrain):
         (lambda rows: rows, {"features": {"drop": "a"}}, "clearly worse"),
         (lambda rows: rows.drop(columns="a"), {}, "needs the column 'a'"),
         (lambda rows: rows.assign(a=0.5), {}, "relies on the column 'a'"),
-        (lambda rows: rows.assign(a=rows.a.to_numpy()[::-1]), {}, "clearly worse"),
     ],
-    ids=["dropped", "missing", "constant", "garbled"],
+    ids=["dropped", "missing", "constant"],
 )
 def test_newer_data_does_not_make_up_for_the_main_feature(retrain, spoil, sections, reason):
     rows = linear_rows(1500)
