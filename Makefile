@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench java
+.PHONY: demo test check lint bench java
 
 demo: java $(INSTALLED)
 	$(BIN)/emberfit run include/pipelines/turbofan.yaml --airflow
 
 test: java lint
 	$(BIN)/pytest
+
+check: lint
+	$(BIN)/pytest -m "not server" --numprocesses auto --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -28,5 +31,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-	  --constraint constraints.txt --editable '.[dev,postgres,sail]'
+	  --constraint constraints.txt --editable '.[dev,postgres]'
 	touch $@

@@ -191,7 +191,7 @@ services:
       - --conf
       - spark.connect.session.manager.defaultSessionTimeout=-1
       - --conf
-      - spark.python.daemon.module=emberfit.engine.workers
+      - spark.python.daemon.module=emberfit.execution.spark.daemon
       - --conf
       - spark.sql.shuffle.partitions=${SPARK_SHUFFLE_PARTITIONS:-16}
       - --conf

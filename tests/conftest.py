@@ -9,7 +9,9 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from emberfit.cli import main
-from emberfit.engine.session import connect
+from emberfit.execution.local import LocalExecutor
+from emberfit.execution.spark.executor import SparkExecutor
+from emberfit.execution.spark.session import connect
 from emberfit.workspace import Workspace
 
 settings.register_profile(
@@ -23,14 +25,26 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames or item.path.parent.name == "orchestration":
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     return connect(Workspace.locate(tmp_path_factory.mktemp("engine")))
 
 
 @pytest.fixture
-def workspace(tmp_path, spark):
+def workspace(tmp_path):
     return Workspace.locate(tmp_path / "home")
+
+
+@pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.server)])
+def executor(request, tmp_path):
+    workspace = Workspace.locate(tmp_path / "home")
+    return LocalExecutor(workspace) if request.param == "local" else SparkExecutor(workspace)
 
 
 @pytest.fixture(scope="session")

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from emberfit.devstack.project import write_project
 from emberfit.orchestration.names import folder_name
-from emberfit.orchestration.project import write_project
-from emberfit.runs.folder import Run
+from emberfit.runs.run import Run
 from emberfit.stages.start import run_folder
 
 ROWS = "../../data/rows.csv"

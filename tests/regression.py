@@ -6,14 +6,14 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
+from emberfit.dataset.plan import SEGMENT, Plan, Segment
 from emberfit.features.frame import Frame
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.wear import wear_curve
 from emberfit.spec.load import parse_spec
 from emberfit.stages.order import stage_of, tasks
-from emberfit.stages.runner import run_task
+from emberfit.stages.runner import read_result, run_task
 from emberfit.stages.start import start_run
-from emberfit.tables.plan import CELL, Cell, Plan
 
 PIPELINES = Path(__file__).parents[1] / "include" / "pipelines"
 
@@ -45,10 +45,14 @@ def run_rows(workspace, rows, until="evaluate", files=1, data=(), **sections):
 def split_rows(run):
     """The split stage's rows, with their side, block and the block that knew their label."""
     rows = pd.read_parquet(str(run.folder / "split" / "rows"))
-    plan = Plan(**run.summary("split")["plan"])
-    rows = rows[rows[CELL] >= 0]
-    cells = pd.DataFrame(map(Cell.of, rows[CELL]), index=rows.index)
-    return rows.join(cells).assign(side=rows[CELL].map(plan.side))
+    plan = Plan(**result_of(run, "split")["plan"])
+    rows = rows[rows[SEGMENT] >= 0]
+    segments = pd.DataFrame(map(Segment.of, rows[SEGMENT]), index=rows.index)
+    return rows.join(segments).assign(subset=rows[SEGMENT].map(plan.subset))
+
+
+def result_of(run, task):
+    return read_result(run, task).model_dump(mode="json")
 
 
 def pipeline_of(run):
@@ -56,7 +60,7 @@ def pipeline_of(run):
 
 
 def metrics_of(run):
-    return run.summary("evaluate")["result"]["metrics"]
+    return result_of(run, "evaluate")["metrics"]
 
 
 def linear_rows(count=600, seed=0):

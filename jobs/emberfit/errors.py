@@ -25,6 +25,10 @@ class InputChangedError(DataError):
         return cls(f"{name} changed while it was being read. Run again once it is complete.")
 
 
+class EngineError(UserError):
+    """Spark or the registry cannot be reached. That may pass, so Airflow retries the task."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists the choices if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -2,12 +2,14 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from emberfit.errors import UserError
 
+ANY_SPARK = "auto"
+"""The local stack's engine if that is up, or else a new one."""
 GLOB = re.compile(r"[][{}*?\\]")
 """What makes Spark take a path that it reads for a pattern."""
 
@@ -18,7 +20,9 @@ class Workspace:
     runs: str
     """The folder or URI that holds every run folder."""
     spark: str | None
-    """A Connect URL, a master URL or `sail`. None takes the local stack's engine, or starts one."""
+    """A Connect URL, a master URL or ANY_SPARK. None leaves Spark to what needs it."""
+    cores: int | None = None
+    """How many tasks run at once without Spark. By default, one for each core."""
 
     @classmethod
     def locate(cls, home: str | Path | None = None, spark: str | None = None) -> Self:
@@ -30,7 +34,17 @@ class Workspace:
                 f"Spark cannot read {runs}, whose path has both ':' and {found[0]!r}. "
                 "Name another folder in --home or EMBERFIT_RUNS."
             )
-        return cls(home=folder, runs=runs, spark=spark or os.environ.get("EMBERFIT_SPARK"))
+        if not (cores := os.environ.get("EMBERFIT_CORES") or "0").isdecimal():
+            raise UserError(f"EMBERFIT_CORES is {cores!r}, which is not a number of cores.")
+        return cls(folder, runs, spark or os.environ.get("EMBERFIT_SPARK"), int(cores) or None)
+
+    @property
+    def named_spark(self) -> str | None:
+        return None if self.spark == ANY_SPARK else self.spark
+
+    def with_spark(self) -> Self:
+        """As a DAG's tasks have it."""
+        return replace(self, spark=self.spark or ANY_SPARK)
 
     @property
     def logs(self) -> Path:

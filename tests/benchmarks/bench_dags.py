@@ -11,7 +11,7 @@ from unittest.mock import patch
 from tests.benchmarks import harness
 from tests.benchmarks.harness import Cost, Row
 
-from emberfit.orchestration.project import write_project
+from emberfit.devstack.project import write_project
 
 SPECS = 50
 DESCRIBE = Path(__file__).parents[1] / "dags/describe.py"

@@ -7,6 +7,7 @@ from functools import reduce
 
 import numpy as np
 import pyarrow.parquet as pq
+from emberfit.stages.ingested import profiles
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.tuning import CrossValidator
 from pyspark.sql import DataFrame
@@ -15,17 +16,16 @@ from sklearn.linear_model import ElasticNetCV
 from sklearn.model_selection import PredefinedSplit
 from tests.benchmarks import inputs, usual
 from tests.benchmarks.harness import Row, measure, scan, warm_spark, workspace
-from tests.regression import run_spec
+from tests.regression import result_of, run_spec
 
+from emberfit.dataset.partitions import list_partitions
+from emberfit.dataset.plan import BLOCKS, SEGMENT, Plan
 from emberfit.features.fitting import Fitter
 from emberfit.features.moments import pooled
-from emberfit.features.view import fit_view
-from emberfit.models.problem import Problem
+from emberfit.features.selector import fit_selector
+from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.search import refit, search
 from emberfit.spec.load import parse_spec
-from emberfit.tables.ingested import profiles
-from emberfit.tables.parts import list_parts
-from emberfit.tables.plan import BLOCKS, CELL, Plan
 
 
 def rows():
@@ -57,41 +57,44 @@ def rows():
 
 def our_search(run, family):
     """What the features, rank, train and refit stages do for a family, less the ranking."""
-    spec, split, spark = run.spec, run.summary("split"), run.spark
+    spec, split, spark = run.spec, result_of(run, "split"), run.spark
     columns = {name: profile for name, profile in profiles(run).items() if name in split["inputs"]}
     plan = Plan(**split["plan"])
-    data = Fitter(spark, spec, list_parts(run.folder / "split" / "rows"), plan, columns).fit()
+    data = Fitter(spark, spec, list_partitions(run.folder / "split" / "rows"), plan, columns).fit()
     moments = data.moments(spark)
-    *views, final = (
-        fit_view(data.features, pooled(moments, fold.train), spec.rank, False)
+    *selectors, final = (
+        fit_selector(data.features, pooled(moments, fold.train), spec.rank, False)
         for fold in [*plan.folds(), plan.final()]
     )
-    problem = Problem(spark, spec, data, moments, plan.folds(), views, final, run.folder)
-    trials = search(problem, family)
-    refit(problem.final(), family, trials[0].params)
+    cv = CrossValidation(spark, spec, data, moments, plan.folds(), selectors, final, run.folder)
+    trials = search(cv, family)
+    refit(cv.final(), family, trials[0].params)
     return sorted(np.sqrt(trial.errors).mean() for trial in trials)
 
 
 def cross_validator(run, family):
     """One partition per file, in the files' order, as our MLlib fits have."""
     run.spark.conf.set("spark.sql.files.minPartitionNum", 1)
-    parts = [run.spark.read.parquet(part) for part in list_parts(run.folder / "split" / "rows")]
-    rows = reduce(DataFrame.union, parts)
+    partitions = [
+        run.spark.read.parquet(partition)
+        for partition in list_partitions(run.folder / "split" / "rows")
+    ]
+    rows = reduce(DataFrame.union, partitions)
     rows = VectorAssembler(
-        inputCols=list(run.summary("split")["inputs"]), outputCol="features"
+        inputCols=list(result_of(run, "split")["inputs"]), outputCol="features"
     ).transform(rows)
-    fold = (F.col(CELL) / (2 * BLOCKS)).cast("int").alias("fold")
+    fold = (F.col(SEGMENT) / (2 * BLOCKS)).cast("int").alias("fold")
     rows = rows.select("features", F.col("y").alias("label"), fold).where("fold < 3").cache()
-    assert rows.rdd.getNumPartitions() == len(parts)
+    assert rows.rdd.getNumPartitions() == len(partitions)
     fitted = CrossValidator(**usual.search(family), numFolds=3, foldCol="fold").fit(rows)
     rows.unpersist()
     return sorted(fitted.avgMetrics)
 
 
 def scikit_learn(run):
-    names, grid = list(run.summary("split")["inputs"]), usual.GRIDS["elastic_net"]
-    table = pq.read_table(str(run.folder / "split" / "rows"), columns=[*names, "y", CELL])
-    fold = table[CELL].to_numpy() // (2 * BLOCKS)
+    names, grid = list(result_of(run, "split")["inputs"]), usual.GRIDS["elastic_net"]
+    table = pq.read_table(str(run.folder / "split" / "rows"), columns=[*names, "y", SEGMENT])
+    fold = table[SEGMENT].to_numpy() // (2 * BLOCKS)
     ElasticNetCV(
         alphas=grid["regParam"],
         l1_ratio=grid["elasticNetParam"],

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 from tests.benchmarks.harness import FOLDER, Row, generated, measure, scaled, warm_spark, workspace
+from tests.regression import result_of
 
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_task
@@ -59,7 +60,7 @@ def _compare(label, name, columns, rows):
     def ours():
         run = start_run(workspace(), spec)
         run_task(run, "ingest")
-        assert run.summary("ingest")["rows"]["kept"] == rows
+        assert result_of(run, "ingest")["rows"]["kept"] == rows
         shutil.rmtree(run.folder)
 
     def read():

@@ -5,11 +5,11 @@ import os
 from tests.benchmarks import inputs, usual
 from tests.benchmarks.harness import FOLDER, measure, workspace
 
-from emberfit.runs.files import remove
 from emberfit.spec.load import parse_spec
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
+from emberfit.storage.files import remove
 
 HEADER = "| Stage | 5M rows | 50M rows | Ratio | Peak MB at 50M |\n| --- | --- | --- | --- | --- |"
 

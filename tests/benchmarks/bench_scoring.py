@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 from pyspark.sql import functions as F
 from tests.benchmarks.harness import FOLDER, Row, generated, measure, scaled, warm_spark, workspace
 
-from emberfit.runs.files import remove
-from emberfit.runs.registry import ModelRegistry
+from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import discard, run_pipeline, run_task
 from emberfit.stages.start import start_run
+from emberfit.storage.files import remove
 
 COLUMNS = [f"x{at}" for at in range(90)]
 

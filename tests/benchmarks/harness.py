@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from emberfit.engine.server import Server
-from emberfit.engine.services import stop
-from emberfit.engine.session import connect
+from emberfit.execution.services import stop
+from emberfit.execution.spark.server import ConnectServer
+from emberfit.execution.spark.session import connect
 from emberfit.workspace import Workspace
 
 FOLDER = Path(os.environ.get("EMBERFIT_BENCH_DIR", ".emberfit/bench")).resolve()
@@ -103,7 +103,7 @@ def warm_spark():
 @contextlib.contextmanager
 def warm_engine():
     """Keep a Connect server up, as `emberfit up` does. The commands find it and use it."""
-    server = Server(workspace())
+    server = ConnectServer(workspace())
     server.start()
     try:
         server.wait()

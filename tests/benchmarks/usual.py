@@ -32,7 +32,7 @@ LEARNERS = {
     "tree": partial(DecisionTreeRegressor, seed=0),
     "ridge": LinearRegression,
 }
-SIDES = ("train", "validation", "test")
+SUBSETS = ("train", "validation", "test")
 SETTINGS = {"spark.driver.memory": "2g", "spark.sql.shuffle.partitions": "8"}
 
 
@@ -58,7 +58,7 @@ def validate(spark, source, folder):
 
 def split(spark, source, folder):
     parts = spark.read.parquet(f"{folder}/rows").randomSplit([0.8, 0.1, 0.1], seed=0)
-    for side, rows in zip(SIDES, parts, strict=True):
+    for side, rows in zip(SUBSETS, parts, strict=True):
         rows.write.parquet(f"{folder}/{side}", "overwrite")
 
 
@@ -69,7 +69,7 @@ def features(spark, source, folder):
         StandardScaler(inputCol="raw", outputCol="features", withMean=True),
     ]
     fitted = Pipeline(stages=steps).fit(train)
-    for side in SIDES:
+    for side in SUBSETS:
         rows = fitted.transform(spark.read.parquet(f"{folder}/{side}"))
         rows.selectExpr("features", "y AS label").write.parquet(f"{folder}/{side}-x", "overwrite")
 
@@ -93,7 +93,7 @@ def train(family, spark, source, folder):
 
 def evaluate(family, spark, source, folder):
     model = LinearRegressionModel.load(f"{folder}/{family}")
-    for side in SIDES:
+    for side in SUBSETS:
         rows = model.transform(spark.read.parquet(f"{folder}/{side}-x"))
         rows.select("label", "prediction").write.parquet(f"{folder}/{side}-y", "overwrite")
         RegressionEvaluator().evaluate(spark.read.parquet(f"{folder}/{side}-y"))

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from sklearn.metrics import root_mean_squared_error
+from tests.ingest.ingesting import ingest
 from tests.scoring.ways import pyfunc
-from tests.tables.ingesting import ingest
 
 from emberfit.errors import DataError
 from emberfit.spec.load import parse_spec
@@ -94,7 +94,7 @@ def test_a_total_of_its_parts_stops_the_run(cli):
 
 class TestScoringAnotherSpelling:
     @pytest.fixture(scope="class")
-    def workspace(self, spark, tmp_path_factory):
+    def workspace(self, tmp_path_factory):
         workspace = Workspace.locate(tmp_path_factory.mktemp("skew"))
         data = {"train": str(FILES / "skew_train.csv"), "target": "price"}
         run_pipeline(workspace, parse_spec({"name": "skew", "data": data}))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from tests.projects import environment, spec_file
 
-from emberfit.orchestration.project import STARTER, write_project
+from emberfit.devstack.project import STARTER, write_project
 from emberfit.spec.load import load_spec
 from emberfit.stages.order import steps
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
-from emberfit.features.moments import Moments, Pairs, Spread
+from emberfit.features.moments import ColumnMoments, Moments, Pairs
 from emberfit.features.ranking import midranks, spearman
 
 seeds = st.integers(0, 2**32 - 1)
@@ -39,7 +39,7 @@ def test_squared_error_from_moments_equals_the_direct_sum(seed):
 @given(seeds, cuts, offsets)
 def test_spread_skips_missing_values(seed, cut, offset):
     values = holed(seed, offset)
-    spread = Spread.of(values[:cut]) + Spread.of(values[cut:])
+    spread = ColumnMoments.of(values[:cut]) + ColumnMoments.of(values[cut:])
     np.testing.assert_allclose(spread.deviation, np.nanstd(values - offset, axis=0), rtol=1e-6)
     np.testing.assert_allclose(spread.mean, np.nanmean(values, axis=0), rtol=1e-14, atol=1e-14)
     np.testing.assert_array_equal(spread.high, np.nanmax(values, axis=0))

@@ -9,14 +9,14 @@ from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScal
 from tests.regression import frame_of
 
 from emberfit.features.encode import Encoder
-from emberfit.features.moments import Moments, Spread
+from emberfit.features.moments import ColumnMoments, Moments
 from emberfit.features.pca import Pca
 from emberfit.features.products import Products
 from emberfit.features.regimes import Clusters, Regimes
 from emberfit.features.scale import Scale
+from emberfit.features.selector import fit_selector
 from emberfit.features.states import States, moments_by_regime
 from emberfit.features.transform import Features
-from emberfit.features.view import fit_view
 from emberfit.spec.load import parse_spec
 
 VALUES = np.random.default_rng(0).normal(size=(200, 4)) @ np.triu(np.ones((4, 4))) + 10
@@ -33,13 +33,13 @@ def encoder(**columns):
 )
 def test_scaling_matches_scikit_learn(method, peer):
     frame = frame_of(VALUES)
-    scaled = Scale.fit(frame.names, Spread.of(VALUES), method).apply(frame)
+    scaled = Scale.fit(frame.names, ColumnMoments.of(VALUES), method).apply(frame)
     np.testing.assert_allclose(scaled.values, peer().fit_transform(VALUES), atol=1e-12)
 
 
 def test_constants_go_and_gaps_are_filled_and_flagged():
     frame = frame_of(np.array([[1, 7], [np.nan, 7], [3, 7]]))
-    scaled = Scale.fit(frame.names, Spread.of(frame.values), "none").apply(frame)
+    scaled = Scale.fit(frame.names, ColumnMoments.of(frame.values), "none").apply(frame)
     assert scaled.names == ["x0", "x0: missing"]
     assert scaled.values.tolist() == [[1, 0], [2, 1], [3, 0]]
 
@@ -79,7 +79,7 @@ def test_regimes_are_found_and_normalised_away(count):
     clusters = Clusters.find(["x0", "x1"], settings, sensors, seed=0)
     assert len(clusters.centres) == count
     found = clusters.assign(settings)
-    spreads = {at: Spread.of(sensors[found == at]) for at in range(count)}
+    spreads = {at: ColumnMoments.of(sensors[found == at]) for at in range(count)}
     step = Regimes.fit(clusters, ["x2", "x3"], spreads)
     normal = step.apply(frame_of(np.hstack([settings, sensors]))).values
     assert np.corrcoef(normal[:, 2], wear)[0, 1] > 0.99
@@ -99,10 +99,10 @@ def test_selection(selection, names):
     a, b, noise, other = np.random.default_rng(2).normal(size=(4, 2000))
     values = np.column_stack([a, a + 0.2 * noise, b, other, 2 * a - b])
     features = Features(encoder=encoder(), names=["x0", "x1", "x2", "x3"])
-    view = fit_view(features, Moments.of(values), spec)
-    assert view.names == names
-    direct = Moments.of(np.column_stack([view.apply(values[:, :4]), values[:, 4]]))
-    np.testing.assert_allclose(view.project(Moments.of(values)).scatter, direct.scatter)
+    selector = fit_selector(features, Moments.of(values), spec)
+    assert selector.names == names
+    direct = Moments.of(np.column_stack([selector.apply(values[:, :4]), values[:, 4]]))
+    np.testing.assert_allclose(selector.project(Moments.of(values)).scatter, direct.scatter)
 
 
 def test_the_state_is_read_from_whichever_sensor_each_regime_makes_clear():

@@ -9,11 +9,11 @@ from pyspark.ml.regression import (
     LinearRegression,
 )
 from pyspark.mllib.regression import LabeledPoint, LinearRegressionWithSGD
-from tests.regression import frame_of, linear_rows, pipeline_of, run_rows, split_rows
+from tests.regression import frame_of, linear_rows, pipeline_of, result_of, run_rows, split_rows
 from upath import UPath
 
 from emberfit.features.moments import Moments
-from emberfit.features.view import View
+from emberfit.features.selector import FeatureSelector
 from emberfit.models.families import elastic_net, gradient_descent
 from emberfit.models.tree.model import Trees, export_trees
 
@@ -21,7 +21,7 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(300, 5)) @ RANDOM.normal(size=(5, 5)) * [1, 0.5, 0.1, 1, 0.3] + 0.4
 Y = X @ [2, -1, 0, 0.1, 3] + 4 + RANDOM.normal(size=300)
 MOMENTS = Moments.of(np.column_stack([X, Y]))
-ALL = View(names=list("abcde"), indexes=np.empty(0), columns=np.arange(5))
+ALL = FeatureSelector(names=list("abcde"), indexes=np.empty(0), columns=np.arange(5))
 
 
 def vectors(spark, values, label):
@@ -87,7 +87,7 @@ def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):
     grid = {"glr": {"family": ["poisson", "gamma", "gaussian"], "regParam": 0.01}}
     sections = {"split": {"folds": 0}, "features": {"scale": "none"}, "train": {"families": grid}}
     run = run_rows(workspace, table, "select", **sections)
-    best, _, failed = run.summary("select")["leaderboard"]
+    best, _, failed = result_of(run, "select")["leaderboard"]
     assert (best["params"]["family"], failed["params"]["family"]) == ("poisson", "gamma")
     assert "positive" in failed["failure"]
 

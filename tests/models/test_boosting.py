@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 from tests.regression import linear_rows, pipeline_of, run_rows
 
-from emberfit.engine.session import threads_per_task
+from emberfit.execution.spark.session import threads_per_task
 from emberfit.models.families import boosting
 
 

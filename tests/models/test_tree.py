@@ -1,15 +1,15 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from emberfit.execution.tasks import map_to_frame
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.regression import DecisionTreeRegressor
 from sklearn.tree import DecisionTreeRegressor as ExactTree
-from tests.regression import linear_rows, pipeline_of, run_rows, split_rows
+from tests.regression import linear_rows, pipeline_of, result_of, run_rows, split_rows
 from upath import UPath
 
-from emberfit.engine.tasks import map_to_frame
 from emberfit.models.tree.bins import Binned
 from emberfit.models.tree.growth import grow_tree
 from emberfit.models.tree.model import export_trees
@@ -80,5 +80,7 @@ def test_past_the_memory_budget_mllib_grows_the_same_model(workspace):
         grid = {"families": {"tree": {"maxDepth": [2, 5], "maxBins": 16}}, "memory_mb": memory_mb}
         run = run_rows(workspace, table, "select", train=grid)
         predicted = pipeline_of(run).predict(pa.Table.from_pandas(split_rows(run)))["prediction"]
-        found.append([*predicted.to_numpy(), *run.summary("select")["leaderboard"][1]["fold_rmse"]])
+        found.append(
+            [*predicted.to_numpy(), *result_of(run, "select")["leaderboard"][1]["fold_rmse"]]
+        )
     np.testing.assert_allclose(*found, atol=1e-9)

@@ -9,7 +9,7 @@ import signal
 import sys
 from importlib import import_module
 
-from emberfit.runs.folder import Run
+from emberfit.runs.run import Run
 from emberfit.spec.load import load_spec
 from emberfit.stages.order import stage_of, tasks
 from emberfit.stages.runner import run_pipeline

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from tests.projects import environment, wait_for
 
-from emberfit.engine.services import LOOPBACK, Service, free_port, stop
+from emberfit.execution.services import LOOPBACK, Service, free_port, stop
 
 PORTS = ("5000", "7077", "8080", "8081", "8082", "15002")
 

@@ -18,8 +18,8 @@ from tests.projects import (
     wait_for,
 )
 
-from emberfit.engine.services import LOOPBACK
-from emberfit.orchestration.stack import api_client
+from emberfit.devstack.stack import api_client
+from emberfit.execution.services import LOOPBACK
 from emberfit.stages.runner import result
 from emberfit.workspace import Workspace
 

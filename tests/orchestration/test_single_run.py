@@ -12,7 +12,7 @@ from tests.postgres import postgres  # noqa: F401
 from tests.projects import command, make_project, python_without_emberfit, spec_file
 from uv import find_uv_bin
 
-from emberfit.orchestration.project import STARTER, write_project
+from emberfit.devstack.project import STARTER, write_project
 
 
 def processes_in(folder):

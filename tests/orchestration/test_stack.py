@@ -29,9 +29,9 @@ from tests.projects import (
     wait_for_dag,
 )
 
-from emberfit.engine.server import Server
-from emberfit.engine.services import LOOPBACK, free_port
-from emberfit.orchestration.stack import Stack, announce_champion
+from emberfit.devstack.stack import Stack, announce_champion
+from emberfit.execution.services import LOOPBACK, free_port
+from emberfit.execution.spark.server import ConnectServer
 from emberfit.spec.load import load_spec
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import result
@@ -80,7 +80,7 @@ def test_everything_listens_on_loopback_only(stack):
 
 
 def test_connect_refuses_a_client_without_its_token(stack, project):
-    address = Server(stack.workspace).url.partition("/;")[0]
+    address = ConnectServer(stack.workspace).url.partition("/;")[0]
     arguments = ("run", spec_file(project, "spread"), "--spark", address, "--home", "elsewhere")
     assert "authentication token" in command(*arguments, cwd=project, status=2)
 

@@ -34,7 +34,7 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def workspace(project, spark):
+def workspace(project):
     return Workspace.locate(project / ".emberfit")
 
 

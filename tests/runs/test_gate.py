@@ -1,10 +1,10 @@
 import pytest
 
-from emberfit.runs.gate import Comparison, Contender, Errors, judge
-from emberfit.runs.manifest import Trigger
+from emberfit.registry.gate import Comparison, Errors, VersionTags, judge
 from emberfit.spec.registry import Registry
+from emberfit.spec.trigger import Trigger
 
-REAL, SIMULATED = Contender("y", False, 1), Contender("y", True, 1)
+REAL, SIMULATED = VersionTags("y", False, 1), VersionTags("y", True, 1)
 METRICS = {
     "test": {"rmse": 2.0, "r2": 0.8},
     "baseline": {"rmse": 5.0},
@@ -29,7 +29,7 @@ def objections(
         {"comparison": Comparison("newer", Errors(100, 2.05, 2.0, 0.05))},
         {"at_most": {"rmse": 2}, "at_least": {"r2": 0.8, "last_cycle.coverage": 0.84}},
         {"champion": None, "trigger": {"backfill": True, "overridden": ["data.train"]}},
-        {"champion": Contender("z", True, 1), "trigger": {"overridden": ["data.train"]}},
+        {"champion": VersionTags("z", True, 1), "trigger": {"overridden": ["data.train"]}},
         {"candidate": SIMULATED, "champion": SIMULATED},
     ],
 )
@@ -56,7 +56,7 @@ def test_promoted(case):
         ({"comparison": Comparison(obstacle="It is gone.")}, "It is gone."),
         ({"trigger": {"backfill": True}}, "backfill"),
         ({"trigger": {"overridden": ["seed"]}}, "overrides seed"),
-        ({"candidate": Contender("z", False)}, "another target needs another name"),
+        ({"candidate": VersionTags("z", False)}, "another target needs another name"),
         ({"candidate": SIMULATED}, "simulated data"),
     ],
 )

@@ -1,8 +1,8 @@
 import pytest
 
 from emberfit.errors import SpecError
-from emberfit.runs.gate import Contender
-from emberfit.runs.registry import ModelRegistry
+from emberfit.registry.gate import VersionTags
+from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
 
 
@@ -10,7 +10,7 @@ from emberfit.spec.load import parse_spec
 def registry(workspace):
     """Versions 1 to 3 of `price`, one on simulated data, and one of another target."""
     registry = ModelRegistry(workspace)
-    models = [*[Contender("y", False)] * 3, Contender("y", True), Contender("z", False)]
+    models = [*[VersionTags("y", False)] * 3, VersionTags("y", True), VersionTags("z", False)]
     for at, model in enumerate(models, 1):
         params = {"family": "ridge", "params.regParam": at}
         record = registry.record("price", f"run {at}", str(at), params, {"test.rmse": 10 / at})

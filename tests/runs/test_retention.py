@@ -1,9 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
-from emberfit.runs.files import write_json
 from emberfit.runs.retention import is_pruned, prune
 from emberfit.spec.load import parse_spec
 from emberfit.stages.start import start_run
+from emberfit.storage.files import write_json
 from emberfit.workspace import Workspace
 
 SPEC = {"name": "kept", "keep_runs": 2, "data": {"train": "simulated:sine.csv", "target": "y"}}

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 from tests.scoring.ways import RIDGE
 
-from emberfit.runs.folder import Run
+from emberfit.runs.run import Run
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import run_pipeline
 from emberfit.workspace import Workspace
 
 
 @pytest.fixture(scope="package")
-def trained(spark, tmp_path_factory):
+def trained(tmp_path_factory):
     return Workspace.locate(tmp_path_factory.mktemp("trained") / "my home")
 
 
@@ -23,12 +23,11 @@ def workspace(trained):
     return trained
 
 
-@pytest.fixture(params=["in this process", "in Spark's tasks"])
+@pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.server)])
 def either_way(request, monkeypatch):
-    """Small tables are scored with no Spark, so make them count as large ones too."""
-    if "Spark" in request.param:
-        monkeypatch.setattr("emberfit.runs.folder.FEW_VALUES", 0)
-    return request.param.split()[-1]
+    if request.param == "spark":
+        monkeypatch.setenv("EMBERFIT_SPARK", "auto")
+    return request.param
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from emberfit.dataset.columns import PROBLEM
 from emberfit.models.pipeline import OUTPUTS
-from emberfit.scoring.card import Card, Starts
 from emberfit.scoring.model import Model
-from emberfit.tables.columns import PROBLEM
+from emberfit.scoring.signature import Signature, Starts
 
 AGE, CALENDAR = Starts(every_unit=1), Starts(by_unit={"7": 10})
 
@@ -35,11 +35,15 @@ def test_rows_that_lack_history(starts, history, times, failures, lacking):
     pipeline.features = SimpleNamespace(
         encoder=SimpleNamespace(categories={}, numeric=[], dates={})
     )
-    card = Card(reading={"life": {"failure": "broke"}}, types={}, distributions={}, starts=starts)
+    signature = Signature(
+        reading={"life": {"failure": "broke"}}, types={}, distributions={}, starts=starts
+    )
     rows = pa.table({"unit": [7] * len(times), "time": times, "broke": np.isin(times, failures)})
     rows = rows.append_column(PROBLEM, pa.nulls(len(times), pa.string()))
 
-    problems = Model(pipeline, card).score(rows)["problem"]
+    problems = Model(pipeline, signature).score(rows)["problem"]
 
     assert rows["time"].filter(problems.is_valid()).to_pylist() == lacking
-    assert Model(pipeline, card).score(rows, new_units=True)["problem"].null_count == len(times)
+    assert Model(pipeline, signature).score(rows, new_units=True)["problem"].null_count == len(
+        times
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tests.tables.ingesting import use_small_pieces
+from tests.ingest.ingesting import use_small_fragments
 
 from emberfit.stages import drift
 
@@ -72,7 +72,7 @@ def test_a_fleet_in_many_parts_keeps_its_order(cli, pumps, tmp_path, monkeypatch
     rows, path = pumps.sample(frac=1, random_state=0), tmp_path / "rows.csv"
     rows.to_csv(path, index=False)
     whole = pd.read_csv(cli("score", "pumps", path, "--out", tmp_path / "whole.csv")["out"])
-    use_small_pieces(monkeypatch, 4000)
+    use_small_fragments(monkeypatch, 4000)
     in_parts = pd.read_csv(cli("score", "pumps", path, "--out", tmp_path / "parts.csv")["out"])
     assert in_parts.noise.tolist() == rows.noise.tolist()
     pd.testing.assert_frame_equal(in_parts, whole)
@@ -88,8 +88,8 @@ def test_no_input_is_overwritten_under_any_of_its_names(cli, pumps, tmp_path):
     for source in (rows, data, data / "*.csv", f"file://{rows}", links, f"file://{links}/*.csv"):
         for out in (rows, f"file://{rows}", f"file://{links}/link.csv"):
             for arguments in ([source], [other, "--history", source]):
-                refusal = cli("score", "pumps", *arguments, "--out", out, status=2)
-                assert "part of the input" in refusal
+                user_error = cli("score", "pumps", *arguments, "--out", out, status=2)
+                assert "part of the input" in user_error
     assert rows.read_bytes() == before
 
 

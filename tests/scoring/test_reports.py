@@ -2,11 +2,13 @@
 
 import re
 
+from tests.regression import result_of
+
 from emberfit.report.formats import number
 
 
 def report_of(run):
-    return run.report.read_text(), run.summary("evaluate")["result"]["metrics"]
+    return run.report.read_text(), result_of(run, "evaluate")["metrics"]
 
 
 def test_the_page_opens_with_the_verdict_and_needs_no_other_file(run_of, houses):

@@ -7,13 +7,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from tests.regression import result_of
 from tests.scoring.ways import pyfunc
 
 from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS
-from emberfit.runs.manifest import Trigger
-from emberfit.runs.registry import ModelRegistry
+from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
+from emberfit.spec.trigger import Trigger
 from emberfit.stages.runner import run_pipeline
 
 ESTIMATES = list(OUTPUTS)
@@ -117,7 +118,7 @@ def test_scoring_day_by_day_equals_scoring_the_whole_table(
         runs.append(run_pipeline(workspace, parse_spec(values | {"validate": {"min_share": 0}})))
 
     units = fleet.pump.nunique()
-    assert [run.summary("score")["rows"] / units for run in runs] == [3, 12, 0, 15]
+    assert [result_of(run, "score")["rows"] / units for run in runs] == [3, 12, 0, 15]
     expected = whole.sort_values(["pump", "day"], ignore_index=True)
     latest = expected.drop_duplicates("pump", keep="last").sort_values(["prediction", "pump"])
     soonest = pd.DataFrame(runs[-1].summary("score")["soonest"])

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from emberfit.runs.registry import ModelRegistry
+from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import run_task

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from tests.regression import result_of
 
 from emberfit.errors import DataError
-from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import load_spec, parse_spec
+from emberfit.spec.trigger import Trigger
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import result, run_task
 from emberfit.stages.start import start_run
@@ -50,7 +51,7 @@ def test_a_shift_fails_the_check_after_the_report_is_out(workspace, daily):
     with pytest.raises(DataError, match=r"Since run day-1, x has moved by 0\.3"):
         finish(third)
     assert "x has moved past the threshold of 0.1" in third.report.read_text()
-    (curve,) = third.summary("density")["result"]["curves"]
+    (curve,) = result_of(third, "density")["curves"]
     assert curve["distance"] == pytest.approx(2 * stats.norm.cdf(0.5) - 1, abs=0.03)
 
     backfilled = finish(start(workspace, spec, 2))

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 from tests.projects import make_project, spec_file
+from tests.regression import result_of
 
 from emberfit.spec.load import load_spec
 from emberfit.stages import runner
@@ -54,7 +55,7 @@ def test_two_runs_at_once_do_not_mix(project, workspace):
 def test_a_full_disk_harms_no_earlier_run_or_champion(project, small_disk):
     workspace = Workspace.locate(small_disk)
     first = runner.run_pipeline(workspace, load_spec(spec_file(project, "prices")))
-    assert first.summary("register")["promoted"]
+    assert result_of(first, "register")["registry"]["promoted"]
     before, filler = contents(first.folder), small_disk / "filler"
 
     with held_run(workspace, load_spec(spec_file(project, "prices"), {"seed": 1})) as second:

@@ -8,6 +8,7 @@ from tests.regression import (
     linear_rows,
     metrics_of,
     pipeline_of,
+    result_of,
     run_rows,
     split_rows,
 )
@@ -33,7 +34,7 @@ def test_changing_test_labels_changes_no_fitted_value(workspace):
     in_test = rows.a.isin(split_rows(first).query("side == 'test'").a)
     second = run_rows(workspace, rows.assign(y=rows.y.mask(in_test, 50 * rows.c)), **sections)
     assert pipeline_of(second).model_dump_json() == pipeline_of(first).model_dump_json()
-    assert second.summary("select") == first.summary("select")
+    assert result_of(second, "select") == result_of(first, "select")
     assert metrics_of(second)["test"]["rmse"] > 10 * metrics_of(first)["test"]["rmse"]
 
 
@@ -43,16 +44,16 @@ def test_selecting_from_noise_gains_nothing(workspace):
     run = run_rows(
         workspace, rows, "select", rank={"top": 20}, train={"families": ["mean", "linear"]}
     )
-    errors = {trial["family"]: trial["rmse"] for trial in run.summary("select")["leaderboard"]}
+    errors = {trial["family"]: trial["rmse"] for trial in result_of(run, "select")["leaderboard"]}
     assert errors["linear"] > errors["mean"]
 
 
 def test_dropping_later_rows_changes_no_earlier_feature_or_prediction(workspace):
     rows = fleet_rows()
     run = run_rows(workspace, rows, **FLEET_SECTIONS)
-    assert "Operating regimes: 2" in run.summary("features")["notes"][0]
+    assert "Operating regimes: 2" in result_of(run, "features")["notes"][0]
     assert metrics_of(run)["last_cycle"]["rmse"] < 4
-    assert run.summary("select")["weights"]["degradation"] > 0.5
+    assert result_of(run, "select")["weights"]["degradation"] > 0.5
 
     pipeline, early = pipeline_of(run), (rows.cycle <= 20).to_numpy()
     table = pa.Table.from_pandas(rows.assign(__series=rows.unit))
@@ -67,7 +68,7 @@ def test_dropping_later_rows_changes_no_earlier_feature_or_prediction(workspace)
 
 def test_a_fleet_that_does_not_wear_drops_the_wear_model(workspace):
     run = run_rows(workspace, fleet_rows(wears=False), "select", **FLEET_SECTIONS)
-    assert list(run.summary("select")["weights"]) == ["ridge"]
+    assert list(result_of(run, "select")["weights"]) == ["ridge"]
 
 
 def test_a_copy_of_the_target_stops_the_run_until_it_is_kept(workspace):
@@ -75,7 +76,7 @@ def test_a_copy_of_the_target_stops_the_run_until_it_is_kept(workspace):
     with pytest.raises(DataError, match=r"'total' all but equals the target 'y'.*features\.keep"):
         run_rows(workspace, rows, "rank")
     kept = run_rows(workspace, rows, "rank", features={"keep": "total"})
-    assert "total" in kept.summary("rank")["selected"]
+    assert "total" in result_of(kept, "rank")["selected"]
 
 
 @pytest.mark.parametrize(

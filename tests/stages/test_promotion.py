@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from tests.regression import linear_rows
+from tests.regression import linear_rows, result_of
 from tests.scoring.ways import train
 
 
@@ -21,7 +21,7 @@ def retrain(workspace, tmp_path):
 
 
 def objections(run):
-    rules = run.summary("register")["rules"]
+    rules = result_of(run, "register")["rules"]
     return " ".join(rule["detail"] for rule in rules if not rule["passed"])
 
 
@@ -46,7 +46,7 @@ def test_newer_data_does_not_make_up_for_the_main_feature(retrain, spoil, sectio
     rows = linear_rows(1500)
     retrain(rows[:1000])
     candidate = retrain(spoil(rows), **sections)
-    assert candidate.summary("register")["rules"][0]["passed"], "it beats the mean"
+    assert result_of(candidate, "register")["rules"][0]["passed"], "it beats the mean"
     assert reason in objections(candidate)
 
 
@@ -64,7 +64,7 @@ def test_a_champion_is_not_judged_on_rows_that_it_learned_from(retrain):
     candidate = retrain(rows)
     tested = pd.read_parquet(str(candidate.folder / "evaluate" / "predictions"))
     unseen = np.isin(tested.query("split == 'test'").a.round(9), rows.a[1000:].round(9)).sum()
-    assert candidate.summary("register")["rules"][-1]["detail"].startswith(f"On {unseen} rows")
+    assert result_of(candidate, "register")["rules"][-1]["detail"].startswith(f"On {unseen} rows")
 
 
 def test_a_champion_whose_run_is_gone_stays(retrain):

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tests.regression import result_of
 
-from emberfit.runs.registry import ModelRegistry
+from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
 from emberfit.stages.runner import discard, run_pipeline, run_task
 
@@ -28,7 +29,9 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     rows.assign(y=3 * rows.x + random.normal(size=600)).to_csv(path, index=False)
     registry = ModelRegistry(workspace)
 
-    assert train(workspace, "simulated:songs.txt", 0.01, "c0").summary("register")["promoted"]
+    assert result_of(train(workspace, "simulated:songs.txt", 0.01, "c0"), "register")["registry"][
+        "promoted"
+    ]
     assert "simulated data" in cli("score", "line", path, "--out", tmp_path / "o.csv", status=2)
 
     # The songs have no header and start with the target, so another count of columns is a shift.
@@ -42,7 +45,7 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     strong = train(workspace, path, 0.01)
     tested = [predictions(run).query("split == 'test'") for run in (strong, weak)]
     errors = [np.sqrt(((rows.prediction - rows.y) ** 2).mean()) for rows in tested]
-    assert strong.summary("register")["rules"][-1]["detail"] == (
+    assert result_of(strong, "register")["rules"][-1]["detail"] == (
         f"On {len(tested[0])} rows that neither learned from, its RMSE of {errors[0]:,.6g} beats "
         f"the {errors[1]:,.6g} of the champion's settings."
     )
@@ -51,7 +54,7 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     assert champion.number == 3
 
     record = registry.client.get_run(champion.record).data
-    test_rmse = strong.summary("evaluate")["result"]["metrics"]["test"]["rmse"]
+    test_rmse = result_of(strong, "evaluate")["metrics"]["test"]["rmse"]
     assert record.metrics["test.rmse"] == pytest.approx(test_rmse)
     assert record.params["family"] == "ridge"
     logged = {file.path for file in registry.client.list_artifacts(champion.record)}
@@ -59,7 +62,7 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
 
     discard(strong, "register")
     run_task(strong, "register")
-    assert strong.summary("register")["promoted"]
+    assert result_of(strong, "register")["registry"]["promoted"]
     assert len(registry.versions("line")) == 3
 
     cli("promote", "line", 2)

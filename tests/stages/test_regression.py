@@ -10,6 +10,7 @@ from tests.regression import (
     linear_rows,
     metrics_of,
     pipeline_of,
+    result_of,
     run_rows,
     saved,
     split_rows,
@@ -34,7 +35,7 @@ def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
         evaluate={"by": "site"},
         train={"families": ["linear"]},
     )
-    assert run.summary("features")["left_out"]["usage"] == "a split marker"
+    assert result_of(run, "features")["left_out"]["usage"] == "a split marker"
 
     found, columns = split_rows(run), list(odd.values())
     x = found[columns] - [1e9, 0, 0]
@@ -43,7 +44,7 @@ def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
         train = (found.block != block) & (found.side == "train")
         peer, held = LinearRegression().fit(x[train], found.y[train]), found.block == block
         fold_errors.append(root_mean_squared_error(found.y[held], peer.predict(x[held])))
-    assert run.summary("select")["leaderboard"][0]["fold_rmse"] == pytest.approx(fold_errors)
+    assert result_of(run, "select")["leaderboard"][0]["fold_rmse"] == pytest.approx(fold_errors)
     assert metrics_of(run)["validation"]["rmse"] == pytest.approx(fold_errors[-1])
 
     seen = found.side != "test"
@@ -68,7 +69,7 @@ def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
 def test_a_diverged_trial_is_listed_and_never_wins(workspace):
     grid = {"gradient_descent": {"step": [1e6, 0.5], "iterations": 100}}
     run = run_rows(workspace, linear_rows(), "select", train={"families": grid})
-    best, diverged = run.summary("select")["leaderboard"]
+    best, diverged = result_of(run, "select")["leaderboard"]
     assert (best["params"]["step"], diverged["failure"], diverged["rmse"]) == (
         0.5,
         "diverged",
@@ -84,9 +85,9 @@ def test_no_trial_left_is_an_error(workspace):
 def test_past_the_memory_budget_mllib_boosts(workspace):
     train = {"families": {"lightgbm": {"num_leaves": 4, "rounds": 3}}, "memory_mb": 0.001}
     run = run_rows(workspace, linear_rows(), "select", split={"folds": 0}, train=train)
-    assert "MLlib's distributed boosted trees" in run.summary("train_lightgbm")["notes"][0]
+    assert "MLlib's distributed boosted trees" in result_of(run, "train_lightgbm")["notes"][0]
     assert isinstance(pipeline_of(run).blend.models["lightgbm"], Trees)
-    assert run.summary("select")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
+    assert result_of(run, "select")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
 
 
 def test_last_cycle_metrics_match_a_direct_sum(workspace):
@@ -106,7 +107,7 @@ def test_last_cycle_metrics_match_a_direct_sum(workspace):
     assert found["nasa_score"] == pytest.approx(sum(penalties))
     assert found["width"] == pytest.approx((last.upper - last.lower).mean())
     assert found["rmse_interval"][0] < found["rmse"] < found["rmse_interval"][1]
-    assert run.summary("evaluate")["soonest"][0]["unit"] == str(last.prediction.idxmin())
+    assert result_of(run, "evaluate")["soonest"][0]["unit"] == str(last.prediction.idxmin())
 
 
 def test_a_fleet_keeps_its_seasons_and_predicts_between_its_usual_hours(workspace):
@@ -135,4 +136,6 @@ def test_failed_units_are_judged_and_running_ones_listed(workspace):
     rows = rows.assign(failed=left == 0)[(rows.unit < 6) | (left > 3)]
     run = run_rows(workspace, rows, data=FLEET | {"life": {"failure": "failed", "cap": 20}})
     assert metrics_of(run)["last_cycle"]["units"] >= 1
-    assert {int(unit["unit"]) for unit in run.summary("evaluate")["soonest"]} == set(range(6, 20))
+    assert {int(unit["unit"]) for unit in result_of(run, "evaluate")["soonest"]} == set(
+        range(6, 20)
+    )

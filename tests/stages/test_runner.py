@@ -44,7 +44,7 @@ def pipeline(tmp_path, monkeypatch):
         return folder
 
     monkeypatch.setattr(runner, "_stage", stage)
-    monkeypatch.setattr("emberfit.engine.session.start_early", lambda workspace: None)
+    monkeypatch.setattr("emberfit.execution.spark.session.start_early", lambda workspace: None)
     return SimpleNamespace(
         project=project, workspace=workspace, spec=spec, run=run, ran=ran, stop_at=stop_at
     )

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from tests.ingest.ingesting import ingest, use_small_pieces, write
 from tests.projects import command, environment, wait_for
-from tests.tables.ingesting import ingest, use_small_pieces, write
 from upath import UPath
 
-from emberfit.engine.paths import read_parquet, spark_path
 from emberfit.errors import InputChangedError, UserError
+from emberfit.execution.spark.paths import read_parquet, spark_path
+from emberfit.ingest import intake, reading
 from emberfit.kernels import opening
 from emberfit.stages import density
-from emberfit.tables.ingest import intake, reading
 from emberfit.workspace import Workspace
 
 OLD, NEW = ("x,y\n" + "".join(f"{n},{n + shift}\n" for n in range(10, 50)) for shift in (0, 1))
@@ -141,7 +141,7 @@ def has_jvm(process):
 
 def has_workers(process):
     children = filter(is_alive, process.children(recursive=True))
-    return any("emberfit.engine.workers" in child.cmdline() for child in children)
+    return any("emberfit.execution.spark.daemon" in child.cmdline() for child in children)
 
 
 def happens(moment, process):

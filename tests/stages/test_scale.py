@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from tests.regression import linear_rows, metrics_of, run_rows, saved
+from tests.regression import linear_rows, metrics_of, result_of, run_rows, saved
 from tests.scoring.ways import pyfunc, run_tasks, train
 
 from emberfit.errors import DataError
 from emberfit.features.encode import Encoder
+from emberfit.ingest.profile import Statistics
 from emberfit.stages.features import dataset
-from emberfit.tables.ingest.profile import Statistics
 
 HUGE = [1.797e308, -1.797e308, 1e300]
 FACTORS = {"a": 1e-300, "b": 1e300, "c": 1e-30, "d": 1e30}
@@ -79,7 +79,7 @@ def test_a_fit_and_its_plots_do_not_depend_on_scale(workspace):
 
     def results(rows, unit, until):
         run = run_rows(workspace, rows.assign(t=range(300)), until, **sections)
-        errors = {name: own / unit for name, own in run.summary("select")["family_rmse"].items()}
+        errors = {name: own / unit for name, own in result_of(run, "select")["family_rmse"].items()}
         test = metrics_of(run)["test"]
         assert 3 < test["width"] / unit < 15  # calibration halves the rows in their hashes' order
         return run, errors | {"r2": test["r2"]}
@@ -135,7 +135,7 @@ def test_outliers_count_as_missing_in_training_and_in_scoring(workspace, tmp_pat
     data = {"train": written(rows, tmp_path / "rows.csv"), "target": "y", "unit": "unit"}
     run = train(workspace, "wild", data | {"time": "t"}, features={"rolling": 3})
     assert metrics_of(run)["test"]["r2"] > 0.7
-    assert "column 'a' has 3 value(s)" in run.summary("features")["headline"][-1]
+    assert "column 'a' has 3 value(s)" in result_of(run, "features")["headline"][-1]
     assert "has 3 value(s)" in run.report.read_text()
 
     new = rows[:30].drop(columns="y")

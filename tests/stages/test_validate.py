@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 from great_expectations import expectations as gxe
 from pyspark.errors import PySparkException
+from tests.regression import result_of
 
 from emberfit.errors import DataError, SpecError
-from emberfit.runs.manifest import Trigger
 from emberfit.spec.load import load_spec, parse_spec
+from emberfit.spec.trigger import Trigger
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
-from emberfit.tables import checks_gx
+from emberfit.validation import expectations as checks_gx
 
 TURBOFAN = Path(__file__).parents[2] / "include" / "pipelines" / "turbofan.yaml"
 
@@ -73,7 +74,7 @@ def test_a_warning_is_recorded_and_lets_the_run_go_on(workspace, tmp_path):
     entry = between("x", max_value=97) | {"severity": "warning"}
     checks = {"suite": write_suite(tmp_path / "suite.json", entry)}
     run = validate(workspace, spec_for(write_rows(tmp_path / "rows.csv", 100), checks))
-    failed = [check for check in run.summary("validate")["checks"] if not check["passed"]]
+    failed = [check for check in result_of(run, "validate")["checks"] if not check["passed"]]
     assert [(check["column"], check["count"]) for check in failed] == [("x", 2)]
 
 
@@ -113,7 +114,7 @@ def test_a_stale_or_empty_window_fails(workspace, tmp_path, end, message):
         with pytest.raises(DataError, match=message):
             validate(workspace, spec, trigger)
     else:
-        checks = validate(workspace, spec, trigger).summary("validate")["checks"]
+        checks = result_of(validate(workspace, spec, trigger), "validate")["checks"]
         assert any("newest row" in check["name"] for check in checks)
 
 

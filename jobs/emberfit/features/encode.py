@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emberfit.dataset.columns import DEFAULT_LIMIT
+from emberfit.dataset.partitions import numbers
+from emberfit.dataset.plan import SERIES
 from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
-from emberfit.tables.cells.spelling import positions_in
-from emberfit.tables.columns import DEFAULT_LIMIT
-from emberfit.tables.parts import numbers
-from emberfit.tables.plan import SERIES
+from emberfit.ingest.cells.spelling import positions_in
 
 SEASONS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 """Periods in days."""

@@ -1,38 +1,32 @@
 """Fitting the features on training rows: one pass for each step that learns something."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from emberfit.engine.tasks import flat_map_reduce
+from emberfit.dataset.columns import Profile
+from emberfit.dataset.partitions import read_partition
+from emberfit.dataset.plan import SEGMENT, Plan
+from emberfit.dataset.splitting.roles import is_category, marks_a_split
 from emberfit.errors import DataError, SpecError
+from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Batch, Dataset
 from emberfit.features.encode import SEASONS, Encoder, count_categories
 from emberfit.features.frame import Frame
 from emberfit.features.history import Rolling, Trends
-from emberfit.features.moments import Moments, Spread, add_by_key
+from emberfit.features.moments import ColumnMoments, Moments, add_by_key
 from emberfit.features.pca import Pca
 from emberfit.features.products import Products
 from emberfit.features.regimes import Clusters, Regimes
 from emberfit.features.scale import Scale
 from emberfit.features.states import States, moments_by_regime
 from emberfit.features.transform import Features, Step
+from emberfit.ingest.cells.spelling import spelling_key
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.cells.spelling import spelling_key
-from emberfit.tables.columns import Profile
-from emberfit.tables.parts import read_part
-from emberfit.tables.plan import CELL, Plan
-from emberfit.tables.splitting.roles import is_category, marks_a_split
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 MAX_FEATURES = 5000
 MAX_DISTINCT_CATEGORIES = 1_000_000
@@ -44,9 +38,9 @@ _ROWS_TO_LEARN_FROM = 20
 
 @dataclass
 class Fitter:
-    spark: SparkSession
+    executor: Executor
     spec: RegressionSpec
-    parts: list[str]
+    partitions: list[str]
     plan: Plan
     inputs: Mapping[str, Profile]
     label_scale: float
@@ -94,7 +88,7 @@ class Fitter:
         )
         empty = pa.table({name: pa.nulls(0) for name in encoder.columns})
         features = Features(encoder=encoder, names=self._checked(encoder.apply(empty).names))
-        return Dataset(self.parts, self.plan, spec.target, features, self.label_scale)
+        return Dataset(self.partitions, self.plan, spec.target, features, self.label_scale)
 
     def _categories(self, names: list[str]) -> dict[str, list[str]]:
         if not names:
@@ -105,14 +99,14 @@ class Fitter:
                     f"{self.spec.data.train}: {name!r} has more than the limit of "
                     f"{MAX_DISTINCT_CATEGORIES:,} categories. List it in features.drop."
                 )
-        cells = self.plan.training()
+        segments = self.plan.training()
 
-        def of_part(part: str) -> Iterator[dict[str, Counter[str]]]:
-            table = read_part(part, [*names, CELL])
-            table = table.filter(np.isin(table[CELL].to_numpy(), cells))
+        def of_partition(partition: str) -> Iterator[dict[str, Counter[str]]]:
+            table = read_partition(partition, [*names, SEGMENT])
+            table = table.filter(np.isin(table[SEGMENT].to_numpy(), segments))
             yield {name: count_categories(table[name]) for name in names}
 
-        counts = flat_map_reduce(self.spark, of_part, add_by_key, self.parts)
+        counts = self.executor.reduce(of_partition, add_by_key, self.partitions)
         kept = {name: self._commonest(name, counts[name]) for name in names}
         return {name: values for name, values in kept.items() if values}
 
@@ -136,12 +130,12 @@ class Fitter:
             self.notes.append("No column matches features.fleet.settings, so there is one regime.")
         if not (settings and sensors):
             return None
-        cells = self.plan.training()
+        segments = self.plan.training()
 
         def readings(batch: Batch) -> np.ndarray:
             return batch.frame.columns([*settings, *sensors])[batch.wanted]
 
-        sample = data.sample(self.spark, cells, REGIME_SAMPLE, readings)
+        sample = data.sample(self.executor, segments, REGIME_SAMPLE, readings)
         conditions, values = np.hsplit(sample, [len(settings)])
         clusters = Clusters.find(settings, conditions, values, self.spec.seed)
         found = len(clusters.centres)
@@ -149,15 +143,19 @@ class Fitter:
         if found == 1:
             return None
 
-        def spreads(batch: Batch) -> dict[int, Spread]:
+        def spreads(batch: Batch) -> dict[int, ColumnMoments]:
             conditions, values = np.hsplit(readings(batch), [len(settings)])
             regime = np.where(np.isnan(conditions).all(axis=1), -1, clusters.assign(conditions))
-            return {int(at): Spread.of(values[regime == at]) for at in np.unique(regime)}
+            return {int(at): ColumnMoments.of(values[regime == at]) for at in np.unique(regime)}
 
-        return Regimes.fit(clusters, sensors, data.reduce(self.spark, cells, spreads, add_by_key))
+        return Regimes.fit(
+            clusters, sensors, data.reduce(self.executor, segments, spreads, add_by_key)
+        )
 
     def _scale(self, data: Dataset) -> Step:
-        spread = data.reduce(self.spark, self.plan.training(), lambda b: Spread.of(b.values))
+        spread = data.reduce(
+            self.executor, self.plan.training(), lambda b: ColumnMoments.of(b.values)
+        )
         scale = Scale.fit(data.features.names, spread, self.spec.features.scale)
         used = {*scale.names, *scale.flagged}
         if not used:
@@ -171,7 +169,7 @@ class Fitter:
         if not (regimes and sensors):
             return None
         by_regime = data.reduce(
-            self.spark,
+            self.executor,
             self.plan.training(),
             lambda batch: moments_by_regime(batch.frame, batch.wanted, sensors),
             add_by_key,
@@ -192,7 +190,7 @@ class Fitter:
     def _pca(self, data: Dataset) -> Step | None:
         if not (keep := self.spec.features.pca):
             return None
-        moments = data.reduce(self.spark, self.plan.training(), lambda b: Moments.of(b.values))
+        moments = data.reduce(self.executor, self.plan.training(), lambda b: Moments.of(b.values))
         return Pca.fit(moments, keep)
 
     def _products(self, data: Dataset) -> Step | None:

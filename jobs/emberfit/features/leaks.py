@@ -1,23 +1,19 @@
 """Stopping at a column, or a sum of columns, that all but equals the target."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from emberfit.errors import DataError
+from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Pairs
+from emberfit.features.ranking import Correlation
 from emberfit.features.scale import Scale
 from emberfit.features.transform import Features
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 LEAK = 0.9995
 """A column this correlated with the target is, to within 3% of its spread, the target."""
@@ -34,10 +30,10 @@ _ADVICE = (
 )
 
 
-def refuse_leaks(spec: RegressionSpec, features: Features, ranking: list[dict[str, Any]]) -> None:
+def refuse_leaks(spec: RegressionSpec, features: Features, ranking: list[Correlation]) -> None:
     ranked = {entry["feature"]: entry for entry in ranking if entry["rows"] >= MIN_ROWS}
     for column, measure, strength in _associations(features, ranked):
-        if abs(strength) >= LEAK and not matches(column, spec.features.keep):
+        if abs(strength or 0) >= LEAK and not matches(column, spec.features.keep):
             raise DataError(
                 f"{spec.data.train}: column {column!r} all but equals the target {spec.target!r} "
                 f"({measure} {strength:.5f}), which usually means that it leaks the answer. "
@@ -46,8 +42,8 @@ def refuse_leaks(spec: RegressionSpec, features: Features, ranking: list[dict[st
 
 
 def _associations(
-    features: Features, ranked: dict[str, dict[str, Any]]
-) -> Iterator[tuple[str, str, float]]:
+    features: Features, ranked: dict[str, Correlation]
+) -> Iterator[tuple[str, str, float | None]]:
     for column in filter(ranked.__contains__, features.encoder.numeric):
         yield column, "Pearson", ranked[column]["pearson"]
         yield column, "Spearman", ranked[column]["spearman"]
@@ -56,19 +52,19 @@ def _associations(
     for column, values in features.encoder.categories.items():
         # An indicator's r², times the share of other rows, is its category's between variance.
         names = filter(ranked.__contains__, (f"{column}={value}" for value in values))
-        explained = sum(ranked[name]["pearson"] ** 2 * (1 - share[name]) for name in names)
+        explained = sum((ranked[name]["pearson"] or 0) ** 2 * (1 - share[name]) for name in names)
         yield column, "correlation ratio", explained**0.5
 
 
-def refuse_formula(spark: SparkSession, spec: RegressionSpec, data: Dataset) -> None:
+def refuse_formula(executor: Executor, spec: RegressionSpec, data: Dataset) -> None:
     """Stop where the target is a sum of columns, as a total is of its parts."""
-    encoder, cells = data.features.encoder, data.plan.training()
+    encoder, segments = data.features.encoder, data.plan.training()
     names = encoder.numeric
     if len(names) < 2:
         return
     numeric = encoder.model_copy(update={"categories": {}, "dates": {}, "aged": False})
     plain = replace(data, features=Features(encoder=numeric, names=names))
-    rows = plain.sample(spark, cells, _SAMPLE, lambda b: np.column_stack([b.values, b.label]))
+    rows = plain.sample(executor, segments, _SAMPLE, lambda b: np.column_stack([b.values, b.label]))
     scales = np.array([encoder.scales.get(name, 1) for name in names])
     terms = [names[at] for at in _terms_of_formula(rows[:, :-1], rows[:, -1], scales)]
     if not all(matches(name, spec.features.keep) for name in terms):

@@ -75,7 +75,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Spread:
+class ColumnMoments:
     """Each column's count, mean, deviation and range, over the values that it has."""
 
     rows: int
@@ -156,18 +156,18 @@ class Pairs:
         return np.clip(ratio(xy, np.sqrt(xx) * np.sqrt(yy), np.nan), -1, 1)
 
 
-def save_moments(path: UPath, by_cell: Mapping[int, Moments]) -> None:
-    arrays = {name: [getattr(m, name) for m in by_cell.values()] for name in _MOMENT_FIELDS}
+def save_moments(path: UPath, by_segment: Mapping[int, Moments]) -> None:
+    arrays = {name: [getattr(m, name) for m in by_segment.values()] for name in _MOMENT_FIELDS}
     with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, cell=list(by_cell), **arrays)
+        np.savez(file, allow_pickle=False, segment=list(by_segment), **arrays)
 
 
 def load_moments(path: UPath) -> dict[int, Moments]:
     with path.open("rb") as file, np.load(file) as arrays:
         moments = map(Moments, *(arrays[name] for name in _MOMENT_FIELDS))
-        return dict(zip(arrays["cell"].tolist(), moments, strict=True))
+        return dict(zip(arrays["segment"].tolist(), moments, strict=True))
 
 
-def pooled(by_cell: Mapping[int, Moments], cells: Iterable[int]) -> Moments:
-    """Cells that always train together may be stored as one, under the first of them."""
-    return reduce(add, (by_cell[cell] for cell in cells if cell in by_cell))
+def pooled(by_segment: Mapping[int, Moments], segments: Iterable[int]) -> Moments:
+    """Segments that always train together may be stored as one, under the first of them."""
+    return reduce(add, (by_segment[segment] for segment in segments if segment in by_segment))

@@ -1,21 +1,16 @@
 """Pearson and Spearman correlations with the target, with missing values left out pair by pair."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from math import ceil
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from emberfit.engine.tasks import map_items
+from emberfit.dataset.plan import Subset
+from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Pairs
-from emberfit.tables.plan import Side
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 TASK_VALUES = 30_000_000
 """How many values one task ranks; it takes a single column at least."""
@@ -26,22 +21,31 @@ Reader = Callable[[np.ndarray], Iterable[tuple[np.ndarray, np.ndarray]]]
 """Yields the given columns and the label, a batch of rows at a time."""
 
 
-def correlate(spark: SparkSession, data: Dataset, side: Side) -> tuple[list[dict[str, Any]], int]:
+class Correlation(TypedDict):
+    feature: str
+    pearson: float | None
+    spearman: float | None
+    rows: int
+
+
+def correlate(executor: Executor, data: Dataset, subset: Subset) -> tuple[list[Correlation], int]:
     """The ranking over one side's rows, and how many of them Spearman's coefficient saw."""
-    cells, names = data.plan.cells(side), data.features.names
-    pairs = data.reduce(spark, cells, lambda batch: Pairs.of(batch.observed(), batch.label))
-    parts, share = data.thinned(cells, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
-    rows = round(data.plan.rows(cells) * share * len(parts) / len(data.parts))
+    segments, names = data.plan.segments(subset), data.features.names
+    pairs = data.reduce(executor, segments, lambda batch: Pairs.of(batch.observed(), batch.label))
+    partitions, share = data.thinned(segments, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
+    rows = round(data.plan.rows(segments) * share * len(partitions) / len(data.partitions))
 
     def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch in chain.from_iterable(data.batches(part, cells) for part in parts):
+        for batch in chain.from_iterable(
+            data.batches(partition, segments) for partition in partitions
+        ):
             sampled = batch.sampled(share)
             yield batch.observed()[sampled][:, columns], batch.label[sampled]
 
-    return ranking(names, pairs, spearman(spark, read, len(names), rows)), rows
+    return ranking(names, pairs, spearman(executor, read, len(names), rows)), rows
 
 
-def spearman(spark: SparkSession | None, read: Reader, columns: int, rows: int) -> np.ndarray:
+def spearman(executor: Executor, read: Reader, columns: int, rows: int) -> np.ndarray:
     """Ranks need a whole column in one place, so here tasks divide the columns, not the rows."""
 
     def of_group(group: np.ndarray) -> list[float]:
@@ -52,7 +56,7 @@ def spearman(spark: SparkSession | None, read: Reader, columns: int, rows: int) 
         return [_rank_correlation(values, label, label_ranks) for values in whole]
 
     tasks = min(columns, max(2, ceil(columns * rows / TASK_VALUES)))
-    return np.concatenate(map_items(spark, of_group, np.array_split(np.arange(columns), tasks)))
+    return np.concatenate(executor.map(of_group, np.array_split(np.arange(columns), tasks)))
 
 
 def midranks(values: np.ndarray) -> np.ndarray:
@@ -68,7 +72,7 @@ def _rank_correlation(values: np.ndarray, label: np.ndarray, label_ranks: np.nda
     return float(Pairs.of(midranks(values)[:, None], label_ranks).correlation()[0])
 
 
-def ranking(names: Sequence[str], pairs: Pairs, ranks: np.ndarray) -> list[dict[str, Any]]:
+def ranking(names: Sequence[str], pairs: Pairs, ranks: np.ndarray) -> list[Correlation]:
     """Strongest first by Pearson's r; undefined ones last."""
     pearson, rows = pairs.correlation(), pairs.count
     order = np.argsort(-np.nan_to_num(np.abs(pearson), nan=-1), kind="stable")

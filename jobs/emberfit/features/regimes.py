@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from emberfit.features.frame import Frame
-from emberfit.features.moments import Spread, ratio
+from emberfit.features.moments import ColumnMoments, ratio
 from emberfit.features.stored import Array, Stored
 
 MAX_REGIMES = 16
@@ -27,7 +27,7 @@ class Clusters(Stored):
         """The fewest k-means clusters of the settings that explain the sensors as well as any."""
         from sklearn.cluster import KMeans
 
-        spread = Spread.of(settings)
+        spread = ColumnMoments.of(settings)
         points = np.nan_to_num(ratio(settings - spread.mean, spread.deviation))
         most = min(MAX_REGIMES, len(np.unique(points, axis=0)), len(points) // _ROWS_PER_REGIME)
         fits = [
@@ -47,8 +47,8 @@ class Clusters(Stored):
 
 def _log_unexplained(sensors: np.ndarray, regime: np.ndarray) -> float:
     groups = np.unique(regime)
-    within = sum(Spread.of(sensors[regime == group]).squares for group in groups)
-    share = ratio(np.asarray(within), Spread.of(sensors).squares, otherwise=1.0)
+    within = sum(ColumnMoments.of(sensors[regime == group]).squares for group in groups)
+    share = ratio(np.asarray(within), ColumnMoments.of(sensors).squares, otherwise=1.0)
     return float(np.log(np.maximum(share, 1e-6) / (1 - len(groups) / (len(regime) + 1))).mean())
 
 
@@ -62,7 +62,9 @@ class Regimes(Stored):
     """Zero where a sensor is constant within a regime; it then reads 0."""
 
     @classmethod
-    def fit(cls, clusters: Clusters, sensors: list[str], spreads: Mapping[int, Spread]) -> Self:
+    def fit(
+        cls, clusters: Clusters, sensors: list[str], spreads: Mapping[int, ColumnMoments]
+    ) -> Self:
         ordered = [spreads[regime] for regime in range(len(clusters.centres))]
         return cls(
             clusters=clusters,

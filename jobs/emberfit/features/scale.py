@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from emberfit.features.frame import Frame
-from emberfit.features.moments import Spread
+from emberfit.features.moments import ColumnMoments
 from emberfit.features.stored import Array, Stored
 
 
@@ -20,7 +20,7 @@ class Scale(Stored):
     """Features that were missing in training. That a value is missing becomes a feature too."""
 
     @classmethod
-    def fit(cls, names: list[str], spread: Spread, method: str) -> Self:
+    def fit(cls, names: list[str], spread: ColumnMoments, method: str) -> Self:
         origin, unit = {
             "standard": (spread.mean, spread.deviation),
             "minmax": (spread.low, spread.high - spread.low),

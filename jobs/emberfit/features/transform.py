@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from emberfit.dataset.plan import SERIES
 from emberfit.features.encode import Encoder
 from emberfit.features.frame import Frame
 from emberfit.features.history import Rolling, Trends
@@ -16,7 +17,6 @@ from emberfit.features.regimes import Regimes
 from emberfit.features.scale import Scale
 from emberfit.features.states import States
 from emberfit.features.stored import Stored
-from emberfit.tables.plan import SERIES
 
 Step = Annotated[
     Regimes | Scale | States | Rolling | Trends | Pca | Products, Field(discriminator="step")

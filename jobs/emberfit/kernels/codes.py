@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 from pyspark.sql import functions as F
 
 from emberfit.errors import DataError
+from emberfit.ingest.locations import File
+from emberfit.ingest.profile import USUAL_CODES, Statistics
 from emberfit.kernels.observations import Observations
 from emberfit.kernels.source import Source
 from emberfit.spec.kernels import KernelSpec
-from emberfit.tables.ingest.profile import USUAL_CODES, Statistics
-from emberfit.tables.locations import File
 
 
 def refuse_undeclared_codes(
@@ -22,8 +22,8 @@ def refuse_undeclared_codes(
     doubtful = sorted({numeric[name] for name in _ending_in_codes(files, set(numeric))})
     if not doubtful:
         return
-    from emberfit.tables.ingest.refusals import undeclared_codes
-    from emberfit.tables.ingest.rules import Rules
+    from emberfit.ingest.diagnostics import undeclared_codes
+    from emberfit.ingest.rules import Rules
 
     for concern in undeclared_codes(Rules(spec), spec.data.train, _statistics(source, doubtful)):
         raise DataError(concern)

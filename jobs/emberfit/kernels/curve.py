@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
+from emberfit.dataset.partitions import read_partition, write_partition
 from emberfit.kernels.sketch import Sketch
-from emberfit.tables.parts import read_part, write_part
 
 Points = dict[str, np.ndarray]
 """Columns of equal length, starting with `x` and `y`."""
@@ -53,11 +53,10 @@ def save_curves(folder: UPath, curves: Sequence[Curve]) -> None:
     if any(curve.compared for curve in curves):
         tables["compared"] = _stack([curve.compared for curve in curves])
     for name, table in tables.items():
-        write_part(folder / f"{name}.parquet", table)
+        write_partition(folder / f"{name}.parquet", table)
 
 
-def load_curves(folder: UPath, summary: dict[str, Any]) -> list[Curve]:
-    described = summary["result"]["curves"]
+def load_curves(folder: UPath, described: list[dict[str, Any]]) -> list[Curve]:
     names = ("curves", "sketches", "compared")
     parts = [_unstack(folder / f"{name}.parquet", len(described)) for name in names]
     curves = []
@@ -92,7 +91,7 @@ def _stack(parts: Sequence[Points]) -> pa.Table:
 def _unstack(path: UPath, curves: int) -> list[Points]:
     if not path.exists():
         return [{} for _ in range(curves)]
-    table = read_part(path)
+    table = read_partition(path)
     names = [
         name for name in table.column_names[1:] if name not in ("column", "group", "bandwidth")
     ]

@@ -123,12 +123,12 @@ class Observations:
         return reduce(and_, (F.abs(field) <= _LARGEST[field] for field in self._numbers))
 
     def _refusals(self) -> dict[str, Column]:
-        refusals = {}
+        diagnostics = {}
         if "w" in self.fields:
-            refusals["weight not above 0"] = F.col("w") <= 0
+            diagnostics["weight not above 0"] = F.col("w") <= 0
         if any(map(math.isfinite, self.bounds)):
-            refusals["out of bounds"] = ~F.col("x").between(*self.bounds)
-        return refusals
+            diagnostics["out of bounds"] = ~F.col("x").between(*self.bounds)
+        return diagnostics
 
     def _reasons(self) -> dict[str, Column]:
         """Tests of which a row that is left out meets one, unless it has a missing value."""

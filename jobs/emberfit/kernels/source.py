@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from emberfit.dataset.columns import MICROS_PER_DAY, NULL_PARTITION
 from emberfit.errors import DataError
+from emberfit.execution.spark.expressions import as_number, column
 from emberfit.spec.data import ColumnType
-from emberfit.tables.columns import MICROS_PER_DAY, NULL_PARTITION
-from emberfit.tables.expressions import as_number, column
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 from upath import UPath
 
+from emberfit.dataset.columns import UNCAPPED
+from emberfit.dataset.partitions import numbers, partition_path, read_partition, write_partition
+from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, SUBSETS, Segment, with_their_lives
 from emberfit.features.dataset import Dataset
 from emberfit.models.metrics import error_terms, life_terms
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.columns import UNCAPPED
-from emberfit.tables.parts import numbers, part_path, read_part, write_part
-from emberfit.tables.plan import CELL, KEY, NO_LABEL, SERIES, SIDES, Cell, with_their_lives
 
 POINTS = 2000
 """Test rows that the report plots."""
@@ -25,10 +25,10 @@ SOONEST = 15
 
 
 @dataclass(frozen=True)
-class Findings:
+class ErrorSummary:
     """Bounded by the number of groups and units, whatever the number of rows."""
 
-    by_side: pd.DataFrame
+    by_subset: pd.DataFrame
     by_group: pd.DataFrame
     units: pd.DataFrame
     points: pd.DataFrame
@@ -37,7 +37,7 @@ class Findings:
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
-            self.by_side.add(other.by_side, fill_value=0),
+            self.by_subset.add(other.by_subset, fill_value=0),
             self.by_group.add(other.by_group, fill_value=0),
             _stack(self.units, other.units),
             _stack(self.points, other.points).nsmallest(POINTS, "key"),
@@ -58,42 +58,42 @@ class Assessor:
     """Whether the test units' records end in service, with their remaining life given."""
     folder: str
 
-    def assess(self, part: str) -> list[Findings]:
-        cells = [*self.data.plan.counts, *[NO_LABEL] * bool(self.spec.data.life)]
-        table = read_part(part)
-        if not np.isin(table[CELL], cells).any():
+    def assess(self, partition: str) -> list[ErrorSummary]:
+        segments = [*self.data.plan.counts, *[NO_LABEL] * bool(self.spec.data.life)]
+        table = read_partition(partition)
+        if not np.isin(table[SEGMENT], segments).any():
             return []
-        table = self._predict(table, cells)
-        self._write(table, self.data.parts.index(part))
-        return [self._findings(self._rows(table))]
+        table = self._predict(table, segments)
+        self._write(table, self.data.partitions.index(partition))
+        return [self._summary(self._rows(table))]
 
-    def _predict(self, table: pa.Table, cells: list[int]) -> pa.Table:
-        plan, side = self.data.plan, np.full(len(table), len(SIDES))
-        for code, each in enumerate(SIDES):
-            side[np.isin(table[CELL], plan.cells(each))] = code
+    def _predict(self, table: pa.Table, segments: list[int]) -> pa.Table:
+        plan, subset = self.data.plan, np.full(len(table), len(SUBSETS))
+        for code, each in enumerate(SUBSETS):
+            subset[np.isin(table[SEGMENT], plan.segments(each))] = code
         estimates = np.array([own.to_numpy() for own in self.pipeline.predict(table).columns])
-        validation = with_their_lives(table, plan.cells("validation"))
+        validation = with_their_lives(table, plan.segments("validation"))
         unseen = np.array(
             [own.to_numpy() for own in self.before_validation.predict(validation).columns]
         )
-        in_validation = np.isin(validation[CELL], plan.cells("validation"))
-        estimates[:, side == SIDES.index("validation")] = unseen[:, in_validation]
-        table = table.append_column("__split", pa.array([*SIDES, "unlabelled"]).take(side))
+        in_validation = np.isin(validation[SEGMENT], plan.segments("validation"))
+        estimates[:, subset == SUBSETS.index("validation")] = unseen[:, in_validation]
+        table = table.append_column("__split", pa.array([*SUBSETS, "unlabelled"]).take(subset))
         for name, values in zip(OUTPUTS, estimates, strict=True):
             table = table.append_column(f"__{name}", pa.array(values))
-        return table.filter(np.isin(table[CELL], cells))
+        return table.filter(np.isin(table[SEGMENT], segments))
 
     def _write(self, table: pa.Table, number: int) -> None:
         """Our columns lose their underscores, unless the user has a column of that name."""
-        table = table.drop_columns([n for n in (CELL, KEY, SERIES) if n in table.schema.names])
+        table = table.drop_columns([n for n in (SEGMENT, KEY, SERIES) if n in table.schema.names])
         taken = {name.casefold() for name in table.schema.names}
         ours = {
             f"__{name}": name
             for name in ("split", "life", "uncapped", *OUTPUTS)
             if name not in taken
         }
-        write_part(
-            part_path(UPath(self.folder), number),
+        write_partition(
+            partition_path(UPath(self.folder), number),
             table.rename_columns([ours.get(n, n) for n in table.schema.names]),
         )
 
@@ -103,7 +103,7 @@ class Assessor:
         columns |= {
             "actual": numbers(table[self.spec.target]),
             "key": table[KEY],
-            "cell": table[CELL],
+            "segment": table[SEGMENT],
         }
         if group:
             columns["group"] = table[group].cast(pa.string()).fill_null("(missing)")
@@ -117,12 +117,12 @@ class Assessor:
             columns["uncapped"] = numbers(table[UNCAPPED])
         return pa.table(columns).to_pandas(strings_to_categorical=True)
 
-    def _findings(self, rows: pd.DataFrame) -> Findings:
+    def _summary(self, rows: pd.DataFrame) -> ErrorSummary:
         labelled, test = rows[rows.split != "unlabelled"], rows[rows.split == "test"]
         terms = error_terms(labelled, self.baseline, self.data.label_scale)
         life, nothing = bool(self.spec.data.life), rows[:0]
-        return Findings(
-            by_side=_sums(terms, labelled.split),
+        return ErrorSummary(
+            by_subset=_sums(terms, labelled.split),
             by_group=_sums(terms.loc[test.index], test.group) if "group" in rows else terms[:0],
             units=self._units(test) if life else nothing,
             points=test.nsmallest(POINTS, "key"),
@@ -136,7 +136,9 @@ class Assessor:
         last = ~test.series.duplicated(keep="last")
         stopped = test.series.isin(test.series[last & (test.uncapped > 0)])
         stopped &= self.stopped_in_service
-        scored = test.cell.isin([code for code in test.cell.unique() if Cell.of(code).scored])
+        scored = test.segment.isin(
+            [code for code in test.segment.unique() if Segment.of(code).scored]
+        )
         judged = test[np.where(stopped, last, scored)]
         terms = life_terms(judged).assign(at_last_row=stopped[judged.index].astype(float))
         return terms.groupby(judged.series).mean()

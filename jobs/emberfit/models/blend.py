@@ -9,11 +9,11 @@ from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
 from emberfit.models.boosted import Boosted
 from emberfit.models.linear import Linear
-from emberfit.models.model import Model
+from emberfit.models.regressor import Regressor
 from emberfit.models.tree.model import Trees
 from emberfit.models.wear import Wear
 
-AnyModel = Annotated[Linear | Trees | Boosted | Wear, Field(discriminator="kind")]
+AnyRegressor = Annotated[Linear | Trees | Boosted | Wear, Field(discriminator="kind")]
 
 MIN_WEIGHT = 0.05
 MIN_GAIN = 0.005
@@ -31,21 +31,21 @@ class Bounds(Stored):
 
 
 class Blend(Stored):
-    models: dict[str, AnyModel]
+    models: dict[str, AnyRegressor]
     weights: dict[str, float]
     bounds: Bounds
 
     def predict(self, frame: Frame) -> np.ndarray:
-        parts = (
+        partitions = (
             w * self.bounds.clip(self.models[f].predict(frame)) for f, w in self.weights.items()
         )
-        return self.bounds.clip(sum(parts, np.zeros(len(frame.values))))
+        return self.bounds.clip(sum(partitions, np.zeros(len(frame.values))))
 
     def importance(self) -> dict[str, float]:
         """Shares that add up to 1, largest first."""
         shares: dict[str, float] = {}
         for family, weight in self.weights.items():
-            model: Model = self.models[family]
+            model: Regressor = self.models[family]
             total = sum(model.importance.values())
             for name, value in model.importance.items():
                 if value:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from emberfit.features.frame import Frame
-from emberfit.features.view import View
-from emberfit.models.model import Model
+from emberfit.features.selector import StoredSelector
+from emberfit.models.regressor import Regressor
 
 if TYPE_CHECKING:
     from lightgbm import Booster
 
 
-class Boosted(Model):
+class Boosted(Regressor):
     kind: Literal["boosted"] = "boosted"
-    view: View
+    selector: StoredSelector
     text: str
     rounds: int
     origin: float
@@ -25,7 +25,7 @@ class Boosted(Model):
     """The trees fit (label − origin) ÷ unit, since LightGBM holds labels in single precision."""
 
     def predict(self, frame: Frame) -> np.ndarray:
-        values = self.view.apply(frame.values)
+        values = self.selector.apply(frame.values)
         scaled = _booster(self.text).predict(values, num_iteration=self.rounds)
         return self.origin + self.unit * np.asarray(scaled)
 

@@ -7,13 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from emberfit.engine.tasks import flat_map_reduce
+from emberfit.dataset.plan import SERIES
 from emberfit.features.dataset import Batch
 from emberfit.models.blend import Bounds, choose_weights
+from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.intervals import Intervals
-from emberfit.models.model import Model
-from emberfit.models.problem import Problem
-from emberfit.tables.plan import SERIES
+from emberfit.models.regressor import Regressor
 
 MAX_ROWS = 200_000
 """How many held-out rows the driver gets."""
@@ -31,23 +30,23 @@ class Holdout:
 
     @classmethod
     def collect(
-        cls, problem: Problem, models: Mapping[str, Sequence[Model]], bounds: Bounds
+        cls, cv: CrossValidation, models: Mapping[str, Sequence[Regressor]], bounds: Bounds
     ) -> Self:
-        data, folds = problem.data, problem.folds
-        parts, share = data.thinned(problem.holdout_cells(), MAX_ROWS)
+        data, folds = cv.data, cv.folds
+        partitions, share = data.thinned(cv.holdout_segments(), MAX_ROWS)
         # Rows of one period share its surprises, so they say little of the next period's.
         by_period = data.plan.by == "time" and len(folds) > 1
 
-        def of_part(part: str) -> Iterator[list[np.ndarray]]:
+        def of_partition(partition: str) -> Iterator[list[np.ndarray]]:
             for at, fold in enumerate(folds):
-                for batch in data.batches(part, fold.holdout):
+                for batch in data.batches(partition, fold.holdout):
                     guesses = [
                         batch.predictions(by_fold[at].predict) for by_fold in models.values()
                     ]
                     group = np.full(len(batch.label), at) if by_period else _group(batch)
                     yield [np.column_stack([group, batch.label, *guesses])[batch.sampled(share)]]
 
-        rows = np.concatenate(flat_map_reduce(problem.spark, of_part, add, parts))
+        rows = np.concatenate(cv.executor.reduce(of_partition, add, partitions))
         return cls(rows[:, 0], rows[:, 1], bounds.clip(rows[:, 2:]), bounds)
 
     def choose(self, blend: bool, level: float) -> tuple[np.ndarray, Intervals]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Moments
+from emberfit.features.selector import FeatureSelector, StoredSelector
 from emberfit.features.stored import Array
-from emberfit.features.view import View
-from emberfit.models.model import Model
-from emberfit.models.problem import Params, Problem, Trial
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
+from emberfit.models.regressor import Regressor
 
 _INVERSE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda eta: eta,
@@ -27,9 +27,9 @@ Solver = Callable[[Moments, Sequence[Params]], list[np.ndarray]]
 """From a fold's training moments to the coefficients for each setting."""
 
 
-class Linear(Model):
+class Linear(Regressor):
     kind: Literal["linear"] = "linear"
-    view: View
+    selector: StoredSelector
     coefficients: Array
     intercept: float
     link: str = "identity"
@@ -37,16 +37,16 @@ class Linear(Model):
     @classmethod
     def of(
         cls,
-        view: View,
+        selector: FeatureSelector,
         moments: Moments,
         coefficients: np.ndarray,
         intercept: float,
         link: str = "identity",
     ) -> Self:
         effects = np.abs(coefficients) * moments.deviation[:-1]
-        importance = dict(zip(view.names, effects.tolist(), strict=True))
+        importance = dict(zip(selector.names, effects.tolist(), strict=True))
         return cls(
-            view=view,
+            selector=selector,
             coefficients=coefficients,
             intercept=intercept,
             link=link,
@@ -54,21 +54,23 @@ class Linear(Model):
         )
 
     def predict(self, frame: Frame) -> np.ndarray:
-        eta = self.view.apply(frame.values) @ self.coefficients + self.intercept
+        eta = self.selector.apply(frame.values) @ self.coefficients + self.intercept
         return _INVERSE_LINKS[self.link](eta)
 
 
-def search_on_moments(problem: Problem, settings: Sequence[Params], solve: Solver) -> list[Trial]:
+def search_on_moments(
+    cv: CrossValidation, settings: Sequence[Params], solve: Solver
+) -> list[Trial]:
     """Fit and score every setting on every fold without reading a row."""
     trials = [Trial(params) for params in settings]
-    for view, train, holdout in problem.summaries():
+    for selector, train, holdout in cv.summaries():
         for trial, coefficients in zip(trials, solve(train, settings), strict=True):
             if not np.isfinite(coefficients).all():
                 trial.failure = "diverged"
                 continue
             centred = train.mean[-1] - train.mean[:-1] @ coefficients
             intercept = float(centred) if has_intercept(trial.params) else 0.0
-            trial.models.append(Linear.of(view, train, coefficients, intercept))
+            trial.models.append(Linear.of(selector, train, coefficients, intercept))
             if holdout:
                 trial.errors.append(holdout.squared_error(coefficients, intercept) / holdout.count)
     return trials

@@ -2,51 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.ml import Estimator, Transformer
 from pyspark.ml.linalg import VectorUDT
-from pyspark.ml.util import RemoteModelRef
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import StructType
 
-from emberfit.engine.tasks import map_to_frame
-from emberfit.features.view import View
-from emberfit.models.problem import Problem, Trial
+from emberfit.execution.spark.private import released
+from emberfit.features.selector import FeatureSelector
+from emberfit.models.cross_validation import CrossValidation, Trial
 
 M = TypeVar("M", bound=Transformer)
 
 _SCHEMA = (
     StructType().add("features", VectorUDT()).add("label", "double").add("held_out", "boolean")
 )
-_REFUSALS = ("requirement failed", "assertion failed", "SingularMatrixException", "NaNHistory")
+_BAD_SETTINGS = ("requirement failed", "assertion failed", "SingularMatrixException", "NaNHistory")
 
 
 @contextmanager
 def cached_rows(
-    problem: Problem, view: View, train: Sequence[int], holdout: Sequence[int] = ()
+    cv: CrossValidation,
+    selector: FeatureSelector,
+    train: Sequence[int],
+    holdout: Sequence[int] = (),
 ) -> Iterator[DataFrame]:
     """Columns `features`, `label` and `held_out`.
 
-    MLlib samples split thresholds by partition. Here a partition is a part, whose rows and order
-    depend on the data alone, so the fit does too.
+    MLlib samples split thresholds by partition. Ours depend on the data alone, so the fit does too.
     """
-    data = problem.data
+    data = cv.data
 
-    def rows(part: str) -> Iterator[pa.RecordBatch]:
-        for batch in data.batches(part, [*train, *holdout]):
+    def rows(partition: str) -> Iterator[pa.RecordBatch]:
+        for batch in data.batches(partition, [*train, *holdout]):
             columns = [
-                _vectors(view.apply(batch.values)),
+                _vectors(selector.apply(batch.values)),
                 batch.label,
-                np.isin(batch.cell, holdout),
+                np.isin(batch.segment, holdout),
             ]
             yield pa.record_batch(columns, _SCHEMA.names)
 
-    frame = map_to_frame(problem.spark, rows, data.parts, _SCHEMA).cache()
+    frame = cv.executor.on_spark().frame(rows, data.partitions, _SCHEMA).cache()
     try:
         yield frame
     finally:
@@ -55,22 +56,10 @@ def cached_rows(
 
 @contextmanager
 def fitted(learner: Estimator[M], rows: DataFrame) -> Iterator[M]:
-    """MLlib's model, which a Connect server forgets at the end of the block.
-
-    Left to itself, PySpark tells the server so from the model's finaliser. The garbage collector
-    may run that in the middle of another gRPC call, which deadlocks; a spare reference stops it.
-    """
+    """MLlib's model, which a Connect server forgets at the end of the block."""
     model = learner.fit(rows)
-    reference = getattr(model, "_java_obj", None)
-    if not isinstance(reference, RemoteModelRef):
+    with released(model, rows.sparkSession):
         yield model
-        return
-    reference.add_ref()
-    try:
-        yield model
-    finally:
-        session: Any = rows.sparkSession
-        session.client._delete_ml_cache([reference.ref_id])
 
 
 def _vectors(values: np.ndarray) -> pa.StructArray:
@@ -83,7 +72,7 @@ def _vectors(values: np.ndarray) -> pa.StructArray:
 
 
 @contextmanager
-def recording_refusal(trial: Trial) -> Iterator[None]:
+def recording_failure(trial: Trial) -> Iterator[None]:
     """Record MLlib's refusal of a setting, such as a negative Poisson label, and search on.
 
     Anything else, such as a lost executor, is the engine's fault and fails the task.
@@ -93,7 +82,7 @@ def recording_refusal(trial: Trial) -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JJavaError) as error:
-        marker = next((marker for marker in _REFUSALS if marker in str(error)), None)
+        marker = next((marker for marker in _BAD_SETTINGS if marker in str(error)), None)
         if not marker:
             raise
         reason = str(error).partition(marker)[2].partition("\n")[0].strip(": ")

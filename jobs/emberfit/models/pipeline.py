@@ -8,6 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
+from emberfit.dataset.columns import LIFE
+from emberfit.dataset.partitions import numbers
+from emberfit.dataset.plan import SERIES
 from emberfit.errors import DataError
 from emberfit.features.dataset import Dataset
 from emberfit.features.stored import Stored
@@ -17,9 +20,6 @@ from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
 from emberfit.spec.data import ColumnType
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.columns import LIFE
-from emberfit.tables.parts import numbers
-from emberfit.tables.plan import SERIES
 
 FILE = "pipeline.json"
 OUTPUTS = ("prediction", "lower", "upper")

@@ -1,25 +1,22 @@
 """What a search settles. Fitted on other rows, a recipe gives their model with no new search."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import inf
 from typing import Any, Self
 
 import numpy as np
 
-from emberfit.engine.tasks import side_by_side
+from emberfit.dataset.partitions import numbers
 from emberfit.features.dataset import Batch
 from emberfit.models.blend import Blend, Bounds
+from emberfit.models.cross_validation import CrossValidation, Params
 from emberfit.models.holdout import MAX_ROWS
 from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
 from emberfit.models.pipeline import Pipeline
-from emberfit.models.problem import Params, Problem
 from emberfit.models.search import refit
 from emberfit.spec.data import ColumnType
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables.parts import numbers
 
 
 @dataclass(frozen=True)
@@ -45,19 +42,19 @@ class Recipe:
 
     def fit(
         self,
-        problem: Problem,
+        cv: CrossValidation,
         intervals: Intervals,
         key_columns: dict[str, ColumnType],
         time: str | None,
     ) -> Pipeline:
-        """On the problem's single fold."""
-        models: list[Any] = side_by_side(
-            problem.spark, lambda family: refit(problem, family, self.params[family]), self.weights
+        """On the search's single fold."""
+        models: list[Any] = cv.executor.concurrently(
+            lambda family: refit(cv, family, self.params[family]), self.weights
         )
         members = dict(zip(self.weights, models, strict=True))
-        blend = Blend(models=members, weights=self.weights, bounds=label_bounds(problem.spec))
-        pipeline = Pipeline.of(problem.spec, problem.data, blend, intervals, key_columns)
-        return pipeline.model_copy(update={"correction": _correction(problem, blend, time)})
+        blend = Blend(models=members, weights=self.weights, bounds=label_bounds(cv.spec))
+        pipeline = Pipeline.of(cv.spec, cv.data, blend, intervals, key_columns)
+        return pipeline.model_copy(update={"correction": _correction(cv, blend, time)})
 
     def __str__(self) -> str:
         if len(self.weights) > 1:
@@ -67,9 +64,9 @@ class Recipe:
         return f"{family} ({params})" if params else family
 
 
-def _correction(problem: Problem, blend: Blend, time: str | None) -> InterceptCorrection | None:
-    data = problem.data
-    forecasts = data.plan.by == "time" and not problem.spec.data.life
+def _correction(cv: CrossValidation, blend: Blend, time: str | None) -> InterceptCorrection | None:
+    data = cv.data
+    forecasts = data.plan.by == "time" and not cv.spec.data.life
     if not (forecasts and time and time in data.features.encoder.columns):
         return None
 
@@ -77,7 +74,7 @@ def _correction(problem: Problem, blend: Blend, time: str | None) -> InterceptCo
         times = numbers(batch.table[time])[batch.wanted]
         return np.column_stack([times, batch.label - batch.predictions(blend.predict)])
 
-    rows = data.sample(problem.spark, problem.folds[0].train, MAX_ROWS, residuals)
+    rows = data.sample(cv.executor, cv.folds[0].train, MAX_ROWS, residuals)
     return InterceptCorrection.fit(time, *rows.T)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from emberfit.features.frame import Frame
 from emberfit.features.history import last_readings
 from emberfit.features.stored import Array, Stored
-from emberfit.models.model import Model
+from emberfit.models.regressor import Regressor
 
 BLOCK_ROWS = 64
 """Keeps the rows × samples arrays in the processor's cache."""
@@ -86,7 +86,7 @@ def _evidence(
     return baseline**2 / first + amplitude**2 / second - np.log(first * second)
 
 
-class Wear(Model):
+class Wear(Regressor):
     kind: Literal["wear"] = "wear"
     sensors: list[str]
     origin: Array
@@ -103,8 +103,8 @@ class Wear(Model):
     def _life_left(self, age: np.ndarray, readings: np.ndarray) -> Iterator[np.ndarray]:
         lives = np.concatenate([mode.life for mode in self.modes])
         by_mode = zip(*(mode.log_posterior(age, readings) for mode in self.modes), strict=True)
-        for start, parts in zip(range(0, len(age), BLOCK_ROWS), by_mode, strict=True):
-            log_weight = np.hstack(parts)
+        for start, partitions in zip(range(0, len(age), BLOCK_ROWS), by_mode, strict=True):
+            log_weight = np.hstack(partitions)
             # The floor avoids subnormal numbers, which are slow.
             weight = np.exp(np.maximum(log_weight - log_weight.max(axis=1, keepdims=True), -50))
             left = np.clip(lives - age[start : start + BLOCK_ROWS, None], 0, self.cap)

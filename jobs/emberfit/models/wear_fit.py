@@ -21,7 +21,7 @@ _SHAPES = np.log([(a, b) for a in np.geomspace(0.3, 20, 24) for b in np.geomspac
 
 
 @dataclass(frozen=True)
-class Curve:
+class WearCurve:
     """One failed unit's fit."""
 
     shape: np.ndarray
@@ -34,14 +34,16 @@ class Curve:
     """Each sensor's, over the life."""
 
 
-def fit_curve(age: np.ndarray, readings: np.ndarray, life: float) -> Curve:
+def fit_curve(age: np.ndarray, readings: np.ndarray, life: float) -> WearCurve:
     stride = 1 + len(age) // SHAPE_ROWS
     shape = _curve_shape(age[::stride] / life, readings[::stride])
     design = np.column_stack([np.ones(len(age)), wear_curve(age / life, *np.exp(shape))])
     (baseline, amplitude), *_ = np.linalg.lstsq(design, readings)
     residuals = readings - design @ [baseline, amplitude]
     noise = residuals.T @ residuals / len(age)
-    return Curve(np.append(np.log(life), shape), baseline, amplitude, noise, readings.var(axis=0))
+    return WearCurve(
+        np.append(np.log(life), shape), baseline, amplitude, noise, readings.var(axis=0)
+    )
 
 
 def _curve_shape(used: np.ndarray, readings: np.ndarray) -> np.ndarray:
@@ -54,7 +56,7 @@ def _curve_shape(used: np.ndarray, readings: np.ndarray) -> np.ndarray:
     return np.average(_SHAPES, axis=0, weights=np.exp(log_likelihood - log_likelihood.max()))
 
 
-def wearing(curves: list[Curve]) -> np.ndarray:
+def wearing(curves: list[WearCurve]) -> np.ndarray:
     """Which sensors follow the curves."""
     variance = np.mean([curve.variance for curve in curves], axis=0)
     noise = np.mean([np.diag(curve.noise) for curve in curves], axis=0)
@@ -63,7 +65,7 @@ def wearing(curves: list[Curve]) -> np.ndarray:
 
 def fit_wear(
     sensors: list[str],
-    curves: list[Curve],
+    curves: list[WearCurve],
     cap: float,
     seed: int,
     modes: int | None,

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from emberfit.errors import SpecError, UserError
 from emberfit.orchestration import form
 from emberfit.orchestration.names import folder_name
-from emberfit.runs.folder import Run
-from emberfit.runs.manifest import MANIFEST, Manifest, Trigger
+from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.runs.retention import is_pruned
+from emberfit.runs.run import Run
 from emberfit.spec.load import load_spec
 from emberfit.spec.pipeline import Spec
+from emberfit.spec.trigger import Trigger
 from emberfit.stages.order import steps, tasks
 from emberfit.stages.start import describe, run_folder, start_run
 from emberfit.workspace import Workspace
@@ -26,7 +27,7 @@ _START_OVER = "Clear the whole run, so that it starts again from its first task.
 
 def open_run(path: Path, spec: Spec, context: Context) -> Run:
     """The first task starts the run. Later ones keep to its manifest, even if the file changes."""
-    workspace, task = Workspace.locate(), context["task"].task_id
+    workspace, task = Workspace.locate().with_spark(), context["task"].task_id
     run_id = folder_name(context["run_id"])
     if task == tasks(spec)[0]:
         return start_run(workspace, *_request(path, spec, context["dag_run"]), run_id)

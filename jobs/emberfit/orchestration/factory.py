@@ -21,39 +21,20 @@ from airflow.sdk import (
 )
 from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
-from emberfit.engine.settings import submit_connection
+from emberfit.execution.spark.settings import submit_connection
 from emberfit.orchestration import form
 from emberfit.orchestration.catalog import Catalog
 from emberfit.orchestration.names import TAG, champion_asset
 from emberfit.orchestration.operators import StageOperator, promotions
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.stages.order import stage_of, steps, tasks
+from emberfit.stages.order import STAGES, stage_of, steps, tasks
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from emberfit.runs.folder import Run
-
-_TASK_DOCS = {
-    "ingest": "Reads the input into typed Parquet, and sets aside rows that do not parse.",
-    "validate": "Checks the rows with Great Expectations. A failure stops the run.",
-    "split": "Assigns each row to training, validation or test.",
-    "features": "Fits the feature transforms on training rows.",
-    "rank": "Ranks features by their correlation with the target, and selects some.",
-    "train": "Searches one model family's grid.",
-    "select": "Chooses the best setting or blend, and fits it on all but the test rows.",
-    "evaluate": "Measures the chosen model beside the baseline.",
-    "refit": "Fits the chosen settings on every labelled row, for the registry.",
-    "register": "Logs the run in MLflow, and promotes its model if it has earned that.",
-    "score": "Predicts each row with the champion model.",
-    "drift": "Compares each feature with its distribution in training.",
-    "density": "Estimates the densities.",
-    "smooth": "Estimates the regression curves.",
-    "report": "Writes the report, which opens from the Report tab.",
-    "check": "Fails if a curve has moved past the spec's threshold.",
-}
+    from emberfit.runs.run import Run
 
 
 def pipeline_dags(folder: Path, *kinds: str) -> list[DAG]:
@@ -117,7 +98,7 @@ def _task(spec: Spec, task: str, open_run: Callable[[Context], Run]) -> StageOpe
         "task_id": task,
         "open_run": open_run,
         "outlets": outlets,
-        "doc_md": _TASK_DOCS[stage_of(task)[0]],
+        "doc_md": STAGES[spec.kind][stage_of(task)[0]],
     }
     if connection := submit_connection(Workspace.locate().spark):
         from emberfit.orchestration.submit import SubmitStageOperator

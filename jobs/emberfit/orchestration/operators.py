@@ -13,8 +13,7 @@ from airflow.sdk.exceptions import (
     AirflowSkipException,
 )
 
-from emberfit.engine.errors import EngineError
-from emberfit.errors import InputChangedError, UserError
+from emberfit.errors import EngineError, InputChangedError, UserError
 from emberfit.orchestration.names import champion_asset
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER
 from emberfit.stages.order import tasks
@@ -22,7 +21,7 @@ from emberfit.stages.order import tasks
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from emberfit.runs.folder import Run
+    from emberfit.runs.run import Run
 
 
 class StageOperator(BaseOperator):
@@ -35,6 +34,8 @@ class StageOperator(BaseOperator):
         self.open_run = open_run
 
     def execute(self, context: Context) -> str:
+        from emberfit.stages.runner import read_result, was_promoted
+
         try:
             run = self.open_run(context)
             self._prepare(run, context)
@@ -43,10 +44,9 @@ class StageOperator(BaseOperator):
             raise
         except UserError as error:  # a retry would meet the same spec and the same data
             raise AirflowFailException(str(error)) from None
-        summary = run.summary(self.task_id)
-        for line in summary.get("headline", []):
+        for line in read_result(run, self.task_id).headline:
             self.log.info("%s", line)
-        if summary.get("promoted"):
+        if self.task_id == "register" and was_promoted(run):
             champion = Asset(champion_asset(run.spec.name))
             context["outlet_events"][promotions(run.spec.name)].add(champion)
         return str(run.folder / self.task_id)

@@ -33,8 +33,8 @@ def report(dag_id: Name, run_id: str) -> HTMLResponse:
     folder = run_folder(Workspace.locate(), dag_id, folder_name(run_id))
     if page := _read(folder, "report.html"):
         return HTMLResponse(page, headers=_HEADERS)
-    refusals = [_read(folder, file.name).decode() for file in sorted(folder.glob("*.error.txt"))]
-    message = "\n\n".join(["This run has no report yet.", *refusals])
+    errors = [_read(folder, file.name).decode() for file in sorted(folder.glob("*.error.txt"))]
+    message = "\n\n".join(["This run has no report yet.", *errors])
     style = "font: 15px system-ui; white-space: pre-wrap; margin: 2em; color: #222"
     page = f'<body style="background: #fff"><p style="{style}">{escape(message)}</p>'.encode()
     return HTMLResponse(page, status_code=404, headers=_HEADERS)

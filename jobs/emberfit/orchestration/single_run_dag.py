@@ -8,24 +8,24 @@ from pathlib import Path
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from emberfit.engine.services import end_with_parent
+from emberfit.devstack.single_run import CRASH_FILE, ERROR_FILE, RUN_FOLDER
 from emberfit.errors import UserError
+from emberfit.execution.services import end_with_parent
 from emberfit.orchestration.factory import pipeline_dag
-from emberfit.orchestration.single_run import CRASH_FILE, REFUSAL_FILE, RUN_FOLDER
-from emberfit.runs.folder import Run
+from emberfit.runs.run import Run
 from emberfit.workspace import Workspace
 
 
 def open_run(context: Context | None = None) -> Run:
     if context:
         sys.stdin.read()  # ends when Spark is ready
-    return Run.open(Workspace.locate(), os.environ[RUN_FOLDER])
+    return Run.open(Workspace.locate().with_spark(), os.environ[RUN_FOLDER])
 
 
 def keep_fault(context: Context) -> None:
     home, error = Path(os.environ["AIRFLOW_HOME"]), context.get("exception")
     if isinstance(error, AirflowFailException | UserError):
-        (home / REFUSAL_FILE).write_text(str(error))
+        (home / ERROR_FILE).write_text(str(error))
     else:
         (home / CRASH_FILE).write_text(f"{context['task'].task_id} failed: {error!r}")
 

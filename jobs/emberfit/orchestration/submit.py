@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 
-from emberfit.engine.settings import extra_jars
 from emberfit.errors import UserError
+from emberfit.execution.spark.settings import extra_jars
 from emberfit.orchestration.operators import StageOperator, connection
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from emberfit.runs.folder import Run
+    from emberfit.runs.run import Run
 
 _APPLICATION = Path(__file__).with_name("submitted.py")
 
@@ -25,7 +25,7 @@ class SubmitStageOperator(StageOperator, SparkSubmitOperator):  # type: ignore[m
         self.spark_connection = conn_id
 
     def work(self, run: Run, context: Context) -> None:
-        from emberfit.stages.runner import refusal
+        from emberfit.stages.runner import user_error
 
         connection(self.spark_connection)  # without one, the provider would try YARN
         self.name = f"emberfit {run.spec.name} {self.task_id}"
@@ -39,7 +39,7 @@ class SubmitStageOperator(StageOperator, SparkSubmitOperator):  # type: ignore[m
             self.jars, self.driver_class_path = ",".join(jars), ":".join(jars)
         SparkSubmitOperator.execute(self, context)
         run.folder.fs.invalidate_cache()
-        if message := refusal(run, self.task_id):
+        if message := user_error(run, self.task_id):
             raise UserError(message)
         if not run.finished(self.task_id):
             raise RuntimeError(f"spark-submit ended, but {self.task_id} left no output.")

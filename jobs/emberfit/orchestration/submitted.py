@@ -3,16 +3,16 @@
 import sys
 from pathlib import Path
 
-from emberfit.engine.session import SUBMITTED
 from emberfit.errors import UserError
-from emberfit.runs.folder import Run
+from emberfit.execution.spark.session import SUBMITTED
+from emberfit.runs.run import Run
 from emberfit.stages.runner import run_task
 from emberfit.workspace import Workspace
 
 
 def main(home: str, runs: str, folder: str, task: str) -> None:
     run = Run.open(Workspace(Path(home), runs, SUBMITTED), folder)
-    run.spark  # noqa: B018 - YARN fails an application that never starts a context
+    run.executor.on_spark().session  # noqa: B018 - YARN fails an application with no context
     try:
         run_task(run, task)
     except UserError as error:

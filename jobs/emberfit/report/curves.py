@@ -3,18 +3,18 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from emberfit.kernels.compare import is_past
-from emberfit.kernels.curve import Curve, label, load_curves
+from emberfit.kernels.curve import Curve, label
 from emberfit.kernels.shapes import KERNELS
 from emberfit.report import plots
 from emberfit.report.formats import number
-from emberfit.report.page import render_page
-from emberfit.runs.folder import Run
+from emberfit.report.page import Page
+from emberfit.results.curves import CurvesResult
 from emberfit.spec.data import is_simulated
 from emberfit.spec.kernels import KernelSpec
 
@@ -24,15 +24,15 @@ _DRAWABLE_DAYS = 500_000
 
 
 def render_curves(
-    run: Run,
+    page: Page,
+    result: CurvesResult,
+    curves: list[Curve],
     draw: Callable[[Curve, Axes], None],
     names: Callable[[Curve], tuple[str, str]],
     **values: Any,
 ) -> str:
     """`draw` puts one curve over its data, and `names` gives its axes' labels."""
-    spec = run.spec_as(KernelSpec)
-    summary = run.summary(spec.kind)
-    curves = load_curves(run.folder / spec.kind, summary)
+    spec = cast(KernelSpec, page.spec)
     moved = [curve for curve in curves if is_past(curve.facts, spec.compare.threshold)]
     ranked = sorted(curves, key=lambda curve: -curve.facts["rows"])
     compared = sorted((curve for curve in curves if curve.compared), key=_distance, reverse=True)
@@ -55,10 +55,9 @@ def render_curves(
 
         return plots.plot(on, heading, size)
 
-    return render_page(
-        run,
+    return page.render(
         f"{spec.kind}.html",
-        result=summary["result"],
+        result=result,
         curves=curves,
         listed=(curves if len(curves) <= MAX_LISTED else ranked[:MAX_LISTED]),
         moved=moved,

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,13 +10,14 @@ from matplotlib.axes import Axes
 from emberfit.kernels.curve import Curve
 from emberfit.report import plots
 from emberfit.report.curves import render_curves, shows_truth
-from emberfit.runs.folder import Run
+from emberfit.report.page import Page
+from emberfit.results.curves import CurvesResult
 from emberfit.spec.kernels import DensitySpec
 
 
-def render(run: Run) -> str:
-    draw = partial(_draw, run.spec_as(DensitySpec))
-    return render_curves(run, draw, lambda curve: (curve.column, "Density"))
+def render(page: Page, result: CurvesResult, curves: list[Curve]) -> str:
+    draw = partial(_draw, cast(DensitySpec, page.spec))
+    return render_curves(page, result, curves, draw, lambda curve: (curve.column, "Density"))
 
 
 def _draw(spec: DensitySpec, curve: Curve, axes: Axes) -> None:

@@ -1,6 +1,6 @@
 """The plots of the regression report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,10 @@ _BAR_CHART = (HALF[0], 4.0)
 _DOTS: dict[str, Any] = {"s": 9, "color": BLUE, "linewidths": 0, "rasterized": True}
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": "--"}
 
-Entry = dict[str, Any]
+Entry = Mapping[str, Any]
 
 
-def correlations(ranking: list[Entry], on_test: dict[str, float | None]) -> Markup | None:
+def correlations(ranking: Sequence[Entry], on_test: dict[str, float | None]) -> Markup | None:
     """The strongest positive and negative ones; either kind may fill the other's room."""
     defined = [entry for entry in ranking if entry["pearson"]]
     positive = [entry for entry in defined if entry["pearson"] > 0]
@@ -51,7 +51,7 @@ def importance(shares: dict[str, float]) -> Markup | None:
     return plot(draw, "The most important features", _BAR_CHART) if shares else None
 
 
-def grids(leaderboard: list[Entry], spec: RegressionSpec) -> list[Markup]:
+def grids(leaderboard: Sequence[Entry], spec: RegressionSpec) -> list[Markup]:
     """One plot for each parameter that a family's grid varies, the best family first."""
     tried: dict[tuple[str, str], list[tuple[Any, float | None]]] = {}
     for trial in leaderboard:

@@ -9,40 +9,27 @@ from matplotlib.axes import Axes
 from emberfit.kernels.sample import default_grid, sample_density
 from emberfit.report import plots
 from emberfit.report.formats import percent
-from emberfit.report.page import render_page
-from emberfit.runs.files import read_json
-from emberfit.runs.folder import Run
-from emberfit.scoring.card import FILE, Card
+from emberfit.report.page import Page
+from emberfit.results.scoring import PLOTTED, DriftResult, ScoreResult
 from emberfit.scoring.distributions import SAMPLE_ROWS, Distribution
 
-MAX_PLOTS = 12
 MAX_BARS = 8
 _TRAINING = "#8b939d"
 
 
-def render(run: Run) -> str:
-    score, drift = run.summary("score"), run.summary("drift")
-    training = Card.model_validate(read_json(run.folder / "score" / FILE)).distributions
-    now, predicted = (_distributions(run, name) for name in ("distributions", "predictions"))
+def render(page: Page, score: ScoreResult, drift: DriftResult) -> str:
     features = [
-        found | {"training": training[found["feature"]], "now": now[found["feature"]]}
-        for found in drift["features"]
+        dict(found) | {"training": drift.training[found.feature], "now": drift.now[found.feature]}
+        for found in drift.drift
     ]
-    return render_page(
-        run,
+    return page.render(
         "scoring.html",
         score=score,
-        drift=drift,
         features=features,
-        drift_plots=[_drift_plot(feature) for feature in features[:MAX_PLOTS]],
-        predictions=predicted and _predictions_plot(predicted["prediction"], score["target"]),
+        drift_plots=[_drift_plot(feature) for feature in features[:PLOTTED]],
+        predictions=drift.predictions and _predictions_plot(drift.predictions, score.target),
         sample_rows=SAMPLE_ROWS,
     )
-
-
-def _distributions(run: Run, name: str) -> dict[str, Distribution]:
-    stored = read_json(run.folder / "drift" / f"{name}.json")
-    return {column: Distribution.model_validate(values) for column, values in stored.items()}
 
 
 def _drift_plot(feature: dict[str, Any]) -> Markup:

@@ -1,6 +1,7 @@
 """The report of a kernel regression run."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,17 +9,20 @@ from matplotlib.axes import Axes
 from emberfit.kernels.curve import Curve
 from emberfit.report import plots
 from emberfit.report.curves import position, render_curves, shows_truth, to_within
-from emberfit.runs.folder import Run
+from emberfit.report.page import Page
+from emberfit.results.curves import CurvesResult
 from emberfit.spec.kernels import SmoothSpec
 
 _FITS = ("Nadaraya-Watson", "Local linear")
 _DOTS = 400
 
 
-def render(run: Run) -> str:
-    spec = run.spec_as(SmoothSpec)
+def render(page: Page, result: CurvesResult, curves: list[Curve]) -> str:
+    spec = cast(SmoothSpec, page.spec)
     return render_curves(
-        run,
+        page,
+        result,
+        curves,
         partial(_draw, spec),
         lambda curve: (spec.x, curve.column),
         extremes=_extremes,

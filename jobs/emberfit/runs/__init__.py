@@ -1,1 +1,1 @@
-"""Run folders, manifests and the model registry."""
+"""A run's folder, its manifest and its predecessors."""

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from emberfit.errors import UserError
-from emberfit.runs.folder import Run
 from emberfit.runs.manifest import MANIFEST
+from emberfit.runs.run import Run
 
 
 def other_runs(run: Run) -> list[Run]:

@@ -8,25 +8,13 @@ from pydantic import BaseModel, Field
 from upath import UPath
 
 from emberfit.errors import UserError
-from emberfit.runs.files import read_json
+from emberfit.spec.trigger import Trigger
+from emberfit.storage.files import read_json
 
 MANIFEST = "manifest.json"
 FORMAT = 2
 
 _LIBRARIES = ("emberfit", "pyspark", "great-expectations", "lightgbm", "numpy", "pyarrow")
-
-
-class Trigger(BaseModel):
-    """How the run came about."""
-
-    start: datetime | None = None
-    end: datetime | None = None
-    """The data interval, start included and end excluded, where there is one."""
-    backfill: bool = False
-    overridden: list[str] = []
-    """Keys of the spec that were set for this run alone."""
-    quick: bool = False
-    """Started by a one-off command, such as `emberfit density`, and not from a spec file."""
 
 
 class Manifest(BaseModel):

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from upath import UPath
 
-from emberfit.runs.files import remove, write_whole
-from emberfit.runs.folder import Run
 from emberfit.runs.history import other_runs
+from emberfit.runs.run import Run
+from emberfit.storage.files import remove, write_whole
 
 INTERMEDIATE = ("ingest", "split", "features", "rank", "train_")
 """The tasks whose files, but for their JSON, only later tasks of the same run read."""
@@ -28,8 +28,7 @@ def is_pruned(folder: UPath) -> bool:
 
 
 def _is_over(run: Run) -> bool:
-    last_reader = "register" if run.manifest.spec["kind"] == "regression" else "report"
-    return run.finished(last_reader) or datetime.now(UTC) - run.manifest.created > ABANDONED_AFTER
+    return run.finished("report") or datetime.now(UTC) - run.manifest.created > ABANDONED_AFTER
 
 
 def _prune(folder: UPath) -> None:

@@ -1,11 +1,13 @@
 """Tying a scoring spec to one version of its model, before anything is read."""
 
 from emberfit.errors import UserError
-from emberfit.runs.registry import ModelRegistry, Version
+from emberfit.registry.models import ModelRegistry, Version
 from emberfit.scoring.model import Model
 from emberfit.spec.data import is_simulated
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.workspace import Workspace
+
+_latest: dict[str, Model] = {}
 
 
 def load_model(workspace: Workspace, spec: ScoringSpec) -> tuple[Version, Model]:
@@ -14,8 +16,11 @@ def load_model(workspace: Workspace, spec: ScoringSpec) -> tuple[Version, Model]
         version = registry.version(spec.model, spec.version)
     else:
         version = registry.require_champion(spec.model)
-    with registry.model_folder(version) as folder:
-        return version, Model.from_mlflow(folder)
+    if version.record not in _latest:  # each stage of a run asks for it
+        with registry.model_folder(version) as folder:
+            _latest.clear()
+            _latest[version.record] = Model.from_mlflow(folder)
+    return version, _latest[version.record]
 
 
 def bind(workspace: Workspace, spec: ScoringSpec) -> ScoringSpec:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from emberfit.dataset.hashing import row_keys
+from emberfit.dataset.partitions import numbers, read_partition
+from emberfit.dataset.plan import SEGMENT, SERIES, Plan, Segment, with_their_lives
 from emberfit.models.pipeline import Pipeline
-from emberfit.runs.gate import Errors
-from emberfit.tables.hashing import row_keys
-from emberfit.tables.parts import numbers, read_part
-from emberfit.tables.plan import CELL, SERIES, Cell, Plan, with_their_lives
+from emberfit.registry.gate import Errors
 
 _GROUPS = 50
 """Where rows have no unit to group them, they are pooled at random to measure the noise."""
@@ -21,7 +21,7 @@ _SUMS = ["rows", "challenger", "recipe", "champion"]
 
 
 @dataclass(frozen=True)
-class Match:
+class PairedErrors:
     """A shuffle by the champion's key, in which the challenger's rows meet those it learned."""
 
     plan: Plan
@@ -34,8 +34,8 @@ class Match:
     """The champion's settings, fitted on the rows that `challenger` was."""
 
     def read(self, source: tuple[str, bool]) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        part, is_challengers = source
-        table = read_part(part)
+        partition, is_challengers = source
+        table = read_partition(partition)
         for rows in [self._keys(table), self._errors(table)] if is_challengers else [table]:
             yield rows, rows["key"].to_numpy()
 
@@ -59,14 +59,14 @@ class Match:
         return self._errors_of(sums[~known], "champion")
 
     def _keys(self, table: pa.Table) -> pa.Table:
-        keys = row_keys(table, self.champion.key_columns)[np.isin(table[CELL], self.learned)]
+        keys = row_keys(table, self.champion.key_columns)[np.isin(table[SEGMENT], self.learned)]
         return pa.table({"key": keys, "ours": np.ones(len(keys))})
 
     def _errors(self, table: pa.Table) -> pa.Table:
         """As in the search, remaining life is judged on rows in service, not on the easy ones."""
-        cells = self.plan.cells("test")
-        table = with_their_lives(table, cells)
-        judged = np.isin(table[CELL], [code for code in cells if Cell.of(code).scored])
+        segments = self.plan.segments("test")
+        table = with_their_lives(table, segments)
+        judged = np.isin(table[SEGMENT], [code for code in segments if Segment.of(code).scored])
         actual, keys = (
             numbers(table[self.challenger.target]),
             row_keys(table, self.champion.key_columns),
@@ -77,7 +77,7 @@ class Match:
             if model := getattr(self, name):
                 errors = numbers(model.predict(table)["prediction"]) - actual
                 columns[name] = np.where(judged, (errors / self.challenger.label_scale) ** 2, 0)
-        return pa.table(columns).filter(np.isin(table[CELL], cells))
+        return pa.table(columns).filter(np.isin(table[SEGMENT], segments))
 
     def _errors_of(self, sums: pd.DataFrame, rival: str) -> Errors:
         sums = sums.groupby("group")[_SUMS].sum().query("rows > 0")

@@ -1,22 +1,20 @@
 """Small summaries of columns, and how far one has moved from another."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from operator import add
+from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import BaseModel
 
+from emberfit.dataset.columns import DEFAULT_LIMIT
+from emberfit.dataset.sampling import sampled_blocks
+from emberfit.execution.executor import Executor
+from emberfit.ingest.cells.spelling import respelt
 from emberfit.spec.data import ColumnType
-from emberfit.tables.cells.spelling import respelt
-from emberfit.tables.columns import DEFAULT_LIMIT
-from emberfit.tables.parts import sample_rows
-
-if TYPE_CHECKING:
-    from emberfit.runs.folder import Run
 
 SAMPLE_ROWS = 25_000
 SAMPLE_CELLS = 5_000_000
@@ -51,14 +49,17 @@ class Distribution(BaseModel):
             summary.quantiles = np.sort(present.to_numpy(float))[ranks].tolist()
         return summary
 
+    def median_only(self) -> Self:
+        return self.model_copy(update={"quantiles": self.quantiles and [self.median], "shares": {}})
+
     @property
     def median(self) -> float | None:
         return float(np.median(self.quantiles)) if self.quantiles else None
 
 
 def summarise(
-    run: Run,
-    parts: list[str],
+    executor: Executor,
+    partitions: list[str],
     types: Mapping[str, ColumnType],
     rows: int,
     limits: Mapping[str, float] | None = None,
@@ -74,8 +75,12 @@ def summarise(
     if not (names and rows):
         return {}
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(names)) / rows
-    spark, wanted = run.spark_for(rows * len(names)), list(filter(None, [*names, unless]))
-    sample = sample_rows(spark, parts, wanted, share, run.spec.seed)
+    wanted = list(filter(None, [*names, unless]))
+
+    def sampled(number: int) -> list[list[pa.Table]]:
+        return [list(sampled_blocks(partitions[number], wanted, share, number))]
+
+    sample = pa.concat_tables(executor.reduce(sampled, add, range(len(partitions))))
     sample = sample.filter(sample[unless].is_null()) if unless else sample
     found = {}
     for name in names:

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 from upath import UPath
 
+from emberfit.dataset.partitions import list_partitions, partition_writer, read_row_groups
 from emberfit.errors import DataError, UserError
-from emberfit.runs.files import whole_file
+from emberfit.ingest.cells.masks import matches
+from emberfit.ingest.locations import list_files, needs_spark
 from emberfit.spec.data import is_simulated
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables.cells.masks import matches
-from emberfit.tables.locations import list_files, needs_spark
-from emberfit.tables.parts import list_parts, part_writer, read_row_groups
+from emberfit.storage.files import whole_file
 
 _FORMULA = r"^([=@\t\r]|[+-].)"
 """Text that a spreadsheet would run, unless it is a signed number."""
@@ -56,13 +56,13 @@ def csv_rows(columns: Sequence[pa.ChunkedArray], schema: pa.Schema) -> pa.Buffer
 
 
 def export(path: UPath, schema: pa.Schema, predictions: UPath, as_csv: UPath | None) -> None:
-    """Streamed through this process, from the parts or from their rows as CSV."""
+    """Streamed through this process, from the partitions or from their rows as CSV."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if as_csv:
             _join_csv(path, schema, sorted(as_csv.glob("[0-9]*.csv")))
         else:
-            _join_parquet(path, schema, list_parts(predictions))
+            _join_parquet(path, schema, list_partitions(predictions))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}") from None
 
@@ -87,20 +87,20 @@ def _files(source: str) -> Iterator[UPath]:
         yield from (file.path for file in list_files(source))
 
 
-def _join_parquet(path: UPath, schema: pa.Schema, parts: list[str]) -> None:
-    with part_writer(path, schema) as writer:
-        for part in parts:
-            for table in read_row_groups(part):
+def _join_parquet(path: UPath, schema: pa.Schema, partitions: list[str]) -> None:
+    with partition_writer(path, schema) as writer:
+        for partition in partitions:
+            for table in read_row_groups(partition):
                 writer.write_table(table.cast(schema))
 
 
-def _join_csv(path: UPath, schema: pa.Schema, parts: list[UPath]) -> None:
+def _join_csv(path: UPath, schema: pa.Schema, partitions: list[UPath]) -> None:
     names = [field.name for field in schema if _fits_csv(field)]
     header = pa.schema(dict.fromkeys(names, pa.string()))
     with whole_file(path) as file:
         file.write(csv_rows([pa.chunked_array([[name]]) for name in names], header))
-        for part in parts:
-            with part.open("rb") as rows:
+        for partition in partitions:
+            with partition.open("rb") as rows:
                 copyfileobj(rows, file)
 
 

@@ -12,28 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from emberfit.engine.shuffle import shuffle
+from emberfit.dataset.columns import PROBLEM, ROW
+from emberfit.dataset.hashing import row_keys
+from emberfit.dataset.partitions import (
+    PARTITION_VALUES,
+    list_partitions,
+    partition_path,
+    read_blocks,
+    read_schema,
+    write_partition,
+)
+from emberfit.execution.executor import Executor
+from emberfit.execution.shuffle import shuffle
+from emberfit.ingest.cells.column import as_text
+from emberfit.ingest.cells.masks import Mask
 from emberfit.models.pipeline import OUTPUTS
-from emberfit.runs.folder import Run
-from emberfit.runs.history import other_runs
 from emberfit.scoring.model import ESTIMATES, LACKS_HISTORY, Model
 from emberfit.scoring.predictions import EXAMPLES, Predictions, Totals
-from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables import ingested
-from emberfit.tables.cells.column import as_text
-from emberfit.tables.cells.masks import Mask
-from emberfit.tables.columns import PROBLEM, ROW
-from emberfit.tables.hashing import row_keys
-from emberfit.tables.lives.labels import EVENTS
-from emberfit.tables.parts import (
-    PART_VALUES,
-    list_parts,
-    part_path,
-    read_blocks,
-    read_part,
-    read_schema,
-    write_part,
-)
 
 ROWS_PER_TASK = 50_000
 """A fleet's features are many, so its tasks take few rows."""
@@ -42,7 +37,7 @@ SCORED_ROWS = "rows"
 
 _ORIGIN = "__origin"
 _HISTORY, _SCORED = -1, -2
-"""Origins other than the input, whose rows have their part's number there."""
+"""Origins other than the input, whose rows have their partition's number there."""
 
 
 @dataclass(frozen=True)
@@ -59,29 +54,41 @@ class Units:
         return type(self)(self.lacking | other.lacking, soonest)
 
 
+@dataclass(frozen=True)
+class FleetRows:
+    """The partitions besides the input's that a fleet's scoring reads, and how many rows in all."""
+
+    history: list[str]
+    scored: list[str]
+    """Of earlier runs."""
+    count: int
+    events: pa.Table | None
+
+
 def score_fleet(
-    run: Run, model: Model, predictions: Predictions, out: UPath
+    executor: Executor,
+    model: Model,
+    rows: FleetRows,
+    predictions: Predictions,
+    new_units: bool,
+    out: UPath,
 ) -> tuple[Totals, list[dict[str, Any]]]:
     """Bring each unit's rows together to score them, then send the estimates back to their rows."""
-    sources, rows = _sources(run)
-    values = rows * len(predictions.schema)
-    stored, events = read_schema(sources[0][0]), run.folder / "ingest" / EVENTS
-    scorer = _Scorer(
-        model,
-        pa.schema(own for own in stored if own.name in (*model.inputs, model.failure, PROBLEM)),
-        read_part(events) if events.exists() else None,
-        run.spec_as(ScoringSpec).new_units,
-        out,
-    )
-    spark, buckets = run.spark_for(values), ceil(max(rows / ROWS_PER_TASK, values / PART_VALUES, 2))
-    units = sum(shuffle(spark, sources, scorer.read, scorer.score, buckets), Units())
+    sources = [(typed, number) for number, (typed, _) in enumerate(predictions.partitions)]
+    sources += [(own, _HISTORY) for own in rows.history] + [(own, _SCORED) for own in rows.scored]
+    needed = (*model.inputs, model.failure, PROBLEM)
+    schema = pa.schema(own for own in read_schema(sources[0][0]) if own.name in needed)
+    scorer = _Scorer(model, schema, rows.events, new_units, out)
+    values = rows.count * len(predictions.schema)
+    buckets = ceil(max(rows.count / ROWS_PER_TASK, values / PARTITION_VALUES, 1))
+    units = sum(shuffle(executor, sources, scorer.read, scorer.score, buckets, out), Units())
     if units.lacking:
         raise model.missing_history(len(units.lacking), min(units.lacking))
     if not scorer.estimates.exists():
         return Totals(), []
 
-    def read(part: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        return ((table, table[_ORIGIN].to_numpy()) for table in read_blocks(part))
+    def read(partition: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        return ((table, table[_ORIGIN].to_numpy()) for table in read_blocks(partition))
 
     def write(number: int, estimates: pa.Table) -> Totals:
         estimates = estimates.sort_by(ROW)
@@ -94,7 +101,8 @@ def score_fleet(
 
         return predictions.write(number, look_up)
 
-    written = shuffle(spark, list_parts(scorer.estimates), read, write, len(predictions.parts))
+    estimates = list_partitions(scorer.estimates)
+    written = shuffle(executor, estimates, read, write, len(predictions.partitions), out)
     return sum(written, Totals()), units.soonest
 
 
@@ -114,8 +122,8 @@ class _Scorer:
         return self.out / "scratch" / "estimates"
 
     def read(self, source: tuple[str, int]) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        part, origin = source
-        for table in read_blocks(part):
+        partition, origin = source
+        for table in read_blocks(partition):
             table = table if PROBLEM in table.column_names else _from_format_1(table)
             columns = {own.name: _column(table, own) for own in self.schema}
             places = table[ROW] if origin >= 0 else pa.nulls(len(table), pa.int64())
@@ -128,9 +136,11 @@ class _Scorer:
             return Units()
         estimates = self.model.score(needed, self.events, self.new_units).filter(is_new)
         new = needed.filter(is_new)
-        write_part(part_path(self.out / SCORED_ROWS, bucket), new.select(self.schema.names))
+        write_partition(
+            partition_path(self.out / SCORED_ROWS, bucket), new.select(self.schema.names)
+        )
         placed = estimates.append_column(ROW, new[ROW]).append_column(_ORIGIN, new[_ORIGIN])
-        write_part(part_path(self.estimates, bucket), placed)
+        write_partition(partition_path(self.estimates, bucket), placed)
         units = new[self.model.pipeline.unit]
         lacking = units.filter(pc.equal(estimates["problem"], LACKS_HISTORY)).unique().to_pylist()
         return Units(frozenset(lacking), self._latest(new, estimates) if self.model.life else [])
@@ -155,34 +165,6 @@ class _Scorer:
         lasts = [(name, "last") for name in ("time", *OUTPUTS)]
         latest = scored.group_by("unit", use_threads=False).aggregate(lasts)
         return latest.rename_columns({f"{name}_last": name for name, _ in lasts}).to_pylist()
-
-
-def _sources(run: Run) -> tuple[list[tuple[str, int]], int]:
-    """The files of the input, the history and what earlier runs scored, and their rows in all."""
-    spec, rows = run.spec_as(ScoringSpec), ingested.row_count(run)
-    sources = [(part, number) for number, part in enumerate(ingested.parts(run))]
-    if spec.data.test:
-        sources += [(part, _HISTORY) for part in ingested.parts(run, "test")]
-        rows += ingested.row_count(run, "test")
-    for other in _same_job(run) if spec.only_new else ():
-        folder = SCORED_ROWS if other.manifest.format > 1 else "predictions"
-        sources += [(part, _SCORED) for part in list_parts(other.folder / "score" / folder)]
-        rows += other.summary("score")["rows"]
-    return sources, rows
-
-
-def _same_job(run: Run) -> list[Run]:
-    """The other runs that scored rows of the same source with the same model."""
-
-    def job(of: Run) -> tuple[object, ...]:
-        spec = of.manifest.spec
-        return spec.get("model"), spec.get("version"), spec["data"]["train"]
-
-    return [
-        other
-        for other in other_runs(run)
-        if job(other) == job(run) and other.finished("score") and other.summary("score")["rows"]
-    ]
 
 
 def _column(table: pa.Table, wanted: pa.Field) -> pa.ChunkedArray | pa.Array:

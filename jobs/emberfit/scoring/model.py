@@ -3,8 +3,6 @@
 It says how the rows are read (`complete`, `trained`), and scores them once they are.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,19 +13,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emberfit.dataset.columns import LIFE, PROBLEM, folded
 from emberfit.errors import DataError
+from emberfit.ingest.cells.masks import only
+from emberfit.ingest.cells.spelling import respelt
+from emberfit.ingest.cells.trained import Trained, TrainedColumn
+from emberfit.ingest.lives.failures import UNIT
+from emberfit.ingest.lives.life import Labeller
 from emberfit.models.pipeline import OUTPUTS, Pipeline
-from emberfit.scoring.card import Card, unit_and_time
+from emberfit.scoring.signature import Signature, unit_and_time
 from emberfit.scoring.warnings import warnings_for
 from emberfit.spec.data import Life
 from emberfit.spec.load import build_spec
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables.cells.masks import only
-from emberfit.tables.cells.spelling import respelt
-from emberfit.tables.cells.trained import Trained, TrainedColumn
-from emberfit.tables.columns import LIFE, PROBLEM, folded
-from emberfit.tables.lives.failures import UNIT
-from emberfit.tables.lives.life import Labeller
 
 ESTIMATES = pa.schema(
     dict.fromkeys(OUTPUTS, pa.float64()) | dict.fromkeys(("problem", "warning"), pa.string())
@@ -37,7 +35,7 @@ LACKS_HISTORY = "its unit's earlier rows are missing"
 OVERFLOWS = "a value is too large to predict from"
 
 FOLDER = "emberfit"
-"""Holds the fitted pipeline and the card, inside the MLflow model."""
+"""Holds the fitted pipeline and the signature, inside the MLflow model."""
 
 _UNLESS_THE_CELLS_DIFFER = ("decimal", "date_order")
 
@@ -45,11 +43,11 @@ _UNLESS_THE_CELLS_DIFFER = ("decimal", "date_order")
 @dataclass(frozen=True)
 class Model:
     pipeline: Pipeline
-    card: Card
+    signature: Signature
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(Pipeline.load(folder), Card.load(folder))
+        return cls(Pipeline.load(folder), Signature.load(folder))
 
     @classmethod
     def from_mlflow(cls, folder: Path) -> Self:
@@ -65,7 +63,7 @@ class Model:
 
     @cached_property
     def life(self) -> Life | None:
-        stated = self.card.reading.get("life")
+        stated = self.signature.reading.get("life")
         return Life.model_validate(stated) if stated else None
 
     @property
@@ -76,12 +74,12 @@ class Model:
     @property
     def inputs(self) -> list[str]:
         """The columns that it needs."""
-        return list(dict.fromkeys([*self.card.types, *self.card.clocks.values()]))
+        return list(dict.fromkeys([*self.signature.types, *self.signature.clocks.values()]))
 
     def complete(self, spec: ScoringSpec) -> ScoringSpec:
         """The spec with this model's columns, and training's settings where it states none."""
         stated = spec.data.model_dump(mode="json", exclude_defaults=True)
-        reading = self.card.reading.items()
+        reading = self.signature.reading.items()
         data = {key: own for key, own in reading if key not in _UNLESS_THE_CELLS_DIFFER} | stated
         for key in ("missing", "not_missing"):
             if isinstance(codes := data.get(key), dict):  # those of unused columns may be gone
@@ -95,19 +93,19 @@ class Model:
 
     @cached_property
     def trained(self) -> Trained:
-        card, columns = self.card, {}
-        for name, kind in card.types.items():
-            found = card.distributions.get(name)
+        signature, columns = self.signature, {}
+        for name, kind in signature.types.items():
+            found = signature.distributions.get(name)
             words = list(found.shares) if found and kind == "text" else []
             columns[name] = TrainedColumn(
                 kind,
                 is_code=name in self.pipeline.features.encoder.categories,
                 word=words[0] if words and not any(w[-1:].isdigit() for w in words) else None,
-                percent=card.percentages.get(name),
+                percent=signature.percentages.get(name),
                 quantiles=found.quantiles if found else (),
-                clock=card.clocks.get(name),
+                clock=signature.clocks.get(name),
             )
-        return Trained(columns, *map(card.reading.get, _UNLESS_THE_CELLS_DIFFER))
+        return Trained(columns, *map(signature.reading.get, _UNLESS_THE_CELLS_DIFFER))
 
     def score(
         self, table: pa.Table, events: pa.Table | None = None, new_units: bool = False
@@ -130,7 +128,7 @@ class Model:
                 lacking[sound] = self._lacks_history(rows)
         is_finite = np.logical_and.reduce(np.isfinite(estimates))
         problems = pc.coalesce(problems, pc.if_else(is_finite, pa.nulls(len(table)), OVERFLOWS))
-        warnings = warnings_for(table, self.pipeline.features.encoder, self.card)
+        warnings = warnings_for(table, self.pipeline.features.encoder, self.signature)
         columns = [pa.array(values, mask=~is_finite) for values in estimates]
         reasons = [pc.if_else(lacking, LACKS_HISTORY, problems), only(warnings, is_finite)]
         return pa.table(columns + reasons, ESTIMATES)
@@ -155,12 +153,12 @@ class Model:
         """With the units as training and the events spell them, and their lives numbered."""
         unit, time = str(self.pipeline.unit), str(self.pipeline.time)
         failed = [] if events is None else events[UNIT].unique().to_pylist()
-        spelt = respelt(table[unit], [*self.card.starts.by_unit, *failed])
+        spelt = respelt(table[unit], [*self.signature.starts.by_unit, *failed])
         table = table.drop_columns(unit).append_column(unit, spelt)
         if not (self.life and (self.failure or failed)):
             return table
         if events is not None:
-            known = respelt(events[UNIT], list(self.card.starts.by_unit))
+            known = respelt(events[UNIT], list(self.signature.starts.by_unit))
             events = events.drop_columns(UNIT).append_column(UNIT, known)
         order = self.keys(table).dropna().sort_values(["unit", "time"]).index.to_numpy()
         lives = np.zeros(len(table), np.int64)
@@ -171,7 +169,7 @@ class Model:
     def _lacks_history(self, rows: pa.Table) -> np.ndarray:
         lives = rows[LIFE].to_numpy() if LIFE in rows.column_names else 0
         keys = self.keys(rows).assign(life=lives)
-        units, starts = keys.groupby("unit"), self.card.starts
+        units, starts = keys.groupby("unit"), self.signature.starts
         due = keys["unit"].map(starts.by_unit) if starts.every_unit is None else starts.every_unit
         starts_late = units["time"].transform("min") > due
         in_first_life = keys["life"] == units["life"].transform("min")

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from emberfit.runs.files import whole_file
+from emberfit.dataset.columns import ROW
+from emberfit.dataset.partitions import partition_path, partition_writer, read_row_groups
+from emberfit.ingest.cells.column import ARROW_TYPES, Cells, ColumnFormat
+from emberfit.ingest.cells.masks import Mask
 from emberfit.scoring.export import csv_rows
 from emberfit.scoring.model import ESTIMATES, output_name
-from emberfit.tables.cells.column import ARROW_TYPES, Cells, Form
-from emberfit.tables.cells.masks import Mask
-from emberfit.tables.columns import ROW
-from emberfit.tables.parts import part_path, part_writer, read_row_groups
+from emberfit.storage.files import whole_file
 
 EXAMPLES = 10
 
@@ -65,14 +65,14 @@ class Totals:
 class Predictions:
     """The input's own columns, then the estimates. Its methods run in the executors."""
 
-    parts: list[tuple[str, str]]
-    """Each ingested part, and the copy of it that holds the cells as they came."""
+    partitions: list[tuple[str, str]]
+    """Each ingested partition, and the copy of it that holds the cells as they came."""
     original: pa.Schema
-    forms: Mapping[str, Form]
+    formats: Mapping[str, ColumnFormat]
     """How each column of text is typed with no loss."""
     folder: UPath
     csv: UPath | None
-    """Where each part's rows also go as CSV."""
+    """Where each partition's rows also go as CSV."""
 
     @property
     def schema(self) -> pa.Schema:
@@ -82,9 +82,11 @@ class Predictions:
     def write(self, number: int, score: Scorer) -> Totals:
         found, schema = Totals(), self.schema
         with ExitStack() as files:
-            writer = files.enter_context(part_writer(part_path(self.folder, number), schema))
+            writer = files.enter_context(
+                partition_writer(partition_path(self.folder, number), schema)
+            )
             text = self.csv and files.enter_context(whole_file(self.csv / f"{number:07}.csv"))
-            for typed, original in zip(*map(read_row_groups, self.parts[number]), strict=True):
+            for typed, original in zip(*map(read_row_groups, self.partitions[number]), strict=True):
                 wanted, estimates = score(typed)
                 if not wanted.all():
                     typed, original = typed.filter(wanted), original.filter(wanted)
@@ -96,8 +98,8 @@ class Predictions:
         return found
 
     def _type(self, own: pa.Field) -> pa.DataType:
-        is_text = own.type == pa.string() and own.name in self.forms
-        return ARROW_TYPES[self.forms[own.name].type] if is_text else own.type
+        is_text = own.type == pa.string() and own.name in self.formats
+        return ARROW_TYPES[self.formats[own.name].type] if is_text else own.type
 
     def _lossless(self, name: str, original: pa.Table, typed: pa.Table) -> pa.ChunkedArray:
         cells, kind = original[name], self._type(original.schema.field(name))
@@ -105,4 +107,4 @@ class Predictions:
             return cells
         if typed[name].type == kind and typed[name].null_count == cells.null_count:
             return typed[name]  # ingest has done the work, and blanked no code
-        return Cells(cells.combine_chunks()).convert(self.forms[name])[0]
+        return Cells(cells.combine_chunks()).convert(self.formats[name])[0]

@@ -16,21 +16,21 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from emberfit.errors import DataError
+from emberfit.execution.local import LocalExecutor
+from emberfit.ingest.cells.decide import Decision
+from emberfit.ingest.in_memory import read_frame
+from emberfit.ingest.lives.failures import read_events
+from emberfit.ingest.lives.units import in_order
+from emberfit.ingest.rules import Rules
+from emberfit.ingest.sources import Opener
+from emberfit.ingest.watch import watching
 from emberfit.scoring.model import ESTIMATES, FOLDER, LACKS_HISTORY, Model
 from emberfit.spec.data import Data
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables.cells.decide import Decision
-from emberfit.tables.ingest.in_memory import read_frame
-from emberfit.tables.ingest.rules import Rules
-from emberfit.tables.ingest.sources import Opener
-from emberfit.tables.lives.failures import read_events
-from emberfit.tables.lives.units import in_order
-from emberfit.tables.watch import watching
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
-    from pyspark.sql import SparkSession
 
 
 def save_model(model: Model, scratch: Path) -> Path:
@@ -39,7 +39,7 @@ def save_model(model: Model, scratch: Path) -> Path:
 
     data, folder = scratch / FOLDER, scratch / "model"
     model.pipeline.save(data)
-    model.card.save(data)
+    model.signature.save(data)
     # Stated requirements spare MLflow from loading the model in a new process to infer them.
     requirements = [f"{name}=={version(name)}" for name in ("emberfit", "mlflow")]
     with warnings.catch_warnings():
@@ -49,12 +49,12 @@ def save_model(model: Model, scratch: Path) -> Path:
             loader_module=__name__,
             data_path=str(data),
             pip_requirements=requirements,
-            signature=_signature(model),
+            signature=_mlflow_signature(model),
         )
     return folder
 
 
-def _signature(model: Model) -> ModelSignature:
+def _mlflow_signature(model: Model) -> ModelSignature:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType
@@ -97,14 +97,8 @@ class Predictor:
         if not (self.model.life and self.model.life.events):
             return None
         workspace = Workspace.locate()
-
-        def spark() -> SparkSession:
-            from emberfit.engine.session import connect
-
-            return connect(workspace)
-
         with TemporaryDirectory() as scratch, watching() as watch:
-            opener = Opener(workspace, spark, UPath(scratch), watch)
+            opener = Opener(workspace, LocalExecutor(workspace), UPath(scratch), watch)
             try:
                 return read_events(opener, self._rules.data, decision)
             except DataError as error:

@@ -6,21 +6,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emberfit.dataset.columns import moment_of
+from emberfit.dataset.partitions import numbers
 from emberfit.features.encode import Encoder
-from emberfit.scoring.card import Card
-from emberfit.tables.cells.masks import Mask, only, present
-from emberfit.tables.cells.spelling import positions_in
-from emberfit.tables.columns import moment_of
-from emberfit.tables.parts import numbers
+from emberfit.ingest.cells.masks import Mask, only, present
+from emberfit.ingest.cells.spelling import positions_in
+from emberfit.scoring.signature import Signature
 
 FAR = 0.5
 """How far outside training's range a value may lie, as a share of that range."""
 
 
-def warnings_for(table: pa.Table, encoder: Encoder, card: Card) -> pa.Array:
+def warnings_for(table: pa.Table, encoder: Encoder, signature: Signature) -> pa.Array:
     """Each row's reasons, or null."""
     warnings = pa.nulls(len(table), pa.string())
-    for name, odd, reason in _oddities(table, encoder, card):
+    for name, odd, reason in _oddities(table, encoder, signature):
         if odd.any():
             cells = only(table[name].combine_chunks(), odd).cast(pa.string())
             own = _joined(f"{name}: '", pc.utf8_slice_codeunits(cells, 0, 60), f"' {reason}")
@@ -28,13 +28,15 @@ def warnings_for(table: pa.Table, encoder: Encoder, card: Card) -> pa.Array:
     return warnings
 
 
-def _oddities(table: pa.Table, encoder: Encoder, card: Card) -> Iterator[tuple[str, Mask, str]]:
+def _oddities(
+    table: pa.Table, encoder: Encoder, signature: Signature
+) -> Iterator[tuple[str, Mask, str]]:
     for name in encoder.categories:
         cells = table[name].combine_chunks()
         unseen = present(cells) & (positions_in(encoder.seen(name), cells) < 0)
         yield name, unseen, "was not seen in training"
     for name in (*encoder.numeric, *encoder.dates):
-        values, (low, high) = numbers(table[name]), card.range_of(name)
+        values, (low, high) = numbers(table[name]), signature.range_of(name)
         ignored = np.abs(values) >= encoder.limit(name)
         yield name, ignored, "is far outside training's range, and counts as missing"
         if low < high:  # a constant has no effect

@@ -182,6 +182,18 @@ class Data(Section):
         return self
 
     @property
+    def locations(self) -> dict[str, str]:
+        """Of the inputs that are set, by key."""
+        events = self.life.events if self.life else None
+        inputs = {
+            "train": self.train,
+            "test": self.test,
+            "truth": self.truth,
+            "life.events": events,
+        }
+        return {key: location for key, location in inputs.items() if location}
+
+    @property
     def window_column(self) -> str | None:
         if not self.window:
             return None

@@ -25,7 +25,7 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 Link = Literal["identity", "log", "inverse", "logit", "probit", "cloglog", "sqrt"]
 
 
-class Grid(Section):
+class ParameterGrid(Section):
     """Every field lists the values to try; the search takes every combination."""
 
     solver: ClassVar[str]
@@ -44,29 +44,29 @@ class Grid(Section):
         return self
 
 
-class Mean(Grid):
+class MeanGrid(ParameterGrid):
     solver = "mean"
 
 
-class Linear(Grid):
+class LinearGrid(ParameterGrid):
     solver = "elastic_net"
     fitIntercept: Many[bool] = [True]
 
 
-class Ridge(Linear):
+class RidgeGrid(LinearGrid):
     regParam: Many[NonNegativeFloat | None] = [None]
     """Unset, a range of penalties is scaled to the target's deviation."""
 
 
-class Lasso(Ridge):
+class LassoGrid(RidgeGrid):
     fixed = {"elasticNetParam": 1.0}
 
 
-class ElasticNet(Ridge):
+class ElasticNetGrid(RidgeGrid):
     elasticNetParam: Many[Share] = [0.2, 0.5, 0.8]
 
 
-class GradientDescent(Grid):
+class GradientDescentGrid(ParameterGrid):
     solver = "gradient_descent"
     step: Many[PositiveFloat] = [0.01, 0.1, 1]
     iterations: Many[Annotated[int, Field(ge=1, le=100_000)]] = [100, 500]
@@ -74,7 +74,7 @@ class GradientDescent(Grid):
     fitIntercept: Many[bool] = [True]
 
 
-class Glr(Grid):
+class GlrGrid(ParameterGrid):
     solver = "glr"
     family: Many[Literal["gaussian", "poisson", "gamma", "binomial"]] = ["gaussian"]
     link: Many[Link | None] = [None]
@@ -82,13 +82,13 @@ class Glr(Grid):
     fitIntercept: Many[bool] = [True]
 
 
-class Tree(Grid):
+class TreeGrid(ParameterGrid):
     solver = "tree"
     maxDepth: Many[Annotated[int, Field(ge=0, le=30)]] = [5, 10]
     maxBins: Many[Annotated[int, Field(ge=2, le=4096)]] = [32]
 
 
-class LightGbm(Grid):
+class LightGbmGrid(ParameterGrid):
     solver = "boosting"
     num_leaves: Many[Annotated[int, Field(ge=2, le=4096)]] = [8, 48]
     learning_rate: Many[Fraction] = [0.06]
@@ -100,7 +100,7 @@ class LightGbm(Grid):
     """At most: early stopping chooses."""
 
 
-class Degradation(Grid):
+class DegradationGrid(ParameterGrid):
     solver = "degradation"
     modes: Many[Annotated[int, Field(ge=1, le=8)] | None] = [None]
     """How many fault modes the fleet has. Unset, they are found from the training units."""
@@ -110,23 +110,23 @@ class Degradation(Grid):
     samples: Many[Annotated[int, Field(ge=64, le=65_536)]] = [512]
 
 
-FAMILIES: dict[str, type[Grid]] = {
-    "mean": Mean,
-    "linear": Linear,
-    "ridge": Ridge,
-    "lasso": Lasso,
-    "elastic_net": ElasticNet,
-    "gradient_descent": GradientDescent,
-    "glr": Glr,
-    "tree": Tree,
-    "lightgbm": LightGbm,
-    "degradation": Degradation,
+FAMILIES: dict[str, type[ParameterGrid]] = {
+    "mean": MeanGrid,
+    "linear": LinearGrid,
+    "ridge": RidgeGrid,
+    "lasso": LassoGrid,
+    "elastic_net": ElasticNetGrid,
+    "gradient_descent": GradientDescentGrid,
+    "glr": GlrGrid,
+    "tree": TreeGrid,
+    "lightgbm": LightGbmGrid,
+    "degradation": DegradationGrid,
 }
 
 
 class Training(Section):
-    families: dict[str, SerializeAsAny[Grid]] = Field(
-        {"mean": Mean(), "ridge": Ridge(), "lightgbm": LightGbm()}, min_length=1
+    families: dict[str, SerializeAsAny[ParameterGrid]] = Field(
+        {"mean": MeanGrid(), "ridge": RidgeGrid(), "lightgbm": LightGbmGrid()}, min_length=1
     )
     only: Many[str] = []
     """Narrows a run to some of the families."""

@@ -18,7 +18,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(folded, pattern.casefold().replace("[", "[[]")) for pattern in patterns)
 
 
-class Fleet(Section):
+class FleetSettings(Section):
     """Features of each unit's history. Its sensors are the numeric columns other than settings."""
 
     settings: Many[str] = []
@@ -38,7 +38,7 @@ class FeatureSettings(Section):
     max_categories: int = Field(200, ge=1, le=2000)
     scale: Literal["standard", "minmax", "none"] = "standard"
     rolling: Many[Window] = []
-    fleet: Fleet | None = None
+    fleet: FleetSettings | None = None
     pca: PositiveInt | Annotated[float, Field(gt=0, lt=1)] | None = None
     """A number of components, or the share of variance to keep."""
     products: bool = False

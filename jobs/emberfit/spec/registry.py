@@ -28,12 +28,12 @@ def _without_password(uri: str) -> str:
     return uri
 
 
-class Server(Section):
+class RegistryAddress(Section):
     uri: Annotated[str, AfterValidator(_without_password)] | None = None
     """An MLflow server or database. By default MLFLOW_TRACKING_URI, or SQLite under the home."""
 
 
-class Registry(Server):
+class Registry(RegistryAddress):
     enabled: bool = True
     at_most: dict[Error, float] = Field(default_factory=dict)
     at_least: dict[Merit, float] = Field(default_factory=dict)

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 from emberfit.spec.base import Location, Name
 from emberfit.spec.data import Input
 from emberfit.spec.pipeline import Spec
-from emberfit.spec.registry import Server
+from emberfit.spec.registry import RegistryAddress
 
 
 class ScoringSpec(Spec):
@@ -19,7 +19,7 @@ class ScoringSpec(Spec):
     """The regression pipeline whose champion scores."""
     version: PositiveInt | None = None
     """A version to use in place of the champion. A run's manifest records the one it used."""
-    registry: Server = Server()
+    registry: RegistryAddress = RegistryAddress()
     out: Location | None = None
     """A CSV or Parquet file for the predictions. `{run}` stands for the run's id."""
     history: Input | None = None

@@ -7,22 +7,22 @@ from typing import Any
 import pandas as pd
 from upath import UPath
 
-from emberfit.engine.shuffle import shuffle
+from emberfit.dataset.columns import Profile
 from emberfit.errors import UserError
+from emberfit.execution.shuffle import shuffle
 from emberfit.features.fitting import Fitter
+from emberfit.ingest.result import IngestResult
+from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.pipeline import Pipeline
-from emberfit.models.problem import Problem
 from emberfit.models.recipe import Recipe
-from emberfit.runs.folder import Run
-from emberfit.runs.gate import Age, Comparison
+from emberfit.registry.gate import Age, Comparison
+from emberfit.results.regression import RefitResult, SplitResult
 from emberfit.runs.manifest import MANIFEST
-from emberfit.scoring.comparison import Match
+from emberfit.runs.run import Run
+from emberfit.scoring.comparison import PairedErrors
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import features
-from emberfit.tables import ingested
-from emberfit.tables.checks import alike
-from emberfit.tables.columns import Profile
-from emberfit.tables.parts import list_parts
+from emberfit.validation.checks import alike
 
 _KEYS_PER_TASK = 1_000_000
 _SETTINGS = {"seed", "split", "features", "rank", "train"}
@@ -44,19 +44,20 @@ def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
     except UserError as error:
         return Comparison(obstacle=f"The champion's settings do not fit these rows. {error}")
 
-    data, count = features.dataset(run), ingested.row_count(run)
-    match = Match(data.plan, run.summary("refit")["cells"], challenger, champion, recipe)
-    sources = [(part, True) for part in data.parts]
-    sources += [(part, False) for part in list_parts(other.folder / "refit" / "seen")]
-    spark, buckets = run.spark_for(count * len(challenger.inputs)), 2 + count // _KEYS_PER_TASK
-    new_rows, sums = zip(*shuffle(spark, sources, match.read, match.add_up, buckets), strict=True)
+    data, count = features.dataset(run), run.read(IngestResult).rows.kept
+    errors = PairedErrors(data.plan, run.read(RefitResult).segments, challenger, champion, recipe)
+    sources = [(partition, True) for partition in data.partitions]
+    sources += [(partition, False) for partition in other.partitions("refit", "seen")]
+    buckets = 1 + count // _KEYS_PER_TASK
+    found = shuffle(run.executor, sources, errors.read, errors.add_up, buckets, scratch)
+    new_rows, sums = zip(*found, strict=True)
     test = pd.concat(own for own in sums if len(own))
     age = _age(run, other, sum(new_rows))
-    return Comparison(age, match.recipe_errors(test), match.champion_errors(test))
+    return Comparison(age, errors.recipe_errors(test), errors.champion_errors(test))
 
 
 def _obstacle(run: Run, champion: Pipeline) -> str | None:
-    now, data = ingested.profiles(run), run.spec.data
+    now, data = run.read(IngestResult).profiles, run.spec.data
     for name, kind in champion.key_columns.items():
         if name not in now or not alike(now[name].type, kind):
             return f"The champion needs the column {name!r}, which is now missing or retyped."
@@ -86,32 +87,33 @@ def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pip
     spec = run.spec_as(RegressionSpec).model_copy(
         update={key: getattr(theirs, key) for key in _SETTINGS}
     )
-    now, plan = ingested.profiles(run), data.plan.training_on(data.plan.final().train)
+    now, plan = run.read(IngestResult).profiles, data.plan.training_on(data.plan.final().train)
     inputs = {name: now[name] for name in champion.features.encoder.columns}
-    fitted = Fitter(run.spark, spec, data.parts, plan, inputs, data.label_scale).fit()
-    recipe = Recipe.parse(other.summary("refit")["result"]["model"])
-    problem, time = Problem.whole(run.spark, spec, fitted, scratch), run.summary("split")["time"]
-    return recipe.fit(problem, champion.intervals, champion.key_columns, time)
+    fitted = Fitter(run.executor, spec, data.partitions, plan, inputs, data.label_scale).fit()
+    recipe = Recipe.parse(other.read(RefitResult).model)
+    cv, time = (
+        CrossValidation.whole(run.executor, spec, fitted, scratch),
+        run.read(SplitResult).time,
+    )
+    return recipe.fit(cv, champion.intervals, champion.key_columns, time)
 
 
 def _age(run: Run, other: Run, new_rows: int) -> Age:
     """Of this run's data, beside the champion's."""
     if other.manifest.format == 1:  # whose models never learned from their test rows
         return "newer"
-    ours, theirs = run.summary("refit"), other.summary("refit")
+    ours, theirs = run.read(RefitResult), other.read(RefitResult)
     ends = [_calendar_time(each) for each in (run, other)]
     if None not in ends and type(ends[0]) is type(ends[1]) and ends[0] != ends[1]:
         return "newer" if ends[0] > ends[1] else "older"
     # Rows may be new although their inputs are not: where those repeat, or labels were corrected.
-    relabelled = ours["rows"] == theirs["rows"] and not isclose(
-        ours["label_mean"], theirs["label_mean"]
-    )
-    return "newer" if new_rows or relabelled or ours["rows"] > theirs["rows"] else "same"
+    relabelled = ours.rows == theirs.rows and not isclose(ours.label_mean, theirs.label_mean)
+    return "newer" if new_rows or relabelled or ours.rows > theirs.rows else "same"
 
 
 def _calendar_time(run: Run) -> Any:
     """The latest that it learned from. None where time is a unit's age, such as a cycle number."""
-    latest = run.summary("refit")["result"]["trained_through"]
+    latest = run.read(RefitResult).trained_through
     if isinstance(latest, str):
         return datetime.fromisoformat(latest).replace(tzinfo=None)
-    return float(latest) if run.summary("split")["plan"]["by"] == "time" else None
+    return float(latest) if run.read(SplitResult).plan.by == "time" else None

@@ -5,17 +5,18 @@ from upath import UPath
 from emberfit.errors import DataError
 from emberfit.kernels.curve import Curve, label, save_curves
 from emberfit.kernels.estimate import Estimate
-from emberfit.kernels.reference import Comparison, compare_with
 from emberfit.report.formats import number, percent
-from emberfit.runs.folder import Run, Summary
+from emberfit.results.curves import CurvesResult
+from emberfit.runs.run import Run
 from emberfit.spec.kernels import KernelSpec
+from emberfit.stages.reference import Comparison, compare_with
 
 _LINES = 12
 
 
 def publish_curves(
     spec: KernelSpec, estimate: Estimate, reference: Run | None, compare: Comparison, out: UPath
-) -> Summary:
+) -> CurvesResult:
     curves = estimate.curves
     skipped = [
         f"No curve for {label(each['column'], each['group'], spec.by)}: {each['reason']}."
@@ -23,15 +24,15 @@ def publish_curves(
     ]
     if not curves:
         raise DataError("\n".join([f"{spec.data.train}:", *_few(skipped or ["It has no rows."])]))
-    result = {
-        "rows": {"read": estimate.rows},
-        "reference": reference and compare_with(reference, curves, compare),
-        "skipped": estimate.skipped,
-        "curves": [curve.describe() for curve in curves],
-    }
+    compared = compare_with(reference, curves, compare) if reference else None
     save_curves(out, curves)
-    lines = [_describe(curve, spec) for curve in curves]
-    return {"result": result, "headline": [*_few(lines), *_few(skipped)]}
+    return CurvesResult(
+        rows={"read": estimate.rows},
+        reference=compared,
+        skipped=estimate.skipped,
+        curves=[curve.describe() for curve in curves],
+        headline=[*_few([_describe(curve, spec) for curve in curves]), *_few(skipped)],
+    )
 
 
 def _describe(curve: Curve, spec: KernelSpec) -> str:

@@ -6,14 +6,15 @@ from upath import UPath
 
 from emberfit.kernels.compare import compare_densities
 from emberfit.kernels.estimate import estimate_density
-from emberfit.kernels.opening import open_source
-from emberfit.kernels.reference import find_reference
-from emberfit.runs.folder import Run, Summary
+from emberfit.results.curves import CurvesResult
+from emberfit.runs.run import Run
 from emberfit.spec.kernels import DensitySpec
 from emberfit.stages.curves import publish_curves
+from emberfit.stages.opening import open_source
+from emberfit.stages.reference import find_reference
 
 
-def run(run: Run, out: UPath) -> Summary:
+def run(run: Run, out: UPath) -> CurvesResult:
     spec = run.spec_as(DensitySpec)
     reference = find_reference(run, spec)
     with open_source(run, spec) as source:

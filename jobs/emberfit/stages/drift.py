@@ -1,45 +1,49 @@
 """drift: how far each of the model's columns has moved from training. It never stops a run."""
 
-from typing import Any
-
 from upath import UPath
 
-from emberfit.runs.files import read_json, write_json
-from emberfit.runs.folder import Run, Summary
-from emberfit.scoring.card import FILE, Card
-from emberfit.scoring.distributions import distance, summarise
+from emberfit.dataset.columns import PROBLEM
+from emberfit.results.scoring import PLOTTED, DriftResult, FeatureDrift, ScoreResult
+from emberfit.runs.run import Run
+from emberfit.scoring.distributions import Distribution, distance, summarise
 from emberfit.scoring.fleet import SCORED_ROWS
+from emberfit.scoring.signature import Signature
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables import ingested
-from emberfit.tables.columns import PROBLEM
-from emberfit.tables.parts import list_parts
 
 EXAMPLES = 10
 
 
-def run(run: Run, out: UPath) -> Summary:
-    spec, score = run.spec_as(ScoringSpec), run.summary("score")
-    card = Card.model_validate(read_json(run.folder / "score" / FILE))
-    rows = score["rows"] - score["unscored"]
-    scored = run.folder / "score" / SCORED_ROWS
-    inputs = list_parts(scored) if scored.exists() else ingested.parts(run)
-    types = {name: card.types[name] for name in card.distributions}
-    found = summarise(run, inputs, types, rows, card.limits, PROBLEM, card.distributions)
-    parts = list_parts(run.folder / "score" / "predictions")
-    predicted = summarise(run, parts, {"prediction": "number"}, rows, unless="problem")
-    write_json(out / "predictions.json", predicted)
-    write_json(out / "distributions.json", found)
+def run(run: Run, out: UPath) -> DriftResult:
+    spec, score = run.spec_as(ScoringSpec), run.read(ScoreResult)
+    signature, rows = Signature.load(run.folder / "score"), score.rows - score.unscored
+    training, executor = signature.distributions, run.executor
+    is_fleet = (run.folder / "score" / SCORED_ROWS).exists()
+    inputs = run.partitions("score", SCORED_ROWS) if is_fleet else run.partitions("ingest", "train")
+    types = {name: signature.types[name] for name in training}
+    now = summarise(executor, inputs, types, rows, signature.limits, PROBLEM, training)
+    outputs = run.partitions("score", "predictions")
+    predicted = summarise(executor, outputs, {"prediction": "number"}, rows, unless="problem")
 
-    features: list[dict[str, Any]] = []
-    for name, training in card.distributions.items() if rows else ():
-        moved, chance = distance(training, found[name])
-        drifted = moved > max(spec.drift_threshold, chance)
-        features.append({"feature": name, "distance": moved, "chance": chance, "drifted": drifted})
-    features.sort(key=lambda feature: (-feature["drifted"], -feature["distance"]))
-    names = [feature["feature"] for feature in features if feature["drifted"]]
+    drift = [_drift(name, training[name], now[name], spec.drift_threshold) for name in now]
+    drift.sort(key=lambda found: (-found.drifted, -found.distance))
+    names = [found.feature for found in drift if found.drifted]
     listed = ", ".join(names[:EXAMPLES]) + ", …" * (len(names) > EXAMPLES)
-    return {
-        "features": features,
-        "result": {"drift": features},
-        "headline": [f"Drifted from training: {listed}"] if names else [],
-    }
+    return DriftResult(
+        drift=drift,
+        training=_abridged(training, drift),
+        now=_abridged(now, drift),
+        predictions=predicted.get("prediction"),
+        headline=[f"Drifted from training: {listed}"] if names else [],
+    )
+
+
+def _drift(name: str, training: Distribution, now: Distribution, threshold: float) -> FeatureDrift:
+    moved, chance = distance(training, now)
+    drifted = moved > max(threshold, chance)
+    return FeatureDrift(feature=name, distance=moved, chance=chance, drifted=drifted)
+
+
+def _abridged(found: dict[str, Distribution], drift: list[FeatureDrift]) -> dict[str, Distribution]:
+    """Whole for the features that the report plots. Of the others it shows only the median."""
+    whole = {own.feature: found[own.feature] for own in drift[:PLOTTED]}
+    return {own.feature: found[own.feature].median_only() for own in drift[PLOTTED:]} | whole

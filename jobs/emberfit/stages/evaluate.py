@@ -6,48 +6,54 @@ from typing import Any
 import pandas as pd
 from upath import UPath
 
-from emberfit.engine.tasks import flat_map_reduce
+from emberfit.dataset.plan import SUBSETS
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Pairs
-from emberfit.models.assessment import Assessor, Findings
+from emberfit.models.assessment import Assessor, ErrorSummary
 from emberfit.models.metrics import baseline_metrics, last_cycle_metrics, model_metrics
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.report.formats import number
-from emberfit.runs.files import write_json
-from emberfit.runs.folder import Run, Summary
+from emberfit.results.regression import EvaluateResult, RankResult, SelectResult, SplitResult
+from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.features import dataset
-from emberfit.tables.plan import SIDES
+from emberfit.storage.files import write_json
 
 GROUPS_SHOWN = 200
 
 
-def run(run: Run, out: UPath) -> Summary:
+def run(run: Run, out: UPath) -> EvaluateResult:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
     assessor, scale = _assessor(run, data, out / "predictions"), data.label_scale
-    findings = flat_map_reduce(run.spark, assessor.assess, add, data.parts)
-    sides = {side: findings.by_side.loc[side] for side in SIDES if side in findings.by_side.index}
-    metrics: dict[str, Any] = {side: model_metrics(sums, scale) for side, sums in sides.items()}
-    metrics["baseline"] = baseline_metrics(sides["test"], scale)
-    metrics["cross_validation"] = run.summary("select")["held_out"]
-    if len(findings.units):
-        metrics["last_cycle"] = last_cycle_metrics(findings.units.sort_index(), spec.seed)
-    at_last_rows = bool(len(findings.units) and findings.units.at_last_row.all())
-    groups = _groups(findings, scale, out / "groups.parquet")
+    errors = run.executor.reduce(assessor.assess, add, data.partitions)
+    subsets = {
+        subset: errors.by_subset.loc[subset]
+        for subset in SUBSETS
+        if subset in errors.by_subset.index
+    }
+    metrics: dict[str, Any] = {
+        subset: model_metrics(sums, scale) for subset, sums in subsets.items()
+    }
+    metrics["baseline"] = baseline_metrics(subsets["test"], scale)
+    metrics["cross_validation"] = run.read(SelectResult).held_out
+    if len(errors.units):
+        metrics["last_cycle"] = last_cycle_metrics(errors.units.sort_index(), spec.seed)
+    at_last_rows = bool(len(errors.units) and errors.units.at_last_row.all())
+    groups = _groups(errors, scale, out / "groups.parquet")
     if groups:
         metrics["median_group"] = groups["median"]
     write_json(out / "metrics.json", metrics)
-    return {
-        "baselines": {side: baseline_metrics(sums, scale) for side, sums in sides.items()},
-        "groups": groups,
-        "at_last_rows": at_last_rows,
-        "test_correlations": _test_correlations(run, data),
-        "points": findings.points[["actual", *OUTPUTS]].to_dict("list"),
-        "curves": _curves(findings),
-        "soonest": _soonest(findings),
-        "result": {"metrics": metrics},
-        "headline": _headline(metrics, spec, at_last_rows),
-    }
+    return EvaluateResult(
+        baselines={subset: baseline_metrics(sums, scale) for subset, sums in subsets.items()},
+        groups=groups,
+        at_last_rows=at_last_rows,
+        test_correlations=_test_correlations(run, data),
+        points=errors.points[["actual", *OUTPUTS]].to_dict("list"),
+        curves=_curves(errors),
+        soonest=_soonest(errors),
+        metrics=metrics,
+        headline=_headline(metrics, spec, at_last_rows),
+    )
 
 
 def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
@@ -59,15 +65,15 @@ def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
         data=data,
         pipeline=pipeline,
         before_validation=Pipeline.load(searched) if searched.exists() else pipeline,
-        baseline=run.summary("rank")["label_mean"],
-        stopped_in_service=run.summary("split")["test_file"] and not failures_recorded,
+        baseline=run.read(RankResult).label_mean,
+        stopped_in_service=run.read(SplitResult).test_file and not failures_recorded,
         folder=str(folder),
     )
 
 
-def _groups(findings: Findings, scale: float, path: UPath) -> dict[str, Any] | None:
+def _groups(errors: ErrorSummary, scale: float, path: UPath) -> dict[str, Any] | None:
     """Test metrics for each group: all of them in a file, and the worst in the summary."""
-    sums = findings.by_group
+    sums = errors.by_group
     if not len(sums):
         return None
     baseline = baseline_metrics(sums, scale)["rmse"]
@@ -81,21 +87,21 @@ def _groups(findings: Findings, scale: float, path: UPath) -> dict[str, Any] | N
 
 def _test_correlations(run: Run, data: Dataset) -> dict[str, float]:
     pairs = data.reduce(
-        run.spark, data.plan.cells("test"), lambda b: Pairs.of(b.observed(), b.label)
+        run.executor, data.plan.segments("test"), lambda b: Pairs.of(b.observed(), b.label)
     )
     return dict(zip(data.features.names, pairs.correlation(), strict=True))
 
 
-def _curves(findings: Findings) -> list[dict[str, Any]]:
-    lives = findings.curves.groupby("series") if len(findings.curves) else []
+def _curves(errors: ErrorSummary) -> list[dict[str, Any]]:
+    lives = errors.curves.groupby("series") if len(errors.curves) else []
     columns = ["time", "actual", *OUTPUTS]
     return [{"unit": rows.unit.iloc[0], **rows[columns].to_dict("list")} for _, rows in lives]
 
 
-def _soonest(findings: Findings) -> list[dict[str, Any]]:
-    if not len(findings.soonest):
+def _soonest(errors: ErrorSummary) -> list[dict[str, Any]]:
+    if not len(errors.soonest):
         return []
-    return findings.soonest[["unit", "split", "when", *OUTPUTS, "uncapped"]].to_dict("records")
+    return errors.soonest[["unit", "split", "when", *OUTPUTS, "uncapped"]].to_dict("records")
 
 
 def _headline(metrics: dict[str, Any], spec: RegressionSpec, at_last_rows: bool) -> list[str]:

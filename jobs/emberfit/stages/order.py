@@ -2,15 +2,34 @@
 
 from emberfit.spec.pipeline import Spec
 
-STAGES = {
-    "regression": (
-        *("ingest", "validate", "split", "features", "rank"),
-        *("train", "select", "evaluate", "refit", "report", "register"),
-    ),
-    "scoring": ("ingest", "validate", "score", "drift", "report"),
-    "density": ("ingest", "validate", "density", "report", "check"),
-    "smooth": ("ingest", "validate", "smooth", "report", "check"),
+REGRESSION = {
+    "split": "Assigns each row to training, validation or test.",
+    "features": "Fits the feature transforms on training rows.",
+    "rank": "Ranks features by their correlation with the target, and selects some.",
+    "train": "Searches one model family's grid.",
+    "select": "Chooses the best setting or blend, and fits it on all but the test rows.",
+    "evaluate": "Measures the chosen model beside the baseline.",
+    "refit": "Fits the chosen settings on every labelled row, for the registry.",
+    "register": "Logs the run in MLflow, and promotes its model if it has earned that.",
 }
+SCORING = {
+    "score": "Predicts each row with the champion model.",
+    "drift": "Compares each feature with its distribution in training.",
+}
+_FIRST = {
+    "ingest": "Reads the input into typed Parquet, and sets aside rows that do not parse.",
+    "validate": "Checks the rows with Great Expectations. A failure stops the run.",
+}
+_REPORT = {"report": "Writes the report, which opens from the Report tab."}
+_CHECK = {"check": "Fails if a curve has moved past the spec's threshold."}
+
+STAGES = {
+    "regression": _FIRST | REGRESSION | _REPORT,
+    "scoring": _FIRST | SCORING | _REPORT,
+    "density": _FIRST | {"density": "Estimates the densities."} | _REPORT | _CHECK,
+    "smooth": _FIRST | {"smooth": "Estimates the regression curves."} | _REPORT | _CHECK,
+}
+"""In order, each with what Airflow says of it. A stage is the module of its name."""
 
 
 def steps(spec: Spec) -> list[list[str]]:

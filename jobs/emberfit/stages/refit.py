@@ -9,43 +9,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from emberfit.engine.tasks import flat_map_reduce
+from emberfit.dataset.partitions import partition_path, read_partition, write_partition
+from emberfit.dataset.plan import KEY, SEGMENT, SUBSETS
 from emberfit.features.dataset import Dataset
+from emberfit.ingest.result import IngestResult
+from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.pipeline import Pipeline
-from emberfit.models.problem import Problem
 from emberfit.models.recipe import Recipe
 from emberfit.report.formats import number
-from emberfit.runs.folder import Run, Summary
+from emberfit.results.regression import RefitResult, SelectResult, SplitResult
+from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import features
-from emberfit.tables import ingested
-from emberfit.tables.parts import part_path, read_part, write_part
-from emberfit.tables.plan import CELL, KEY, SIDES
 
 
-def run(run: Run, out: UPath) -> Summary:
-    spec, split, data = run.spec_as(RegressionSpec), run.summary("split"), features.dataset(run)
-    chosen, model = run.summary("select")["result"], Pipeline.load(run.folder / "select" / "model")
-    cells = data.plan.cells(*SIDES[:-1] if split["test_file"] else SIDES)
-    if cells != data.plan.final().train:
-        problem = Problem.whole(run.spark, spec, features.fitted(run, cells), out)
-        recipe = Recipe.parse(chosen["model"])
-        model = recipe.fit(problem, model.intervals, model.key_columns, split["time"])
+def run(run: Run, out: UPath) -> RefitResult:
+    spec, split, data = run.spec_as(RegressionSpec), run.read(SplitResult), features.dataset(run)
+    chosen, model = run.read(SelectResult).model, Pipeline.load(run.folder / "select" / "model")
+    segments = data.plan.segments(*SUBSETS[:-1] if split.test_file else SUBSETS)
+    if segments != data.plan.final().train:
+        cv = CrossValidation.whole(run.executor, spec, features.fitted(run, segments), out)
+        recipe = Recipe.parse(chosen)
+        model = recipe.fit(cv, model.intervals, model.key_columns, split.time)
     model.save(out / "model")
 
-    rows = data.plan.rows(cells)
-    latest = _record_rows(run, data, cells, split["time"], out / "seen")
-    through = f", through {split['time']} {latest}" if latest is not None else ""
-    return {
-        "cells": cells,
-        "rows": rows,
-        "label_mean": ingested.profiles(run)[spec.target].mean,
-        "result": chosen | {"trained_through": latest},
-        "headline": [
+    rows = data.plan.rows(segments)
+    latest = _record_rows(run, data, segments, split.time, out / "seen")
+    through = f", through {split.time} {latest}" if latest is not None else ""
+    return RefitResult(
+        segments=segments,
+        rows=rows,
+        label_mean=run.read(IngestResult).profiles[spec.target].mean or 0,
+        model=chosen,
+        trained_through=latest,
+        headline=[
             f"The final model learned from all {rows:,} labelled rows{through}",
             *_describe_correction(model),
         ],
-    }
+    )
 
 
 def _describe_correction(model: Pipeline) -> list[str]:
@@ -60,15 +61,15 @@ def _describe_correction(model: Pipeline) -> list[str]:
 
 
 def _record_rows(
-    run: Run, data: Dataset, cells: list[int], time: str | None, folder: UPath
+    run: Run, data: Dataset, segments: list[int], time: str | None, folder: UPath
 ) -> object:
     """Write their keys, so that the model is never judged on them. Returns their latest time."""
 
     def record(number: int) -> Iterator[list[Any]]:
-        table = read_part(data.parts[number], [KEY, CELL, *filter(None, [time])])
-        table = table.filter(np.isin(table[CELL].to_numpy(), cells))
-        write_part(part_path(folder, number), pa.table({"key": table[KEY]}))
+        table = read_partition(data.partitions[number], [KEY, SEGMENT, *filter(None, [time])])
+        table = table.filter(np.isin(table[SEGMENT].to_numpy(), segments))
+        write_partition(partition_path(folder, number), pa.table({"key": table[KEY]}))
         yield [pc.max(table[time]).as_py() if time else None]
 
-    latest = flat_map_reduce(run.spark, record, add, range(len(data.parts)))
+    latest = run.executor.reduce(record, add, range(len(data.partitions)))
     return max((time for time in latest if time is not None), default=None)

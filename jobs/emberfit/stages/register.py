@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,31 +9,24 @@ from typing import Any
 
 from upath import UPath
 
+from emberfit.ingest.result import IngestResult
 from emberfit.models.pipeline import Pipeline
-from emberfit.report.regression import with_decision
-from emberfit.runs.files import write_whole
-from emberfit.runs.folder import Run, Summary
-from emberfit.runs.gate import Comparison, Contender, Rule, judge
+from emberfit.registry.gate import Comparison, Rule, VersionTags, judge
+from emberfit.registry.models import ModelRegistry, Version
+from emberfit.results.regression import EvaluateResult, Promotion, RefitResult, RegisterResult
 from emberfit.runs.manifest import MANIFEST
-from emberfit.runs.registry import ModelRegistry, Version
-from emberfit.scoring.card import Card
+from emberfit.runs.run import Run
 from emberfit.scoring.model import Model
 from emberfit.scoring.pyfunc import save_model
+from emberfit.scoring.signature import Signature
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.challenge import compare
 
 
-def preload(run: Run) -> None:
-    """Also makes the embedded registry, if this is its first use."""
-    settings = run.spec_as(RegressionSpec).registry
-    if settings.enabled:
-        ModelRegistry(run.workspace, settings.uri)
-
-
-def run(run: Run, out: UPath) -> Summary:
+def run(run: Run, out: UPath) -> RegisterResult:
     spec = run.spec_as(RegressionSpec)
     if not spec.registry.enabled:
-        return {"promoted": False}
+        return RegisterResult()
     registry = ModelRegistry(run.workspace, spec.registry.uri)
     pipeline = Pipeline.load(run.folder / "refit" / "model")
     version = _register(run, registry, pipeline)
@@ -47,27 +39,24 @@ def run(run: Run, out: UPath) -> Summary:
             registry.promote(version)
 
     sentence = _explain(version, rules, promoted, rival)
-    decision = {
-        "name": spec.name,
-        "version": version.number,
-        "promoted": promoted,
-        "champion": version.number if promoted else champion and champion.number,
-        "reason": sentence,
-    }
-    summary = decision | {"rules": [asdict(rule) for rule in rules]}
-    page = with_decision(run, summary)
-    write_whole(run.report, page.encode())
-    registry.client.log_text(version.record, page, "report.html")
     registry.client.set_tag(version.record, "emberfit.decision", sentence)
     registry.client.set_terminated(version.record)
-    return summary | {"result": {"registry": decision}, "headline": [sentence]}
+    champion = version if promoted else champion
+    promotion = Promotion(
+        name=spec.name,
+        version=version.number,
+        promoted=promoted,
+        champion=champion.number if champion else None,
+        reason=sentence,
+    )
+    return RegisterResult(registry=promotion, rules=rules, headline=[sentence])
 
 
 def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     spec, manifest = run.spec_as(RegressionSpec), run.folder / MANIFEST
-    refit = run.summary("refit")["result"]
-    facts = {"trained_through": refit["trained_through"], "spec": run.manifest.spec}
-    params = dict(_flatten(refit["model"] | facts))
+    refit, ingest = run.read(RefitResult), run.read(IngestResult)
+    facts = {"trained_through": refit.trained_through, "spec": run.manifest.spec}
+    params = dict(_flatten(refit.model | facts))
     metrics = {
         name: value
         for name, value in _flatten(_metrics(run))
@@ -79,11 +68,13 @@ def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     if version := registry.version_of(record):
         return version
     registry.client.log_text(record, manifest.read_bytes().decode(), MANIFEST)
+    rows = run.partitions("ingest", "train")
+    signature = Signature.learn(run.executor, spec.data, ingest, rows, pipeline)
     with TemporaryDirectory() as scratch:
-        model = save_model(Model(pipeline, Card.learn(run, pipeline)), Path(scratch))
+        model = save_model(Model(pipeline, signature), Path(scratch))
         registry.client.log_artifacts(record, str(model), "model")
     target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
-    candidate = Contender(target, run.summary("ingest")["sources"]["train"]["simulated"])
+    candidate = VersionTags(target, ingest.sources["train"].simulated)
     return registry.add_version(spec.name, record, str(run.folder), candidate)
 
 
@@ -93,8 +84,8 @@ def _judge(run: Run, version: Version, rival: Version | None, scratch: UPath) ->
         return compare(run, rival.run_dir, scratch)
 
     settings, trigger = run.spec_as(RegressionSpec).registry, run.manifest.trigger
-    champion = rival.contender if rival else None
-    return judge(version.contender, _metrics(run), settings, trigger, champion, comparison)
+    champion = rival.tags if rival else None
+    return judge(version.tags, _metrics(run), settings, trigger, champion, comparison)
 
 
 def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version | None) -> str:
@@ -109,7 +100,7 @@ def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version
 
 
 def _metrics(run: Run) -> dict[str, Any]:
-    return run.summary("evaluate")["result"]["metrics"]
+    return run.read(EvaluateResult).metrics
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,14 +1,67 @@
-"""report: the run as one page, drawn by the module that is named after the spec's kind."""
-
-from importlib import import_module
+"""report: the run as one page, drawn from the other stages' results."""
 
 from upath import UPath
 
-from emberfit.runs.files import write_whole
-from emberfit.runs.folder import Run, Summary
+from emberfit.ingest.result import IngestResult
+from emberfit.registry.models import ModelRegistry
+from emberfit.report.page import Page
+from emberfit.runs.run import Run
+from emberfit.spec.kernels import KernelSpec
+from emberfit.spec.regression import RegressionSpec
+from emberfit.storage.files import write_whole
+from emberfit.storage.result import StageResult
+from emberfit.validation.checks import Check, ValidateResult
 
 
-def run(run: Run, out: UPath) -> Summary:
-    page = import_module(f"emberfit.report.{run.spec.kind}").render(run)
-    write_whole(run.report, page.encode())
-    return {}
+def run(run: Run, out: UPath) -> StageResult:
+    page = page_of(run, run.read(ValidateResult).checks if run.finished("validate") else [])
+    render = {"regression": _regression, "scoring": _scoring}.get(run.spec.kind, _curves)
+    write_whole(run.report, render(run, page).encode())
+    return StageResult()
+
+
+def page_of(run: Run, checks: list[Check]) -> Page:
+    ingest = run.read(IngestResult) if run.finished("ingest") else None
+    return Page(run.folder.name, run.manifest, run.spec, ingest, checks)
+
+
+def _regression(run: Run, page: Page) -> str:
+    """It also goes to the version's record in MLflow."""
+    from emberfit.report.regression import render
+    from emberfit.results import regression as results
+
+    spec, register = run.spec_as(RegressionSpec), run.read(results.RegisterResult)
+    text = render(
+        page,
+        spec,
+        run.read(results.SplitResult),
+        run.read(results.FeaturesResult),
+        run.read(results.RankResult),
+        run.read(results.SelectResult),
+        run.read(results.EvaluateResult),
+        run.read(results.RefitResult),
+        register,
+    )
+    if register.registry:
+        registry = ModelRegistry(run.workspace, spec.registry.uri)
+        record = registry.version(spec.name, register.registry.version).record
+        registry.client.log_text(record, text, "report.html")
+    return text
+
+
+def _scoring(run: Run, page: Page) -> str:
+    from emberfit.report.scoring import render
+    from emberfit.results.scoring import DriftResult, ScoreResult
+
+    return render(page, run.read(ScoreResult), run.read(DriftResult))
+
+
+def _curves(run: Run, page: Page) -> str:
+    from emberfit.kernels.curve import load_curves
+    from emberfit.report import density, smooth
+    from emberfit.results.curves import CurvesResult
+
+    kind = run.spec_as(KernelSpec).kind
+    found = run.read(CurvesResult, kind)
+    render = density.render if kind == "density" else smooth.render
+    return render(page, found, load_curves(run.folder / kind, found.curves))

@@ -5,26 +5,26 @@ from operator import add
 import numpy as np
 from upath import UPath
 
-from emberfit.engine.tasks import map_reduce
+from emberfit.dataset.partitions import partition_path, read_partition, read_schema, write_partition
 from emberfit.errors import DataError
-from emberfit.runs.files import remove, write_json
-from emberfit.runs.folder import Run, Summary
-from emberfit.runs.registry import Version
+from emberfit.ingest.fingerprints import fingerprint
+from emberfit.ingest.lives.labels import EVENTS
+from emberfit.ingest.result import IngestResult
+from emberfit.ingest.scan import ORIGINAL
+from emberfit.registry.models import Version
+from emberfit.results.scoring import ScoreResult
+from emberfit.runs.history import other_runs
+from emberfit.runs.run import Run
 from emberfit.scoring.binding import load_model
-from emberfit.scoring.card import FILE
 from emberfit.scoring.export import destination, export, is_csv
-from emberfit.scoring.fleet import score_fleet
+from emberfit.scoring.fleet import SCORED_ROWS, FleetRows, score_fleet
 from emberfit.scoring.model import Model
 from emberfit.scoring.predictions import Predictions, Totals
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables import ingested
-from emberfit.tables.cells.column import Form
-from emberfit.tables.fingerprints import fingerprint
-from emberfit.tables.ingest.scan import ORIGINAL
-from emberfit.tables.parts import list_parts, part_path, read_schema, write_part
+from emberfit.storage.files import remove
 
 
-def run(run: Run, out: UPath) -> Summary:
+def run(run: Run, out: UPath) -> ScoreResult:
     spec, scratch = run.spec_as(ScoringSpec), out / "scratch"
     target = destination(spec, run.folder.name)
     version, model = load_model(run.workspace, spec)
@@ -33,42 +33,46 @@ def run(run: Run, out: UPath) -> Summary:
     scratch.mkdir()
     predictions = _predictions(run, out, scratch if target and is_csv(target) else None)
     if model.is_fleet:
-        found, soonest = score_fleet(run, model, predictions, out)
+        rows = _fleet_rows(run, spec)
+        found, soonest = score_fleet(run.executor, model, rows, predictions, spec.new_units, out)
     else:
         found, soonest = _score_table(run, model, predictions), []
     if not found.rows:  # so that the folder reads as an empty table
-        write_part(part_path(predictions.folder, 0), predictions.schema.empty_table())
+        write_partition(partition_path(predictions.folder, 0), predictions.schema.empty_table())
     elif target:
         export(target, predictions.schema, predictions.folder, predictions.csv)
     remove(scratch)
-    write_json(out / FILE, model.card)
+    model.signature.save(out)
 
     exported = str(target) if target and found.rows else None
     written = exported or str(run.folder / "score" / "predictions")
-    counts = {"rows": found.rows, "unscored": found.unscored, "warnings": found.warned}
     scored = found.rows - found.unscored
-    return counts | {
-        "mean": found.prediction_sum / scored if scored else None,
-        "width": found.width_sum / scored if scored else None,
-        "problems": [problem for _, problem in found.problems],
-        "first_warnings": [warning for _, warning in found.warnings],
-        "soonest": soonest,
-        "target": model.pipeline.target,
-        "simulated_model": version.simulated,
-        "exported": {exported: fingerprint(exported)} if exported else {},
-        "result": counts | {"out": written, "model_version": version.number},
-        "headline": _headline(found, version, written),
-    }
+    return ScoreResult(
+        rows=found.rows,
+        unscored=found.unscored,
+        warnings=found.warned,
+        mean=found.prediction_sum / scored if scored else None,
+        width=found.width_sum / scored if scored else None,
+        problems=[problem for _, problem in found.problems],
+        first_warnings=[warning for _, warning in found.warnings],
+        soonest=soonest,
+        target=model.pipeline.target,
+        simulated_model=version.simulated,
+        exported={exported: fingerprint(exported)} if exported else {},
+        out=written,
+        model_version=version.number,
+        headline=_headline(found, version, written),
+    )
 
 
 def still_holds(run: Run) -> bool:
     """The file that it wrote lies outside the run's folder, so it may have gone since."""
-    return all(fingerprint(path) == was for path, was in run.summary("score")["exported"].items())
+    return all(fingerprint(path) == was for path, was in run.read(ScoreResult).exported.items())
 
 
 def _check_not_shifted(run: Run, model: Model) -> None:
     """With no header, leaving the target out would give every later column another's name."""
-    found, trained = list(ingested.profiles(run)), model.card.columns
+    found, trained = list(run.read(IngestResult).profiles), model.signature.columns
     by_position = found == [f"c{at}" for at in range(len(found))]
     if by_position and len(found) != len(trained) and model.pipeline.target in found:
         raise DataError(
@@ -78,11 +82,11 @@ def _check_not_shifted(run: Run, model: Model) -> None:
 
 
 def _predictions(run: Run, out: UPath, csv: UPath | None) -> Predictions:
-    originals = list_parts(run.folder / "ingest" / ORIGINAL)
+    originals = run.partitions("ingest", ORIGINAL)
     return Predictions(
-        parts=list(zip(ingested.parts(run), originals, strict=True)),
+        partitions=list(zip(run.partitions("ingest", "train"), originals, strict=True)),
         original=read_schema(originals[0]),
-        forms={name: Form(**form) for name, form in run.summary("ingest")["lossless"].items()},
+        formats=run.read(IngestResult).lossless,
         folder=out / "predictions",
         csv=csv,
     )
@@ -94,8 +98,33 @@ def _score_table(run: Run, model: Model, predictions: Predictions) -> Totals:
     def score(number: int) -> Totals:
         return predictions.write(number, lambda rows: (np.ones(len(rows), bool), model.score(rows)))
 
-    spark = run.spark_for(ingested.row_count(run) * len(predictions.schema))
-    return map_reduce(spark, score, add, range(len(predictions.parts)))
+    return run.executor.reduce(
+        lambda number: [score(number)], add, range(len(predictions.partitions))
+    )
+
+
+def _fleet_rows(run: Run, spec: ScoringSpec) -> FleetRows:
+    count = sum(source.rows.kept for source in run.read(IngestResult).sources.values())
+    scored, events = [], run.folder / "ingest" / EVENTS
+    for other in _same_job(run) if spec.only_new else ():
+        if rows := other.read(ScoreResult).rows:
+            count += rows
+            table = SCORED_ROWS if other.manifest.format > 1 else "predictions"
+            scored += other.partitions("score", table)
+    history = run.partitions("ingest", "test") if spec.data.test else []
+    return FleetRows(history, scored, count, read_partition(events) if events.exists() else None)
+
+
+def _same_job(run: Run) -> list[Run]:
+    """The other runs that scored the same source with the same model."""
+
+    def job(of: Run) -> tuple[object, ...]:
+        spec = of.manifest.spec
+        return spec.get("model"), spec.get("version"), spec["data"]["train"]
+
+    return [
+        other for other in other_runs(run) if job(other) == job(run) and other.finished("score")
+    ]
 
 
 def _headline(found: Totals, version: Version, written: str) -> list[str]:

@@ -1,22 +1,23 @@
 """select: choose among the families on held-out predictions, and fit the model to be tested."""
 
 from math import inf
-from typing import Any
 
 from upath import UPath
 
 from emberfit.errors import DataError
+from emberfit.models.cross_validation import CrossValidation, Params
 from emberfit.models.holdout import Holdout
 from emberfit.models.pipeline import Pipeline
-from emberfit.models.problem import Params, Problem
 from emberfit.models.recipe import Recipe, label_bounds
-from emberfit.runs.folder import Run, Summary
+from emberfit.models.search import TrialSummary
+from emberfit.results.regression import SelectResult, SplitResult, TrainResult
+from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import features, rank, train
 
 
-def run(run: Run, out: UPath) -> Summary:
-    spec, search = run.spec_as(RegressionSpec), rank.problem(run, out)
+def run(run: Run, out: UPath) -> SelectResult:
+    spec, search = run.spec_as(RegressionSpec), rank.cross_validation(run, out)
     leaderboard = _leaderboard(run, spec)
     best = _best_of_each_family(leaderboard)
     fold_models = {family: train.best_models(run, family) for family in best}
@@ -25,36 +26,41 @@ def run(run: Run, out: UPath) -> Summary:
     weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
     recipe = Recipe(weights, {family: best[family] for family in weights})
 
-    split, plan, final = run.summary("split"), search.data.plan, search.final()
-    if split["test_file"]:  # then this model is registered as it is
-        final = Problem.whole(run.spark, spec, features.fitted(run, plan.final().train), out)
-    model = recipe.fit(final, intervals, split["key_columns"], split["time"])
+    split, plan, final = run.read(SplitResult), search.data.plan, search.final()
+    if split.test_file:  # then this model is registered as it is
+        final = CrossValidation.whole(
+            run.executor, spec, features.fitted(run, plan.final().train), out
+        )
+    model = recipe.fit(final, intervals, split.key_columns, split.time)
     model.save(out / "model")
-    if plan.side(search.folds[-1].holdout[0]) == "validation":
+    if plan.subset(search.folds[-1].holdout[0]) == "validation":
         members = {family: fold_models[family][-1] for family in weights}
         blend = model.blend.model_copy(update={"models": members})
         unexposed = Pipeline.of(spec, search.data, blend, intervals, model.key_columns)
         unexposed.save(out / "before_validation")
 
+    notes = list(dict.fromkeys(filter(None, (trial["note"] for trial in leaderboard))))
     scale = search.data.label_scale
-    return {
-        "leaderboard": leaderboard,
-        "weights": weights,
-        "family_rmse": dict(zip(best, scale * holdout.family_rmse(), strict=True)),
-        "held_out": holdout.cross_validate(spec.train.blend, spec.evaluate.level, scale),
-        "held_out_rows": plan.rows(search.holdout_cells()),
-        "importance": model.blend.importance(),
-        "result": {"model": recipe.describe()},
-        "headline": [f"Model: {recipe}, the best of {len(leaderboard)} trials"],
-    }
+    return SelectResult(
+        leaderboard=leaderboard,
+        weights=weights,
+        family_rmse=dict(zip(best, scale * holdout.family_rmse(), strict=True)),
+        held_out=holdout.cross_validate(spec.train.blend, spec.evaluate.level, scale),
+        importance=model.blend.importance(),
+        model=recipe.describe(),
+        notes=notes,
+        headline=[*notes, f"Model: {recipe}, the best of {len(leaderboard)} trials"],
+    )
 
 
-def _leaderboard(run: Run, spec: RegressionSpec) -> list[dict[str, Any]]:
-    trials = [trial for task in spec.tasks_of("train") for trial in run.summary(task)["trials"]]
-    return sorted(trials, key=lambda trial: inf if trial["failure"] else trial["rmse"])
+def _leaderboard(run: Run, spec: RegressionSpec) -> list[TrialSummary]:
+    trials = [
+        trial for task in spec.tasks_of("train") for trial in run.read(TrainResult, task).trials
+    ]
+    return sorted(trials, key=lambda trial: inf if trial["rmse"] is None else trial["rmse"])
 
 
-def _best_of_each_family(leaderboard: list[dict[str, Any]]) -> dict[str, Params]:
+def _best_of_each_family(leaderboard: list[TrialSummary]) -> dict[str, Params]:
     best: dict[str, Params] = {}
     for trial in leaderboard:
         if not trial["failure"]:

@@ -8,18 +8,19 @@ from typing import Literal
 import numpy as np
 from upath import UPath
 
-from emberfit.engine.shuffle import shuffle
+from emberfit.dataset.columns import Profile
+from emberfit.dataset.partitions import PARTITION_VALUES, read_schema
+from emberfit.dataset.plan import NO_LABEL, SUBSETS, Plan
+from emberfit.dataset.splitting.partitioner import Partitioner
+from emberfit.dataset.splitting.positions import Positions, Splitter
+from emberfit.dataset.splitting.roles import assign_roles
 from emberfit.errors import DataError
-from emberfit.runs.files import remove
-from emberfit.runs.folder import Run, Summary
+from emberfit.execution.shuffle import shuffle
+from emberfit.ingest.result import IngestResult
+from emberfit.results.regression import SplitResult
+from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
-from emberfit.tables import ingested
-from emberfit.tables.columns import Profile
-from emberfit.tables.parts import PART_VALUES, read_schema
-from emberfit.tables.plan import NO_LABEL, SIDES, Plan
-from emberfit.tables.splitting.layout import Layout
-from emberfit.tables.splitting.positions import Positions, Splitter
-from emberfit.tables.splitting.roles import assign_roles
+from emberfit.storage.files import remove
 
 DEFAULT_FOLDS = 5
 FEWEST_DATES = 5
@@ -32,58 +33,58 @@ By = Literal["unit", "time", "row"]
 Columns = dict[str, Profile]
 
 
-def run(run: Run, out: UPath) -> Summary:
-    spec, columns = run.spec_as(RegressionSpec), ingested.profiles(run)
-    count = ingested.row_count(run)
-    roles = assign_roles(spec, columns, count, run.summary("ingest")["clocks"])
+def run(run: Run, out: UPath) -> SplitResult:
+    spec, ingest = run.spec_as(RegressionSpec), run.read(IngestResult)
+    columns, count = ingest.profiles, ingest.rows.kept
+    roles = assign_roles(spec, columns, count, ingest.clocks)
     keys = roles.inputs | {n: columns[n].type for n in (spec.data.unit, spec.data.time) if n}
-    train, test = ingested.parts(run), _test_parts(run, list(keys))
-    buckets = 2 ** max(1, ceil(log2(count * len(columns) / PART_VALUES)))
-
+    train, test = run.partitions("ingest", "train"), _test_partitions(run, list(keys))
+    buckets = 2 ** max(1, ceil(log2(count * len(columns) / PARTITION_VALUES)))
     labelled = count - columns[spec.target].nulls
-    splitter = Splitter(run.spark, train, list(keys), spec.target, labelled, spec.seed)
+    splitter = Splitter(run.executor, train, list(keys), spec.target, labelled, spec.seed)
     by, positions = _positions(splitter, spec, columns, out / "copies", buckets)
     if positions.label_tells_rows_apart:
         keys[spec.target] = columns[spec.target].type
-    shares = _shares(spec, by, len(positions.sample), bool(test))
-    cutoffs, schema = positions.cutoffs(shares), read_schema(train[0])
-    layout = Layout(spec, schema, list(keys), positions.locate, cutoffs, by == "time", out / "rows")
-    sources = [(part, False) for part in positions.parts] + [(part, True) for part in test]
-    counts = sum(shuffle(run.spark, sources, layout.read, layout.write, buckets), Counter[int]())
-    remove(out / "copies")
 
+    shares = _shares(spec, by, len(positions.sample), bool(test))
+    cutoffs, schema, to = positions.cutoffs(shares), read_schema(train[0]), out / "rows"
+    layout = Partitioner(spec, schema, list(keys), positions.locate, cutoffs, by == "time", to)
+    sources = [(own, False) for own in positions.partitions] + [(own, True) for own in test]
+    written = shuffle(run.executor, sources, layout.read, layout.write, buckets, out)
+    counts = sum(written, Counter[int]())
+    remove(out / "copies")
     del counts[NO_LABEL]
     plan = Plan(by=by, validation_block=len(shares) - 2, counts=dict(sorted(counts.items())))
     _check(plan, spec, positions)
-    sides = {side: plan.rows(plan.cells(side)) for side in SIDES}
+
+    subsets: dict[str, int] = {subset: plan.rows(plan.segments(subset)) for subset in SUBSETS}
     method = positions.method + (f"; tested on {spec.data.test}" if test else "")
-    sizes = ", ".join(f"{rows:,} {side}" for side, rows in sides.items())
-    return {
-        "plan": plan,
-        "method": method,
-        "test_file": bool(test),
-        "time": spec.data.time or (positions.column if by == "time" else None),
-        "inputs": roles.inputs,
-        "left_out": roles.left_out,
-        "key_columns": keys,
-        "folds": len(plan.folds()),
-        "labels_after_cutoff": sides["train"] + sides["validation"] - plan.rows(plan.final().train),
-        "result": {"rows": run.summary("ingest")["rows"] | sides, "split": by},
-        "headline": [f"Split {method}: {sizes} rows", *_unused_test_file(spec, bool(test))],
-    }
+    sizes = ", ".join(f"{rows:,} {subset}" for subset, rows in subsets.items())
+    return SplitResult(
+        rows=ingest.rows.model_dump() | subsets,
+        split=by,
+        plan=plan,
+        method=method,
+        test_file=bool(test),
+        time=spec.data.time or (positions.column if by == "time" else None),
+        inputs=roles.inputs,
+        left_out=roles.left_out,
+        key_columns=keys,
+        headline=[f"Split {method}: {sizes} rows", *_unused_test_file(spec, bool(test))],
+    )
 
 
-def _test_parts(run: Run, needed: list[str]) -> list[str]:
+def _test_partitions(run: Run, needed: list[str]) -> list[str]:
     """None, unless data.test has labels to judge by."""
-    source = run.summary("ingest")["sources"].get("test")
-    if not (source and source["labelled"]):
+    source = run.read(IngestResult).sources.get("test")
+    if not (source and source.labelled):
         return []
-    if absent := [name for name in needed if name not in source["columns"]]:
+    if absent := [name for name in needed if name not in source.columns]:
         raise DataError(
-            f"{source['location']} lacks the columns {', '.join(map(repr, absent[:10]))}. "
+            f"{source.location} lacks the columns {', '.join(map(repr, absent[:10]))}. "
             "Add them, or list them in features.drop."
         )
-    return ingested.parts(run, "test")
+    return run.partitions("ingest", "test")
 
 
 def _unused_test_file(spec: RegressionSpec, used: bool) -> list[str]:
@@ -153,11 +154,11 @@ def _shares(spec: RegressionSpec, by: By, size: int, test_file: bool) -> list[fl
 
 def _check(plan: Plan, spec: RegressionSpec, positions: Positions) -> None:
     folds = plan.folds()
-    if len(folds) < (spec.split.folds or 1) or not plan.cells("test"):
+    if len(folds) < (spec.split.folds or 1) or not plan.segments("test"):
         things = {"unit": "units", "time": "distinct times", "row": "distinct rows"}[plan.by]
-        sides = ", ".join(f"{plan.rows(plan.cells(side)):,} {side}" for side in SIDES)
+        subsets = ", ".join(f"{plan.rows(plan.segments(subset)):,} {subset}" for subset in SUBSETS)
         raise DataError(
             f"{spec.data.train}: too few {things} ({len(np.unique(positions.sample)):,}) to split "
-            f"{positions.method}. That gives {sides} rows and {len(folds)} usable folds. "
+            f"{positions.method}. That gives {subsets} rows and {len(folds)} usable folds. "
             "Add data, or change split.by, split.folds or the shares."
         )

@@ -10,16 +10,16 @@ from typing import IO
 
 from upath import UPath
 
-from emberfit.engine.errors import EngineError
-from emberfit.engine.locks import try_lock
-from emberfit.errors import UserError
-from emberfit.runs.files import remove, write_json
-from emberfit.runs.folder import Run
-from emberfit.runs.manifest import MANIFEST, Manifest, Trigger
+from emberfit.errors import EngineError, UserError
+from emberfit.execution.locks import try_lock
+from emberfit.ingest.fingerprints import fingerprints
+from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.runs.retention import is_pruned
+from emberfit.runs.run import Run
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.tables.fingerprints import fingerprints
+from emberfit.spec.trigger import Trigger
+from emberfit.storage.files import remove, write_json
 from emberfit.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -54,11 +54,6 @@ def held_run(workspace: Workspace, spec: Spec, trigger: Trigger | None = None) -
 def describe(workspace: Workspace, spec: Spec, trigger: Trigger | None = None) -> Manifest:
     """The manifest of a run that starts now."""
     trigger = trigger or Trigger()
-    if workspace.spark == "sail" and not (trigger.quick and spec.kind in ("density", "smooth")):
-        raise UserError(
-            "--spark sail runs only `emberfit density` and `emberfit smooth`, on Parquet. "
-            "Leave it out to use Spark."
-        )
     if isinstance(spec, ScoringSpec):
         from emberfit.scoring.binding import bind
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import asdict, replace
-from datetime import datetime, timedelta
-from importlib import import_module
+from dataclasses import replace
+from datetime import timedelta
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from upath import UPath
 
 from emberfit.errors import DataError, SpecError
-from emberfit.runs.folder import Run, Summary
+from emberfit.execution.spark.paths import read_parquet
+from emberfit.ingest.result import IngestResult
 from emberfit.runs.history import other_runs
-from emberfit.tables import ingested
-from emberfit.tables.checks import Check, filled, fresh, same_columns
+from emberfit.runs.run import Run
+from emberfit.stages import ingest
+from emberfit.stages.report import page_of
+from emberfit.storage.files import write_whole
+from emberfit.validation.checks import Check, ValidateResult, filled, fresh, same_columns
 
 if TYPE_CHECKING:
     from great_expectations.expectations import Expectation
@@ -29,40 +32,38 @@ LONG_WEEKEND_DAYS = 4
 MAX_LISTED = 10
 
 
-def preload(run: Run) -> None:
-    if _runs_expectations(run):
-        import_module("emberfit.tables.checks_gx")
+applies = ingest.applies
 
 
-def run(run: Run, out: UPath) -> Summary:
+def run(run: Run, out: UPath) -> ValidateResult:
     earlier = _accepted_before(run)
     checks = _expectations(run, earlier) if _runs_expectations(run) else []
-    checks += _profile_checks(run, earlier) if ingested.row_count(run) else []
+    checks += _profile_checks(run, earlier) if run.read(IngestResult).rows.kept else []
     if failed := [check for check in checks if check.stops_run]:
-        from emberfit.report.failure import write_failure_report
+        from emberfit.report.failure import render
 
-        write_failure_report(run, checks)
+        write_whole(run.report, render(page_of(run, checks)).encode())
         listed = [f"  {check}" for check in failed[:MAX_LISTED]]
         opening = f"{run.spec.data.train} failed {len(failed)} of {len(checks)} data checks:"
         raise DataError("\n".join([opening, *listed, f"Report: {run.report}"]))
     for check in [check for check in checks if not check.passed][:MAX_LISTED]:
         log.warning("Warning: %s", replace(check, advice=""))
-    return {"checks": [asdict(check) for check in checks]}
+    return ValidateResult(checks=checks)
 
 
 def _runs_expectations(run: Run) -> bool:
     """A one-off command that trains nothing is spared the seconds that GX takes to load."""
     spec = run.spec
-    return bool(spec.checks.suite) or spec.kind == "regression" or not run.manifest.trigger.quick
+    return bool(spec.checks.suite) or spec.kind == "regression" or not run.manifest.trigger.one_off
 
 
 def _expectations(run: Run, earlier: list[Run]) -> list[Check]:
     """The default expectations and the suite, together in one scan of each table."""
-    from emberfit.tables import checks_gx
+    from emberfit.validation import expectations as checks_gx
 
     spec = run.spec
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
-    expectations = _defaults(run, earlier) + (suite if ingested.row_count(run) else [])
+    expectations = _defaults(run, earlier) + (suite if run.read(IngestResult).rows.kept else [])
     checks = checks_gx.check(_users_columns(run, "train"), expectations)
     row_rules = list(filter(checks_gx.is_row_by_row, suite))
     if row_rules and spec.data.test and spec.kind == "regression":
@@ -86,7 +87,7 @@ def _defaults(run: Run, earlier: list[Run]) -> list[Expectation]:
         )
     ]
     if earlier and settings.min_share:
-        per_day = min(ingested.row_count(other) / _window_days(other) for other in earlier)
+        per_day = min(other.read(IngestResult).rows.kept / _window_days(other) for other in earlier)
         usual = round(per_day * _window_days(run))
         defaults.append(
             gxe.ExpectTableRowCountToBeBetween(
@@ -106,26 +107,28 @@ def _defaults(run: Run, earlier: list[Run]) -> list[Expectation]:
 
 
 def _profile_checks(run: Run, earlier: list[Run]) -> list[Check]:
-    spec, columns = run.spec, ingested.profiles(run)
+    spec, columns = run.spec, run.read(IngestResult).profiles
     used = [profile for name, profile in columns.items() if spec.uses(name)]
     if spec.data.life:  # units that are still running rightly have no label
         used = [profile for profile in used if profile.name != spec.data.target]
-    compared = [same_columns(columns, ingested.profiles(other)) for other in earlier[:1]]
+    compared = [same_columns(columns, other.read(IngestResult).profiles) for other in earlier[:1]]
     return (
-        filled(used, ingested.row_count(run), spec.checks.max_missing) + compared + _freshness(run)
+        filled(used, run.read(IngestResult).rows.kept, spec.checks.max_missing)
+        + compared
+        + _freshness(run)
     )
 
 
 def _freshness(run: Run) -> list[Check]:
     max_age = run.spec.checks.max_age_days
-    if window := run.summary("ingest").get("window"):
-        column, now = window["column"], datetime.fromisoformat(window["end"])
+    if window := run.read(IngestResult).window:
+        column, now = window.column, window.end
         max_age = max_age or max(_window_days(run) / 4, LONG_WEEKEND_DAYS)
     elif max_age:
-        column, now = run.spec.data.time, run.manifest.trigger.end or run.manifest.created
+        column, now = run.spec.data.time or "", run.manifest.trigger.end or run.manifest.created
     else:
         return []
-    time = ingested.profiles(run).get(column)
+    time = run.read(IngestResult).profiles.get(column)
     if not time or time.type not in ("date", "timestamp") or time.max is None:
         raise SpecError("validate.max_age_days needs data.time to name a column of dates or times.")
     return [fresh(time, now, max_age)]
@@ -138,7 +141,7 @@ def _accepted_before(run: Run) -> list[Run]:
         data = of.manifest.spec["data"]
         return data["train"], data["jdbc"], bool(data["window"])
 
-    others = [] if run.manifest.trigger.quick else other_runs(run)
+    others = [] if run.manifest.trigger.one_off else other_runs(run)
     passed = (
         other for other in others if source(other) == source(run) and other.finished("validate")
     )
@@ -147,12 +150,10 @@ def _accepted_before(run: Run) -> list[Run]:
 
 def _window_days(run: Run) -> float:
     """The length of the data window, or 1 if there is none."""
-    if not (window := run.summary("ingest").get("window")):
-        return 1
-    start, end = (datetime.fromisoformat(window[edge]) for edge in ("start", "end"))
-    return (end - start) / timedelta(days=1)
+    window = run.read(IngestResult).window
+    return (window.end - window.start) / timedelta(days=1) if window else 1
 
 
-def _users_columns(run: Run, source: ingested.Source) -> DataFrame:
-    frame = ingested.read_rows(run, source)
+def _users_columns(run: Run, source: str) -> DataFrame:
+    frame = read_parquet(run.executor.on_spark().session, run.folder / "ingest" / source)
     return frame.drop(*(name for name in frame.columns if name.startswith("__")))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
 from math import ceil, log2
@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emberfit.engine.session import threads_per_task
-from emberfit.engine.tasks import map_shares
+from emberfit.dataset.plan import Fold
+from emberfit.execution.local import stop_if_cancelled
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import pooled
-from emberfit.features.view import View
+from emberfit.features.selector import FeatureSelector
 from emberfit.models.boosted import Boosted
-from emberfit.models.problem import Params, Problem, Trial
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.tree.model import Trees, export_trees
-from emberfit.tables.plan import Fold
 
 if TYPE_CHECKING:
     import lightgbm
@@ -41,31 +40,31 @@ _FIXED = {
 }
 
 
-def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
-    plan = problem.data.plan
-    megabytes = plan.rows(plan.final().train) * len(problem.views[0].names) * 8 / 1e6
-    if megabytes <= problem.spec.train.memory_mb:
-        return _fit_with_lightgbm(problem, settings)
+def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
+    plan = cv.data.plan
+    megabytes = plan.rows(plan.final().train) * len(cv.selectors[0].names) * 8 / 1e6
+    if megabytes <= cv.spec.train.memory_mb:
+        return _fit_with_lightgbm(cv, settings)
     note = (
         f"The training matrix takes {megabytes:,.0f} MB, more than train.memory_mb "
-        f"({problem.spec.train.memory_mb:,g}), so MLlib's distributed boosted trees "
+        f"({cv.spec.train.memory_mb:,g}), so MLlib's distributed boosted trees "
         "took LightGBM's place."
     )
-    return _fit_with_mllib(problem, [Trial(params, note=note) for params in settings])
+    return _fit_with_mllib(cv, [Trial(params, note=note) for params in settings])
 
 
-def _fit_with_lightgbm(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
-    label = pooled(problem.moments, problem.data.plan.training())
+def _fit_with_lightgbm(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
+    label = pooled(cv.moments, cv.data.plan.training())
     origin, unit = float(label.mean[-1]), float(label.deviation[-1]) or 1.0
-    jobs = list(product(range(len(problem.folds)), settings))
-    is_large = label.count * len(problem.views[0].names) > THREADED_VALUES
+    jobs = list(product(range(len(cv.folds)), settings))
+    is_large = label.count * len(cv.selectors[0].names) > THREADED_VALUES
     shared = {
-        "seed": problem.spec.seed,
-        "num_threads": threads_per_task(problem.spark, len(jobs)) if is_large else 1,
+        "seed": cv.spec.seed,
+        "num_threads": cv.executor.threads(len(jobs)) if is_large else 1,
     }
-    worker = _Worker(problem.data, problem.folds, problem.views, origin, unit, _FIXED | shared)
-    fits = map_shares(problem.spark, worker.train, jobs)
-    rows = [problem.data.plan.rows(fold.holdout) for fold in problem.folds]
+    worker = _Worker(cv.data, cv.folds, cv.selectors, origin, unit, _FIXED | shared)
+    fits = cv.executor.map_partitions(worker.train, jobs)
+    rows = [cv.data.plan.rows(fold.holdout) for fold in cv.folds]
     return [_settle(params, fits[at :: len(settings)], rows) for at, params in enumerate(settings)]
 
 
@@ -85,36 +84,43 @@ def _settle(params: Params, fits: list[tuple[Boosted, np.ndarray]], rows: list[i
 class _Worker:
     data: Dataset
     folds: list[Fold]
-    views: list[View]
+    selectors: list[FeatureSelector]
     origin: float
     unit: float
     shared: Params
 
-    def train(self, jobs: list[tuple[int, Params]]) -> Iterator[tuple[Boosted, np.ndarray]]:
+    def train(self, jobs: Iterable[tuple[int, Params]]) -> Iterator[tuple[Boosted, np.ndarray]]:
         """A model and its holdout error by round, for each job. A fold is binned once."""
         for at, of_fold in groupby(jobs, key=lambda job: job[0]):
-            fold, view = self.folds[at], self.views[at]
-            train = self._binned(view, fold.train)
-            holdout = [self._binned(view, fold.holdout, train)] if fold.holdout else []
-            yield from (self._boost(params, view, train, holdout) for _, params in of_fold)
+            fold, selector = self.folds[at], self.selectors[at]
+            train = self._binned(selector, fold.train)
+            holdout = [self._binned(selector, fold.holdout, train)] if fold.holdout else []
+            yield from (self._boost(params, selector, train, holdout) for _, params in of_fold)
 
     def _binned(
-        self, view: View, cells: list[int], reference: lightgbm.Dataset | None = None
+        self,
+        selector: FeatureSelector,
+        segments: list[int],
+        reference: lightgbm.Dataset | None = None,
     ) -> lightgbm.Dataset:
         import lightgbm
 
-        rows, end = self.data.plan.rows(cells), 0
+        rows, end = self.data.plan.rows(segments), 0
         # Doubles: in single precision, one far outlier would merge a scaled column's other values.
-        values, label = np.empty((rows, len(view.names))), np.empty(rows)
-        for part in self.data.parts:
-            for batch in self.data.batches(part, cells):
+        values, label = np.empty((rows, len(selector.names))), np.empty(rows)
+        for partition in self.data.partitions:
+            for batch in self.data.batches(partition, segments):
                 start, end = end, end + len(batch.label)
-                values[start:end] = view.apply(batch.values)
+                values[start:end] = selector.apply(batch.values)
                 label[start:end] = (batch.label - self.origin) / self.unit
         return lightgbm.Dataset(values, label, reference=reference, params=self.shared).construct()
 
     def _boost(
-        self, params: Params, view: View, train: lightgbm.Dataset, holdout: list[lightgbm.Dataset]
+        self,
+        params: Params,
+        selector: FeatureSelector,
+        train: lightgbm.Dataset,
+        holdout: list[lightgbm.Dataset],
     ) -> tuple[Boosted, np.ndarray]:
         import lightgbm
 
@@ -128,37 +134,37 @@ class _Worker:
             train,
             params["rounds"],
             holdout,
-            callbacks=watch if holdout else [],
+            callbacks=[lambda _: stop_if_cancelled(), *(watch if holdout else [])],
             keep_training_booster=True,  # or the rounds after this fold's best are thrown away
         )
         model = Boosted(
-            view=view,
+            selector=selector,
             text=booster.model_to_string(num_iteration=-1),
             rounds=params["rounds"],
             origin=self.origin,
             unit=self.unit,
             importance=dict(
-                zip(view.names, booster.feature_importance("gain").tolist(), strict=True)
+                zip(selector.names, booster.feature_importance("gain").tolist(), strict=True)
             ),
         )
         return model, self.unit**2 * np.array(history["valid_0"]["l2"] if holdout else [])
 
 
-def _fit_with_mllib(problem: Problem, trials: list[Trial]) -> list[Trial]:
+def _fit_with_mllib(cv: CrossValidation, trials: list[Trial]) -> list[Trial]:
     from emberfit.models.mllib import cached_rows, fitted
 
-    grown = np.zeros((len(problem.folds), len(trials)))
-    for sizes, fold, view in zip(grown, problem.folds, problem.views, strict=True):
-        with cached_rows(problem, view, fold.train, fold.holdout) as rows:
+    grown = np.zeros((len(cv.folds), len(trials)))
+    for sizes, fold, selector in zip(grown, cv.folds, cv.selectors, strict=True):
+        with cached_rows(cv, selector, fold.train, fold.holdout) as rows:
             for at, trial in enumerate(trials):
-                learner = _mllib_learner(trial.params, problem.spec.seed, bool(fold.holdout))
+                learner = _mllib_learner(trial.params, cv.spec.seed, bool(fold.holdout))
                 with fitted(learner, rows) as model:
-                    trees, weights = export_trees(model, problem.scratch), model.treeWeights
-                trial.models.append(Trees.of(view, trees, weights, learner.getMaxDepth()))
+                    trees, weights = export_trees(model, cv.scratch), model.treeWeights
+                trial.models.append(Trees.of(selector, trees, weights, learner.getMaxDepth()))
                 sizes[at] = len(trees)
     for trial, rounds in zip(trials, grown.mean(axis=0), strict=True):
         trial.params = trial.params | {"rounds": ceil(rounds)}
-    problem.score(trials)
+    cv.score(trials)
     return trials
 
 

@@ -6,44 +6,43 @@ from math import ceil
 
 import numpy as np
 
-from emberfit.engine.tasks import map_items
+from emberfit.dataset.partitions import numbers
+from emberfit.dataset.plan import NO_LABEL, SEGMENT
 from emberfit.features.dataset import Dataset
 from emberfit.features.history import Trends, last_readings
 from emberfit.features.states import States
-from emberfit.models.problem import Params, Problem, Trial
-from emberfit.models.wear_fit import MIN_UNITS, Curve, fit_curve, fit_wear, wearing
-from emberfit.tables.parts import numbers
-from emberfit.tables.plan import CELL, NO_LABEL
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
+from emberfit.models.wear_fit import MIN_UNITS, WearCurve, fit_curve, fit_wear, wearing
 
 MIN_ROWS = 10
 MAX_UNITS = 2000
 """More than enough to estimate a prior."""
 
 
-def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
-    trends, states = problem.data.features.step(Trends), problem.data.features.step(States)
+def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
+    trends, states = cv.data.features.step(Trends), cv.data.features.step(States)
     columns = {"states": states.names if states else []}
     columns["sensors"] = [
         n for n in (trends.sensors if trends else ()) if n not in columns["states"]
     ]
     trials = [Trial(params) for params in settings if columns[params["reads"]]]
     for reads in dict.fromkeys(trial.params["reads"] for trial in trials):
-        _fit_folds(problem, columns[reads], [t for t in trials if t.params["reads"] == reads])
-    problem.score(trials)
+        _fit_folds(cv, columns[reads], [t for t in trials if t.params["reads"] == reads])
+    cv.score(trials)
     return trials or [
         Trial(params, failure=f"there are no {params['reads']}") for params in settings
     ]
 
 
-def _fit_folds(problem: Problem, sensors: list[str], trials: list[Trial]) -> None:
-    data, cap, seed = problem.data, problem.spec.cap or np.inf, problem.spec.seed
-    quota = ceil(MAX_UNITS / len(data.parts))
-    by_part = map_items(
-        problem.spark, lambda part: [*islice(_curves(data, part, sensors, cap), quota)], data.parts
+def _fit_folds(cv: CrossValidation, sensors: list[str], trials: list[Trial]) -> None:
+    data, cap, seed = cv.data, cv.spec.cap or np.inf, cv.spec.seed
+    quota = ceil(MAX_UNITS / len(data.partitions))
+    by_partition = cv.executor.map(
+        lambda partition: [*islice(_curves(data, partition, sensors, cap), quota)], data.partitions
     )
-    curves = [curve for found in by_part for curve in found]
-    for trial, fold in product(trials, problem.folds):
-        known = [curve for cells, curve in curves if cells <= set(fold.train)]
+    curves = [curve for found in by_partition for curve in found]
+    for trial, fold in product(trials, cv.folds):
+        known = [curve for segments, curve in curves if segments <= set(fold.train)]
         if len(known) < MIN_UNITS:
             trial.failure = f"it needs {MIN_UNITS} failed units to learn from in each fold"
         elif not wearing(known).any():
@@ -51,19 +50,23 @@ def _fit_folds(problem: Problem, sensors: list[str], trials: list[Trial]) -> Non
         else:
             sizes = (trial.params[key] for key in ("modes", "directions", "samples"))
             trial.models.append(fit_wear(sensors, known, cap, seed, *sizes))
-        if quota in map(len, by_part):
+        if quota in map(len, by_partition):
             trial.note = f"The wear prior was fitted to a sample of {len(curves):,} units."
 
 
 def _curves(
-    data: Dataset, part: str, sensors: list[str], cap: float
-) -> Iterator[tuple[set[int], Curve]]:
-    """Each failed life's curve, with its rows' cells: a fold must train on them all to use it."""
-    cells = data.plan.cells("train", "validation")
-    for batch in data.batches(part, cells):
+    data: Dataset, partition: str, sensors: list[str], cap: float
+) -> Iterator[tuple[set[int], WearCurve]]:
+    """Each failed life's curve, with its segments: a fold must train on them all to use it."""
+    segments = data.plan.segments("train", "validation")
+    for batch in data.batches(partition, segments):
         frame, readings = batch.frame, last_readings(batch.frame, sensors)
-        cell, label = batch.table[CELL].to_numpy(), numbers(batch.table[data.target])
+        segment, label = batch.table[SEGMENT].to_numpy(), numbers(batch.table[data.target])
         for rows in frame.lives():
-            own, age, left = set(cell[rows].tolist()) - {NO_LABEL}, frame.age[rows], label[rows][-1]
-            if own <= set(cells) and left < cap and len(age) >= MIN_ROWS:
+            own, age, left = (
+                set(segment[rows].tolist()) - {NO_LABEL},
+                frame.age[rows],
+                label[rows][-1],
+            )
+            if own <= set(segments) and left < cap and len(age) >= MIN_ROWS:
                 yield own, fit_curve(age, readings[rows], age[-1] + left)

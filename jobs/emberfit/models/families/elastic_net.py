@@ -14,18 +14,18 @@ from functools import cache
 import numpy as np
 
 from emberfit.features.moments import Moments, ratio
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.linear import has_intercept, search_on_moments, second_moments
-from emberfit.models.problem import Params, Problem, Trial
 
 RIDGE_PENALTIES = np.logspace(-6, 1, 8)
 LASSO_PENALTIES = np.logspace(-4, -0.5, 8)
 """Values of λ to try where regParam is unset."""
 
 
-def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
-    scale = problem.label_deviation()
+def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
+    scale = cv.label_deviation()
     explicit = [each for params in settings for each in _with_penalties(params, scale)]
-    return search_on_moments(problem, explicit, solve)
+    return search_on_moments(cv, explicit, solve)
 
 
 def solve(moments: Moments, settings: Sequence[Params]) -> list[np.ndarray]:

@@ -13,12 +13,12 @@ from functools import cache
 import numpy as np
 
 from emberfit.features.moments import Moments
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.linear import has_intercept, search_on_moments, second_moments
-from emberfit.models.problem import Params, Problem, Trial
 
 
-def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
-    return search_on_moments(problem, settings, solve)
+def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
+    return search_on_moments(cv, settings, solve)
 
 
 def solve(moments: Moments, settings: Sequence[Params]) -> list[np.ndarray]:

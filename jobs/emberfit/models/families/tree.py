@@ -11,10 +11,9 @@ from itertools import product
 
 import numpy as np
 
-from emberfit.engine.tasks import map_items
 from emberfit.features.dataset import Dataset
-from emberfit.features.view import View
-from emberfit.models.problem import Params, Problem, Trial
+from emberfit.features.selector import FeatureSelector
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.tree.bins import Binned
 from emberfit.models.tree.growth import grow_tree
 from emberfit.models.tree.model import Tree, Trees, export_trees
@@ -23,53 +22,61 @@ from emberfit.models.tree.sampling import sample_share
 
 @dataclass(frozen=True)
 class _Job:
-    view: View
-    cells: list[int]
+    selector: FeatureSelector
+    segments: list[int]
     bins: int
     depth: int
 
 
-def fit(problem: Problem, settings: Sequence[Params]) -> list[Trial]:
+def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
     deepest = {p["maxBins"]: p["maxDepth"] for p in sorted(settings, key=lambda p: p["maxDepth"])}
-    folds = zip(problem.views, problem.folds, strict=True)
-    jobs = [_Job(view, fold.train, *size) for (view, fold), size in product(folds, deepest.items())]
-    data, spec = problem.data, problem.spec
+    folds = zip(cv.selectors, cv.folds, strict=True)
+    jobs = [
+        _Job(selector, fold.train, *size)
+        for (selector, fold), size in product(folds, deepest.items())
+    ]
+    data, spec = cv.data, cv.spec
     if max(_megabytes(data, job) for job in jobs) <= spec.train.memory_mb:
-        trees = map_items(problem.spark, partial(_grow_in_one_task, data, spec.seed), jobs)
+        trees = cv.executor.map(partial(_grow_in_one_task, data, spec.seed), jobs)
     else:
-        trees = [_grow_with_mllib(problem, job) for job in jobs]
+        trees = [_grow_with_mllib(cv, job) for job in jobs]
     trials = [Trial(params) for params in settings]
     for (job, tree), trial in product(zip(jobs, trees, strict=True), trials):
         if job.bins == trial.params["maxBins"]:
-            trial.models.append(Trees.of(job.view, [tree], [1], trial.params["maxDepth"]))
-    problem.score(trials)
+            trial.models.append(Trees.of(job.selector, [tree], [1], trial.params["maxDepth"]))
+    cv.score(trials)
     return trials
 
 
 def _megabytes(data: Dataset, job: _Job) -> float:
     """Per feature: the codes, the sample and a histogram for each level. Per row: its indexes."""
-    rows = data.plan.rows(job.cells)
+    rows = data.plan.rows(job.segments)
     codes = rows * np.min_scalar_type(job.bins).itemsize
     doubles = 2 * rows * sample_share(rows, job.bins) + 4 * job.bins * job.depth
-    return (len(job.view.names) * (codes + 8 * doubles) + 64 * rows) / 1e6
+    return (len(job.selector.names) * (codes + 8 * doubles) + 64 * rows) / 1e6
 
 
 def _grow_in_one_task(data: Dataset, seed: int, job: _Job) -> Tree:
     def partitions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for part in data.parts:
-            batches = [(job.view.apply(b.values), b.label) for b in data.batches(part, job.cells)]
-            nothing = np.empty((0, len(job.view.names))), np.empty(0)
+        for partition in data.partitions:
+            batches = [
+                (job.selector.apply(b.values), b.label)
+                for b in data.batches(partition, job.segments)
+            ]
+            nothing = np.empty((0, len(job.selector.names))), np.empty(0)
             values, labels = zip(*batches or [nothing], strict=True)
             yield np.concatenate(values), np.concatenate(labels)
 
-    return grow_tree(Binned.read(partitions, data.plan.rows(job.cells), job.bins, seed), job.depth)
+    return grow_tree(
+        Binned.read(partitions, data.plan.rows(job.segments), job.bins, seed), job.depth
+    )
 
 
-def _grow_with_mllib(problem: Problem, job: _Job) -> Tree:
+def _grow_with_mllib(cv: CrossValidation, job: _Job) -> Tree:
     from pyspark.ml.regression import DecisionTreeRegressor
 
     from emberfit.models.mllib import cached_rows, fitted
 
-    learner = DecisionTreeRegressor(maxDepth=job.depth, maxBins=job.bins, seed=problem.spec.seed)
-    with cached_rows(problem, job.view, job.cells) as rows, fitted(learner, rows) as model:
-        return export_trees(model, problem.scratch)[0]
+    learner = DecisionTreeRegressor(maxDepth=job.depth, maxBins=job.bins, seed=cv.spec.seed)
+    with cached_rows(cv, job.selector, job.segments) as rows, fitted(learner, rows) as model:
+        return export_trees(model, cv.scratch)[0]

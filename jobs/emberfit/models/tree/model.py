@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from emberfit.engine.paths import spark_path
+from emberfit.dataset.partitions import list_partitions, read_partition
+from emberfit.execution.spark.paths import spark_path
 from emberfit.features.frame import Frame
+from emberfit.features.selector import FeatureSelector, StoredSelector
 from emberfit.features.stored import Array, Indices, Stored
-from emberfit.features.view import View
-from emberfit.models.model import Model
-from emberfit.runs.files import remove
-from emberfit.tables.parts import list_parts, read_part
+from emberfit.models.regressor import Regressor
+from emberfit.storage.files import remove
 
 if TYPE_CHECKING:
     from pyspark.ml.util import MLWritable
@@ -62,25 +62,29 @@ class Tree(Stored):
         return np.unique(np.concatenate([np.empty(0, int), *levels[:-1]]))
 
 
-class Trees(Model):
+class Trees(Regressor):
     """A weighted sum of trees, each cut at `depth`: a deep tree holds every shallower fit."""
 
     kind: Literal["trees"] = "trees"
-    view: View
+    selector: StoredSelector
     trees: list[Tree]
     weights: list[float]
     depth: int
 
     @classmethod
-    def of(cls, view: View, trees: list[Tree], weights: Sequence[float], depth: int) -> Self:
+    def of(
+        cls, selector: FeatureSelector, trees: list[Tree], weights: Sequence[float], depth: int
+    ) -> Self:
         gains: Counter[str] = Counter()
         for tree in trees:
             for node in tree.splits(depth):
-                gains.update({view.names[tree.feature[node]]: float(tree.gain[node])})
-        return cls(view=view, trees=trees, weights=list(weights), depth=depth, importance=gains)
+                gains.update({selector.names[tree.feature[node]]: float(tree.gain[node])})
+        return cls(
+            selector=selector, trees=trees, weights=list(weights), depth=depth, importance=gains
+        )
 
     def predict(self, frame: Frame) -> np.ndarray:
-        values = self.view.apply(frame.values)
+        values = self.selector.apply(frame.values)
         return np.dot(self.weights, [tree.predict(values, self.depth) for tree in self.trees])
 
 
@@ -88,7 +92,7 @@ def export_trees(fitted: MLWritable, scratch: UPath) -> list[Tree]:
     """Saving is the only way to a fitted tree's nodes that also works over Spark Connect."""
     folder = scratch / f"mllib-{uuid4().hex}"
     fitted.save(spark_path(folder))
-    nodes = pa.concat_tables(map(read_part, list_parts(folder / "data")))
+    nodes = pa.concat_tables(map(read_partition, list_partitions(folder / "data")))
     remove(folder)
     if "treeID" not in nodes.schema.names:
         return [Tree.from_nodes(nodes)]

@@ -1,0 +1,82 @@
+"""`emberfit density` and `emberfit smooth`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from emberfit.cli.common import Outcome, common_options, overrides_option
+from emberfit.workspace import Workspace
+
+
+def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            "--kernel",
+            metavar="K",
+            help="epanechnikov (the default), uniform, triangular, biweight or gaussian.",
+        ),
+        click.option(
+            "--bandwidth",
+            metavar="H|RULE",
+            help="A kernel's half-width or a Gaussian's deviation, in days for dates; or "
+            "sheather-jones (density's default), cv (smooth's default), silverman or scott.",
+        ),
+        click.option(
+            "--grid",
+            type=int,
+            metavar="N",
+            help="N even points from the minimum to the maximum. [the bulk of the data]",
+        ),
+        click.option("--by", metavar="COL", help="One curve for each value of this column."),
+        click.option("--weight", metavar="COL", help="A column of row weights."),
+        overrides_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("file")
+@click.option("--column", "columns", metavar="X", required=True, multiple=True, help="Repeatable.")
+@_shared_options
+@common_options
+def density(workspace: Workspace, **options: Any) -> Outcome:
+    """Estimate the density of a column."""
+    return _estimate(workspace, "density", **options)
+
+
+@click.command()
+@click.argument("file")
+@click.option("--x", metavar="X", required=True, help="A column of numbers, dates or times.")
+@click.option("--y", metavar="Y", required=True, multiple=True, help="Repeatable.")
+@click.option(
+    "--degree",
+    type=click.IntRange(0, 1),
+    metavar="0|1",
+    help="0 is Nadaraya-Watson (the default), and 1 is local linear.",
+)
+@_shared_options
+@common_options
+def smooth(workspace: Workspace, **options: Any) -> Outcome:
+    """Estimate the mean of one column as a smooth function of another."""
+    return _estimate(workspace, "smooth", **options)
+
+
+def _estimate(
+    workspace: Workspace, kind: str, file: str, assignments: tuple[str, ...], **options: Any
+) -> Outcome:
+    from emberfit.spec.load import parse_overrides, parse_spec
+    from emberfit.spec.trigger import Trigger
+    from emberfit.stages.runner import run_pipeline
+
+    given = {key: value for key, value in options.items() if value is not None}
+    if "grid" in given:
+        given["grid"] = {"points": given["grid"]}
+    values = {"name": f"quick-{kind}", "kind": kind, "data": {"train": file}, **given}
+    spec = parse_spec(values, kind, parse_overrides(assignments))
+    return Outcome.of(run_pipeline(workspace, spec, Trigger(one_off=True)))
+
+
+COMMANDS = [density, smooth]

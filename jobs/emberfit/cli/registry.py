@@ -1,0 +1,140 @@
+"""`emberfit runs`, `compare`, `promote` and `undo`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from emberfit.cli.common import Outcome, common_options
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from emberfit.registry.models import ModelRegistry, Version
+
+registry_option = click.option(
+    "--registry", "uri", metavar="URI", help="MLflow server or database. [MLFLOW_TRACKING_URI]"
+)
+
+
+@click.command()
+@click.argument("name", required=False)
+@registry_option
+@common_options
+def runs(workspace: Workspace, name: str | None, uri: str | None) -> Outcome:
+    """List the training runs of NAME, or of every model."""
+    registry = _open(workspace, uri)
+    found = [
+        _describe(registry, version)
+        for each in ([name] if name else registry.names())
+        for version in registry.versions(each)
+    ]
+    rows = [
+        (
+            run["name"],
+            f"{run['version']}{' champion' * run['champion']}",
+            f"{run['created']:%Y-%m-%d %H:%M}",
+            f"{run['params'].get('family')}{' (simulated data)' * run['simulated']}",
+            run["metrics"].get("test.rmse"),
+            run["decision"],
+        )
+        for run in found
+    ]
+    headers = ("Name", "Version", "Trained (UTC)", "Family", "Test RMSE", "Decision at the time")
+    return Outcome({"runs": found}, _table(headers, rows) if rows else ["No runs are registered."])
+
+
+@click.command()
+@click.argument("name")
+@click.argument("versions", nargs=-1, type=int, required=True)
+@registry_option
+@common_options
+def compare(workspace: Workspace, name: str, versions: tuple[int, ...], uri: str | None) -> Outcome:
+    """Show versions' metrics and differing settings. A single one stands beside the champion."""
+    registry = _open(workspace, uri)
+    chosen = [registry.version(name, number) for number in versions]
+    if len(chosen) == 1:
+        chosen.insert(0, registry.require_champion(name))
+    found = [_describe(registry, version) for version in chosen]
+    rows = _side_by_side(found, "metrics")
+    rows += [row for row in _side_by_side(found, "params") if len(set(row[1:])) > 1]
+    headers = ["", *(f"Version {run['version']}{' (champion)' * run['champion']}" for run in found)]
+    note = "Each version's metrics are from its own run's rows."
+    return Outcome({"runs": found}, [*_table(headers, rows), note])
+
+
+@click.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@registry_option
+@common_options
+def promote(workspace: Workspace, name: str, version: int, uri: str | None) -> Outcome:
+    """Make VERSION the champion of NAME, whatever its metrics."""
+    registry = _open(workspace, uri)
+    champion = registry.version(name, version)
+    return _changed(workspace, name, registry.promote(champion), champion)
+
+
+@click.command()
+@click.argument("name")
+@registry_option
+@common_options
+def undo(workspace: Workspace, name: str, uri: str | None) -> Outcome:
+    """Take back the latest promotion of NAME. May be repeated."""
+    registry = _open(workspace, uri)
+    return _changed(workspace, name, registry.champion(name), registry.undo(name))
+
+
+def _open(workspace: Workspace, uri: str | None) -> ModelRegistry:
+    from emberfit.registry.models import ModelRegistry
+
+    return ModelRegistry(workspace, uri)
+
+
+def _changed(workspace: Workspace, name: str, old: Version | None, new: Version | None) -> Outcome:
+    from emberfit.devstack.stack import announce_champion
+
+    if new and new != old:
+        announce_champion(workspace, name)
+    line = f"Version {new.number} is the champion of {name}" if new else f"{name} has no champion"
+    line += f"; it was version {old.number}." if old and old != new else "."
+    data = {"name": name, "champion": new and new.number, "previous": old and old.number}
+    return Outcome(data, [line])
+
+
+def _describe(registry: ModelRegistry, version: Version) -> dict[str, Any]:
+    record = registry.client.get_run(version.record).data
+    return {
+        "name": version.name,
+        "version": version.number,
+        "champion": version == registry.champion(version.name),
+        "created": version.created,
+        "target": version.target,
+        "simulated": version.simulated,
+        "run_dir": version.run_dir,
+        "decision": record.tags.get("emberfit.decision", "The run was cut short."),
+        "metrics": record.metrics,
+        "params": record.params,
+    }
+
+
+def _side_by_side(found: list[dict[str, Any]], part: str) -> list[tuple[Any, ...]]:
+    keys = sorted({key for run in found for key in run[part]})
+    return [(key, *(run[part].get(key) for run in found)) for key in keys]
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
+    from tabulate import tabulate
+
+    # Wrapped here: tabulate's own wrapping parses 1,234.5 as a float even when told not to.
+    cells = [[fill(_text(value), 50) for value in row] for row in rows]
+    return tabulate(cells, headers, disable_numparse=True).splitlines()
+
+
+def _text(value: Any) -> str:
+    return f"{value:,.6g}" if isinstance(value, float) else "–" if value is None else str(value)
+
+
+COMMANDS = [runs, compare, promote, undo]

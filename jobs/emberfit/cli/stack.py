@@ -1,0 +1,51 @@
+"""`emberfit up` and `emberfit down`."""
+
+from pathlib import Path
+
+import click
+
+from emberfit.cli.common import Outcome, common_options
+from emberfit.workspace import Workspace
+
+_PORT = click.IntRange(1, 65535)
+
+
+@click.command()
+@click.option(
+    "--project",
+    default=".",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder that holds dags/ and include/. [.]",
+)
+@click.option("--port", default=8080, type=_PORT, metavar="N", help="Airflow's port. [8080]")
+@click.option("--spark-port", default=15002, type=_PORT, metavar="N", help="Spark's. [15002]")
+@common_options
+def up(workspace: Workspace, project: Path, port: int, spark_port: int) -> Outcome:
+    """Start Airflow and a warm Spark on this machine."""
+    from emberfit.devstack.stack import USER, Stack
+
+    stack = Stack(workspace)
+    stack.up(project, port, spark_port)
+    return Outcome(
+        {"url": stack.url, "user": USER, "password": stack.password, "logs": str(workspace.logs)},
+        [
+            f"Airflow:  {stack.url}",
+            f"User:     {USER}",
+            f"Password: {stack.password}",
+            "New DAGs are paused until you switch them on. Stop everything with `emberfit down`.",
+        ],
+    )
+
+
+@click.command()
+@common_options
+def down(workspace: Workspace) -> Outcome:
+    """Stop what `emberfit up` started."""
+    from emberfit.devstack.stack import Stack
+
+    stopped = Stack(workspace).down()
+    line = f"Stopped {', '.join(stopped)}." if stopped else f"Nothing runs from {workspace.home}."
+    return Outcome({"stopped": stopped}, [line])
+
+
+COMMANDS = [up, down]

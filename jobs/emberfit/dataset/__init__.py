@@ -1,0 +1,1 @@
+"""Stored rows: their one reader, their columns, and how they are split."""

@@ -1,0 +1,81 @@
+"""Laying the split rows out: files whose content and order depend on the data alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from upath import UPath
+
+from emberfit.dataset.columns import LIFE, UNCAPPED
+from emberfit.dataset.hashing import mix, row_keys, value_bits
+from emberfit.dataset.partitions import numbers, partition_path, read_blocks, write_partition
+from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, Segment
+from emberfit.dataset.splitting.positions import Locate
+from emberfit.spec.regression import RegressionSpec
+
+_ORDER = "__order"
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """The two halves of a shuffle. They run in the executors."""
+
+    spec: RegressionSpec
+    schema: pa.Schema
+    keys: list[str]
+    locate: Locate
+    cutoffs: np.ndarray
+    by_time: bool
+    folder: UPath
+
+    def read(self, source: tuple[str, bool]) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """A file's rows with their keys and segments, and the hash that chooses their partition."""
+        partition, is_test = source
+        for table in read_blocks(partition):
+            position = np.full(len(table), np.inf) if is_test else self.locate(table)
+            table = self._conformed(table)
+            key = row_keys(table, self.keys)
+            order = mix(mix(key, value_bits(table[self.spec.target])), position.view(np.int64))
+            added = {KEY: key, SEGMENT: self._segments(table, position), _ORDER: order}
+            if unit := self.spec.data.unit:
+                # A test file may number its units from 1 again.
+                life = [LIFE] if self.spec.data.life else []
+                added[SERIES] = mix(row_keys(table, [unit, *life]), is_test)
+            for name, values in added.items():
+                table = table.append_column(name, pa.array(values))
+            yield table, added.get(SERIES, order)
+
+    def write(self, bucket: int, table: pa.Table) -> Counter[int]:
+        """Sort a partition's rows and write them. Returns the rows in each segment."""
+        data, order = self.spec.data, np.argsort(table[_ORDER].to_numpy())
+        if not data.unit:
+            keys = [table[SEGMENT].to_numpy()]
+        else:
+            keys = [*([numbers(table[data.time])] if data.time else []), table[SERIES].to_numpy()]
+        for key in keys:
+            order = order[np.argsort(key[order], kind="stable")]
+        write_partition(partition_path(self.folder, bucket), table.drop_columns(_ORDER).take(order))
+        codes, counts = np.unique_counts(table[SEGMENT].to_numpy())
+        return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
+
+    def _conformed(self, table: pa.Table) -> pa.Table:
+        """In the training table's shape: a test file may lack columns that are not used."""
+        present = set(table.schema.names)
+        columns = [table[n] if n in present else pa.nulls(len(table)) for n in self.schema.names]
+        return pa.table(columns, self.schema.names).cast(self.schema)
+
+    def _segments(self, table: pa.Table, position: np.ndarray) -> np.ndarray:
+        label = numbers(table[self.spec.target])
+        block = known = np.searchsorted(self.cutoffs, position, "right")
+        if self.by_time and self.spec.data.life:
+            # A life is known once the unit has failed, or has outlived the cap.
+            known = np.searchsorted(self.cutoffs, position + label, "right")
+        scored = np.ones(len(table), bool)
+        if in_service := self.spec.in_service:
+            life = numbers(table[UNCAPPED])
+            scored = (life >= in_service[0]) & (life <= in_service[1])
+        return np.where(np.isnan(label), NO_LABEL, Segment.code(block, known, scored)).astype(
+            np.int16
+        )

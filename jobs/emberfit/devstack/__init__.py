@@ -1,0 +1,1 @@
+"""Airflow and Spark on this machine: for one run, or for `up` and `down`."""

@@ -1,1 +1,0 @@
-"""Getting a Spark session and running Python work on it."""

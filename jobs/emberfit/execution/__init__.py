@@ -1,0 +1,1 @@
+"""Running functions over files: on this machine's cores, or on Spark."""

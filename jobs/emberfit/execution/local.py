@@ -1,0 +1,90 @@
+"""The executor that uses this machine's cores: threads, since Arrow and NumPy release the GIL.
+
+Memory is bounded by what one task holds, times the cores.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
+from itertools import chain, count, pairwise
+from typing import TYPE_CHECKING, Any
+
+from emberfit.execution.executor import Executor, Item, Result
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from emberfit.execution.spark.executor import SparkExecutor
+
+_task = threading.local()
+
+
+def stop_if_cancelled() -> None:
+    """For a long task to call now and then: a thread cannot be ended from outside."""
+    if (cancelled := getattr(_task, "cancelled", None)) and cancelled.is_set():
+        raise CancelledError
+
+
+class LocalExecutor(Executor):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._cores = workspace, workspace.cores or len(os.sched_getaffinity(0))
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        runs = self._run(lambda own: map(work, own), [[item] for item in items])
+        return list(chain.from_iterable(runs))
+
+    def map_partitions(
+        self,
+        work: Callable[[Iterable[Item]], Iterable[Result]],
+        items: Sequence[Item],
+        most_tasks: int | None = None,
+    ) -> list[Result]:
+        tasks = min(self._cores, len(items), most_tasks or len(items))
+        edges = [at * len(items) // tasks for at in range(tasks)] + [len(items)]
+        runs = self._run(work, [items[start:end] for start, end in pairwise(edges)])
+        return list(chain.from_iterable(runs))
+
+    def threads(self, tasks: int) -> int:
+        return max(1, self._cores // tasks)
+
+    def on_spark(self) -> SparkExecutor:
+        from emberfit.execution.spark.executor import SparkExecutor
+
+        return SparkExecutor(self._workspace)
+
+    def _run(
+        self, work: Callable[[Iterable[Item]], Iterable[Result]], tasks: Sequence[Sequence[Item]]
+    ) -> list[list[Result]]:
+        if len(tasks) <= 1:
+            return [list(work(own)) for own in tasks]
+        cancelled, begun, total = threading.Event(), count(1), sum(map(len, tasks))
+
+        def counted(own: Sequence[Item]) -> Iterator[Item]:
+            for item in own:
+                stop_if_cancelled()
+                self.progress = f"{next(begun):,}/{total:,}"
+                yield item
+
+        def task(own: Sequence[Item]) -> list[Result]:
+            _task.cancelled = cancelled
+            return list(work(counted(own)))
+
+        with (
+            _thread_pools().limit(limits=self.threads(len(tasks)), user_api="blas"),
+            ThreadPoolExecutor(self._cores) as pool,
+        ):
+            try:
+                return list(pool.map(task, tasks))
+            finally:
+                cancelled.set()
+                self.progress = ""
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

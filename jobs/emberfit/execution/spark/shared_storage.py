@@ -1,0 +1,53 @@
+"""Checking that the executors of a cluster and this process see the same run folder."""
+
+from operator import or_
+
+from pyspark.sql import SparkSession
+from upath import UPath
+
+from emberfit.errors import EngineError, UserError
+from emberfit.execution.executor import Executor
+from emberfit.execution.spark.paths import spark_path
+
+_ADVICE = (
+    "Set EMBERFIT_RUNS to a folder that is mounted at the same path on every machine, or to a URI "
+    "that both Spark and fsspec can read and write."
+)
+
+
+def require_shared(executor: Executor, spark: SparkSession, scratch: UPath) -> None:
+    """Pass a file each way: from Python workers, and from Spark's own writer."""
+    scratch.mkdir(parents=True)
+    (scratch / "driver").write_bytes(b"seen")
+    places = [str(scratch)] * 64  # enough for a task on each core of a small cluster
+    try:
+        faults: set[str] = executor.reduce(lambda place: [_visit(place)], or_, places)
+    except Exception as error:
+        if "ModuleNotFoundError" not in str(error):
+            raise
+        missing = str(error).rpartition("ModuleNotFoundError")[2].splitlines()[0].strip(": ")
+        raise UserError(
+            f"Spark's executors lack a library ({missing}). Install emberfit's dependencies there."
+        ) from None
+    if faults:
+        raise UserError(f"Spark's executors cannot use {scratch.parent}: {min(faults)}. {_ADVICE}")
+    try:
+        spark.range(1).write.parquet(spark_path(scratch / "spark"))
+    except Exception as error:  # which may also be a passing fault of the cluster
+        cause = str(error).partition("\n")[0]
+        raise EngineError(f"Spark cannot write to {scratch.parent}: {cause} {_ADVICE}") from None
+    scratch.fs.invalidate_cache()
+    if not any(scratch.glob("spark/*.parquet")):
+        raise UserError(f"What Spark writes to {scratch.parent} is not seen here. {_ADVICE}")
+
+
+def _visit(place: str) -> set[str]:
+    """What goes wrong when an executor reads and writes there."""
+    try:
+        UPath(place, "driver").read_bytes()
+        UPath(place, "executor").write_bytes(b"seen")
+    except FileNotFoundError:
+        return {"they do not see its files"}
+    except OSError as error:
+        return {error.strerror or str(error)}
+    return set()

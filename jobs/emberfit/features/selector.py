@@ -1,0 +1,109 @@
+"""What is learned from labels before a model is: the health index and the choice of features.
+
+Both are linear maps fitted from a fold's moments, so every fold gets its own at no extra pass.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import AliasChoices, Field
+
+from emberfit.errors import SpecError, did_you_mean
+from emberfit.features.history import Trends
+from emberfit.features.moments import Moments, ratio
+from emberfit.features.stored import Array, Indices, Stored
+from emberfit.features.transform import Features
+from emberfit.spec.features import Selection, matches
+from emberfit.spec.regression import RegressionSpec
+
+_HEALTH_PENALTY = 0.01
+
+
+class FeatureSelector(Stored):
+    names: list[str]
+    indexes: Array
+    """Health index features × features. They are appended before `columns` are taken."""
+    columns: Indices
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        if len(self.indexes):
+            values = np.hstack([values, values @ self.indexes.T])
+        everything = np.array_equal(self.columns, np.arange(values.shape[1]))
+        return values if everything else values[:, self.columns]
+
+    def project(self, moments: Moments) -> Moments:
+        """The moments of `apply`'s output and the label."""
+        return _with_indexes(moments, self.indexes).select(np.append(self.columns, -1))
+
+
+StoredSelector = Annotated[
+    FeatureSelector, Field(validation_alias=AliasChoices("selector", "view"))
+]
+"""Format 1 called it a view."""
+
+
+def fit_selector(features: Features, moments: Moments, spec: RegressionSpec) -> FeatureSelector:
+    selection, health = spec.rank, spec.features.fleet and spec.features.fleet.health_index
+    index_names, indexes = _health_indexes(features, moments) if health else ([], np.empty(0))
+    names = [*features.names, *index_names]
+    if selection.select:
+        columns = _listed(names, selection.select)
+    elif selection.top or selection.max_correlation:
+        columns = _strongest(_with_indexes(moments, indexes).correlation(), selection)
+    else:
+        columns = list(range(len(names)))
+    return FeatureSelector(
+        names=[names[at] for at in columns], indexes=indexes, columns=np.array(columns)
+    )
+
+
+def _with_indexes(moments: Moments, indexes: np.ndarray) -> Moments:
+    if not len(indexes):
+        return moments
+    size = indexes.shape[1]
+    mapping = np.insert(np.eye(size + 1), size, np.pad(indexes, ((0, 0), (0, 1))), axis=0)
+    return Moments(moments.count, mapping @ moments.mean, mapping @ moments.scatter @ mapping.T)
+
+
+def _health_indexes(features: Features, moments: Moments) -> tuple[list[str], np.ndarray]:
+    """The ridge fit of the label on the sensors, and each of that sum's trend statistics."""
+    trends, at = features.step(Trends), {name: at for at, name in enumerate(features.names)}
+    if not trends or trends.sensors[0] not in at:
+        return [], np.empty(0)
+    sensors = moments.select(np.array([*(at[name] for name in trends.sensors), -1]))
+    correlation = sensors.correlation()
+    penalised = correlation[:-1, :-1] + _HEALTH_PENALTY * np.eye(len(trends.sensors))
+    weights = ratio(np.linalg.solve(penalised, correlation[:-1, -1]), sensors.deviation[:-1])
+    suffixes = ["", *(f": {statistic}" for statistic in trends.statistics())]
+    indexes = np.zeros((len(suffixes), len(at)))
+    for index, suffix in zip(indexes, suffixes, strict=True):
+        index[[at[name + suffix] for name in trends.sensors]] = weights
+    return [f"health index{suffix}" for suffix in suffixes], indexes
+
+
+def _listed(names: list[str], patterns: list[str]) -> list[int]:
+    columns: list[int] = []
+    for pattern in patterns:
+        # A category or date column stands for the features made from it.
+        wanted = (
+            [pattern]
+            if any(matches(n, [pattern]) for n in names)
+            else [f"{pattern}=*", f"{pattern}: *"]
+        )
+        found = [at for at, name in enumerate(names) if matches(name, wanted)]
+        if not found:
+            hint = did_you_mean(pattern, names)
+            raise SpecError(f"rank.select: there is no feature {pattern!r}. {hint}")
+        columns += found
+    return list(dict.fromkeys(columns))
+
+
+def _strongest(correlation: np.ndarray, selection: Selection) -> list[int]:
+    strength, limit = np.abs(correlation), selection.max_correlation or np.inf
+    chosen: list[int] = []
+    for at in np.argsort(-strength[:-1, -1], kind="stable"):
+        if strength[at, chosen].max(initial=0) <= limit:
+            chosen.append(int(at))
+        if len(chosen) == selection.top:
+            break
+    return chosen

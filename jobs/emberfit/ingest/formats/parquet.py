@@ -1,0 +1,128 @@
+"""Parquet, with the many types of its writers brought down to a few."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import types
+
+from emberfit.dataset.columns import folded
+from emberfit.dataset.partitions import parquet_reader
+from emberfit.errors import DataError
+from emberfit.ingest.formats.fragment import FRAGMENT_BYTES, Block, Fragment, check_names
+from emberfit.ingest.locations import File
+from emberfit.ingest.window import Span
+
+_CELL_BYTES = 8
+
+
+@dataclass(frozen=True)
+class ParquetFragment(Fragment):
+    stored: pa.Schema
+    row_groups: tuple[int, ...]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.stored
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Without those of lists, maps, structs or bytes."""
+        return tuple(field.name for field in self.stored if _is_readable(field.type))
+
+    def describe(self) -> str:
+        unread = [field.name for field in self.stored if not _is_readable(field.type)]
+        return "Parquet" + f" (nested or binary, so left out: {', '.join(unread)})" * bool(unread)
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        names, seen = self.columns, 0
+        rows = max(size // (_CELL_BYTES * len(names)), 100)
+        with _opened(self.file) as parquet:
+            batches = parquet.iter_batches(rows, self.row_groups, use_threads=False)
+            for batch in batches if self.row_groups else [parquet.schema_arrow.empty_table()]:
+                table = pa.table({name: simple(batch[name]) for name in names})
+                lines = seen + 1 + np.arange(len(table))
+                seen += len(table)
+                yield Block(table, lines, seen, stored=pa.table(batch).select(self.stored.names))
+
+
+def fragments(file: File, span: Span | None) -> list[ParquetFragment]:
+    with _opened(file) as parquet:
+        schema, footer = parquet.schema_arrow, parquet.metadata
+    schema = pa.schema(field for field in schema if not _is_row_index(field))
+    check_names(file.name, schema.names)
+    if not any(map(_is_readable, schema.types)):
+        raise DataError(f"{file.name} has no column of numbers, dates or text.")
+    found, groups, weight = [], [], 0
+    for index in range(footer.num_row_groups):
+        group = footer.row_group(index)
+        if group.num_rows and not (span and _is_outside(group, span)):
+            groups.append(index)
+            weight += max(group.total_byte_size, group.num_rows * len(schema) * _CELL_BYTES)
+        if weight >= FRAGMENT_BYTES:
+            found.append(ParquetFragment(file, weight, schema, tuple(groups)))
+            groups, weight = [], 0
+    if groups or not found:
+        found.append(ParquetFragment(file, weight, schema, tuple(groups)))
+    return found
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[pq.ParquetFile]:
+    with file.open() as stream:
+        try:
+            yield parquet_reader(stream)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise DataError(
+                f"{file.name} is truncated or damaged, or is not Parquet. Copy it again. ({error})"
+            ) from None
+
+
+def _is_outside(group: pq.RowGroupMetaData, span: Span) -> bool:
+    for index in range(group.num_columns):
+        chunk = group.column(index)
+        if folded(chunk.path_in_schema) == folded(span.column):
+            limits = chunk.statistics
+            return bool(limits and limits.has_min_max and span.misses(limits.min, limits.max))
+    return False
+
+
+def _is_row_index(field: pa.Field) -> bool:
+    """The row numbers that pandas saves when a frame has been filtered."""
+    return field.name.startswith("__index_level_") and types.is_integer(field.type)
+
+
+def _is_readable(kind: pa.DataType) -> bool:
+    if types.is_dictionary(kind):
+        return _is_readable(kind.value_type)
+    is_bytes = types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind)
+    is_opaque = types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not (types.is_nested(kind) or is_bytes or is_opaque)
+
+
+def simple(values: pa.Array) -> pa.Array:
+    """In one of the few types that a column may have."""
+    kind = values.type
+    if types.is_dictionary(kind):
+        return simple(values.cast(kind.value_type))
+    if types.is_timestamp(kind):
+        return values.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
+    if types.is_date(kind):
+        return values.cast(pa.date32())
+    if types.is_duration(kind):
+        micros = values.cast(pa.duration("us"), safe=False).cast(pa.int64())
+        return pc.divide(micros.cast(pa.float64(), safe=False), 1e6)
+    if types.is_decimal(kind) and kind.scale > 0:  # by way of text, for the nearest double
+        return values.cast(pa.string()).cast(pa.float64())
+    if types.is_floating(kind) or types.is_null(kind):
+        return values.cast(pa.float64())
+    if types.is_integer(kind) or types.is_decimal(kind):
+        try:
+            return values.cast(pa.int64())
+        except pa.ArrowInvalid:  # ids too long for an integer
+            return values.cast(pa.string())
+    return values if types.is_boolean(kind) else values.cast(pa.string())

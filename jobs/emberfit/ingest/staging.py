@@ -1,0 +1,144 @@
+"""Inputs that only Spark can reach. It copies them once, and they are then read as any file is.
+
+The copy is also a snapshot: a table that changes cannot give two passes different rows.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+from urllib.parse import unquote
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from upath import UPath
+
+from emberfit.dataset.columns import folded
+from emberfit.errors import DataError, EngineError, InputChangedError, SpecError
+from emberfit.execution.spark.expressions import column
+from emberfit.execution.spark.paths import spark_path
+from emberfit.ingest.locations import JDBC, TABLE, File, data_files, list_files
+from emberfit.ingest.window import ANY_ZONE, Span
+from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc
+
+MAX_COPIED_BYTES = 1 << 30
+
+
+def stage(
+    spark: SparkSession, location: str, part: str, jdbc: Jdbc | None, span: Span | None, to: UPath
+) -> list[File]:
+    try:
+        if location.startswith((TABLE, JDBC)):
+            rows = _open_table(spark, location, part, jdbc)
+            (_near(rows, span) if span else rows).write.parquet(spark_path(to))
+            return [replace(file, name=location) for file in list_files(str(to))]
+        return _copy_files(spark, location, span, to)
+    except (PySparkException, Py4JJavaError) as error:
+        cause = _cause(error)
+        may_pass = re.search("(?i)connection.* (refused|failed|reset)|timed out|unavailable", cause)
+        raise (EngineError if may_pass else DataError)(
+            f"Spark cannot read {location}: {cause}"
+        ) from None
+
+
+def _open_table(spark: SparkSession, location: str, part: str, jdbc: Jdbc | None) -> DataFrame:
+    if location.startswith(TABLE):
+        return spark.read.table(location.removeprefix(TABLE))
+    key = "table" if part == "train" else f"{part}_table"
+    if not (jdbc and getattr(jdbc, key, None)):
+        raise SpecError(f"{location}: name the table to read in data.jdbc.{key}.")
+    options = {
+        "url": location,
+        "dbtable": _identifier(getattr(jdbc, key)),
+        "driver": jdbc.driver,
+        "user": os.environ.get(JDBC_USER),
+        "password": os.environ.get(JDBC_PASSWORD),
+        "fetchsize": "10000",
+        "preferTimestampNTZ": "true",
+    }
+    return spark.read.format("jdbc").options(**{k: v for k, v in options.items() if v}).load()
+
+
+def _identifier(name: str) -> str:
+    """Spark pastes this into SQL, so any part that is not a plain word is quoted."""
+    parts = [part.removeprefix('"').removesuffix('"') for part in name.split(".")]
+    return ".".join(
+        written if re.fullmatch(r"[A-Za-z_]\w*", written) else '"' + part.replace('"', '""') + '"'
+        for written, part in zip(name.split("."), parts, strict=True)
+    )
+
+
+def _near(rows: DataFrame, span: Span) -> DataFrame:
+    """A loose filter that the source can apply itself. The exact cut comes later."""
+    kinds = {folded(name): kind for name, kind in rows.dtypes}
+    start, end = (bound.replace(tzinfo=None) for bound in (span.start, span.end))
+    start, end = start - ANY_ZONE, end + ANY_ZONE
+    kind = kinds.get(folded(span.column))
+    if kind in ("date", "timestamp", "timestamp_ntz"):
+        first, last = (F.lit(bound.isoformat()).cast(kind) for bound in (start, end))
+        rows = rows.where(column(span.column).between(first, last))
+    elif kind == "string":
+        rows = rows.where(_starts_near([span.column], start, end))
+    if span.partitions and all(folded(key) in kinds for key in span.partitions):
+        rows = rows.where(_starts_near(list(span.partitions[:3]), start, end))
+    return rows
+
+
+def _starts_near(keys: list[str], start: datetime, end: datetime) -> Column:
+    """Whether the day, month or year that the keys spell may overlap; true if they spell none."""
+    text = F.concat_ws("-", *map(column, keys))
+    parts = F.size(F.split(text, "-"))
+    first = F.when(parts == 1, start.date().replace(month=1, day=1))
+    first = first.when(parts == 2, start.date().replace(day=1)).otherwise(start.date())
+    day = F.when(text.rlike(r"^\d{4}(-|$)"), text.try_cast("date"))
+    return F.coalesce(day.between(first, F.lit(end.date())), F.lit(True))
+
+
+def _copy_files(spark: SparkSession, location: str, span: Span | None, to: UPath) -> list[File]:
+    found = spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(location)
+    listed = sorted(found.select("path", "length").collect())
+    root = re.split(r"[^/]*[*?[{]", location)[0].rstrip("/").rpartition("://")[2].partition("/")[2]
+    files = [
+        File(to / f"{number:06}", size, unquote(path).partition(root)[2].lstrip("/"), path)
+        for number, (path, size) in enumerate(listed)
+    ]
+    files = data_files(location, files)
+    files = span.prune(files) if span else files
+    if (largest := max(files, key=lambda file: file.size)).size > MAX_COPIED_BYTES:
+        raise DataError(
+            f"{largest.name} is over the limit of 1 GB for a file that only Spark can reach. Split "
+            "it, or use a scheme with an installed fsspec driver, such as s3:// with s3fs."
+        )
+    targets = {file.name: file.path for file in files}
+
+    def copy(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for path, content in zip(batch["path"], batch["content"], strict=True):
+                targets[path.as_py()].write_bytes(content.as_buffer())
+        yield from ()
+
+    to.mkdir(parents=True)
+    wanted = found.where(F.col("path").isin(list(targets))).select("path", "content")
+    wanted.mapInArrow(copy, "none int").collect()
+    for file in files:
+        if file.path.stat().st_size != file.size:
+            raise InputChangedError.of(file.name)
+    return files
+
+
+def _cause(error: Exception) -> str:
+    """The message without Java's stack, and never with the password."""
+    text = str(getattr(error, "java_exception", error))
+    if password := os.environ.get(JDBC_PASSWORD):
+        text = text.replace(password, "***")
+    cause = text.strip().split("\n")[0]
+    if "No suitable driver" in text or "ClassNotFound" in text:
+        return f"{cause}. Name the driver's jar in EMBERFIT_SPARK_JARS before Spark starts."
+    if re.search("(?i)password|authenticat", cause):
+        variables = f"{JDBC_USER} and {JDBC_PASSWORD}"
+        return f"{cause}. Name an Airflow connection in data.jdbc, or set {variables}."
+    return cause

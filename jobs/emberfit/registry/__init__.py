@@ -1,0 +1,1 @@
+"""Models' versions in MLflow, and the rules that make one the champion."""

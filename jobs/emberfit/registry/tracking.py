@@ -1,0 +1,82 @@
+"""The connection to MLflow: a server or database by URI, or SQLite under the workspace's home."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from emberfit.errors import EngineError
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # MLflow's own 7 wait for minutes on a dead server
+}
+
+
+def folder_of(workspace: Workspace) -> Path:
+    folder = workspace.home / "registry"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def connect(workspace: Workspace, uri: str | None) -> MlflowClient:
+    for variable, value in _DEFAULTS.items():
+        os.environ.setdefault(variable, value)
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    if not (uri := uri or os.environ.get("MLFLOW_TRACKING_URI")):
+        uri = _embedded(folder_of(workspace))
+        return MlflowClient(uri, uri)
+    try:
+        client = MlflowClient(uri, uri)
+        client.search_experiments(max_results=1)
+    except (MlflowException, SQLAlchemyError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        message = f"Cannot use the MLflow registry at {uri}: {cause:.300}"
+        raise EngineError(re.sub(r"(?<=://)[^/@\s]*@", "", message)) from None
+    return client
+
+
+def _embedded(folder: Path) -> str:
+    database = folder / "mlflow.db"
+    with FileLock(folder / "create.lock"):
+        if not database.exists():
+            # MLflow's migrations are not one transaction, so a killed run would leave half of them.
+            draft = database.with_suffix(".draft")
+            draft.write_bytes(_empty_database())
+            draft.replace(database)
+    return _sqlite_url(database)
+
+
+def _sqlite_url(database: Path) -> str:
+    """SQLAlchemy ends a path at `?` and decodes no escapes, so SQLite gets a URI to decode.
+
+    Unless the driver is named, MLflow takes that URI for a relative path and makes its folders.
+    """
+    return f"sqlite+pysqlite:///{database.as_uri()}?uri=true"
+
+
+@cache
+def _empty_database() -> bytes:
+    from mlflow import MlflowClient
+
+    with TemporaryDirectory() as scratch:
+        database = Path(scratch, "mlflow.db")
+        MlflowClient(_sqlite_url(database))
+        return database.read_bytes()

@@ -1,0 +1,1 @@
+"""What each stage gives to later stages and to the report."""

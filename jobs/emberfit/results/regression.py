@@ -1,0 +1,107 @@
+"""The results of a regression's stages."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from emberfit.dataset.plan import Plan
+from emberfit.features.ranking import Correlation
+from emberfit.models.search import TrialSummary
+from emberfit.registry.gate import Rule
+from emberfit.spec.data import ColumnType
+from emberfit.storage.result import StageResult
+
+Metrics = dict[str, dict[str, Any]]
+"""By subset of the rows, then by name."""
+
+
+class SplitResult(StageResult):
+    stage, shown = "split", {"rows", "split"}
+
+    rows: dict[str, int]
+    split: str
+    plan: Plan
+    method: str
+    test_file: bool
+    time: str | None
+    inputs: dict[str, ColumnType]
+    left_out: dict[str, str]
+    key_columns: dict[str, ColumnType]
+
+
+class FeaturesResult(StageResult):
+    stage, shown = "features", {"left_out"}
+
+    count: int
+    left_out: dict[str, str]
+    notes: list[str]
+
+
+class RankResult(StageResult):
+    stage, shown = "rank", {"ranking"}
+
+    ranking: list[Correlation]
+    selected: list[str]
+    label_mean: float
+    spearman_rows: int
+
+
+class TrainResult(StageResult):
+    trials: list[TrialSummary]
+
+
+class SelectResult(StageResult):
+    stage = "select"
+
+    model: dict[str, Any]
+    """The recipe, as it describes itself."""
+    leaderboard: list[TrialSummary]
+    weights: dict[str, float]
+    family_rmse: dict[str, float]
+    held_out: dict[str, float | int]
+    importance: dict[str, float]
+    notes: list[str]
+
+
+class EvaluateResult(StageResult):
+    stage, shown = "evaluate", {"metrics"}
+
+    metrics: Metrics
+    baselines: Metrics
+    groups: dict[str, Any] | None
+    at_last_rows: bool
+    test_correlations: dict[str, float | None]
+    points: dict[str, list[float | None]]
+    curves: list[dict[str, Any]]
+    soonest: list[dict[str, Any]]
+
+
+class RefitResult(StageResult):
+    """Format 1 has only the model."""
+
+    stage, shown = "refit", {"model", "trained_through"}
+
+    model: dict[str, Any]
+    trained_through: Any = None
+    segments: list[int] = []
+    rows: int = 0
+    label_mean: float = 0
+
+
+class Promotion(BaseModel):
+    name: str
+    version: int
+    promoted: bool
+    champion: int | None
+    reason: str
+
+
+class RegisterResult(StageResult):
+    stage, shown = "register", {"registry"}
+
+    registry: Promotion | None = None
+    rules: list[Rule] = []
+
+    @property
+    def promoted(self) -> bool:
+        return bool(self.registry and self.registry.promoted)

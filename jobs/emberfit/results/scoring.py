@@ -1,0 +1,47 @@
+"""The results of a scoring job's stages."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from emberfit.scoring.distributions import Distribution
+from emberfit.storage.result import StageResult
+
+PLOTTED = 12
+"""How many features keep their whole distribution."""
+
+
+class ScoreResult(StageResult):
+    stage, shown = "score", {"rows", "unscored", "warnings", "out", "model_version"}
+
+    rows: int
+    unscored: int
+    warnings: int = 0
+    out: str
+    model_version: int
+    mean: float | None
+    width: float | None
+    problems: list[str]
+    first_warnings: list[str] = []
+    soonest: list[dict[str, Any]]
+    target: str
+    simulated_model: bool
+    exported: dict[str, str | None] = {}
+    """The fingerprint of the file that it wrote outside the run's folder."""
+
+
+class FeatureDrift(BaseModel):
+    feature: str
+    distance: float
+    chance: float
+    drifted: bool
+
+
+class DriftResult(StageResult):
+    stage, shown = "drift", {"drift"}
+
+    drift: list[FeatureDrift]
+    """Those that have moved most first."""
+    training: dict[str, Distribution]
+    now: dict[str, Distribution]
+    predictions: Distribution | None

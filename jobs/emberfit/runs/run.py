@@ -1,0 +1,95 @@
+"""A run's folder: the only thing that its stages share.
+
+<runs>/<pipeline>/<run id>/
+    manifest.json       format version, resolved spec, input fingerprints, library versions
+    report.html
+    <task>/             the task's files
+        manifest.json   written last: the task's result and timing
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypeVar
+from uuid import uuid4
+
+from upath import UPath
+
+from emberfit.dataset.partitions import list_partitions
+from emberfit.execution.executor import Executor
+from emberfit.runs.executors import choose_executor
+from emberfit.runs.manifest import MANIFEST, Manifest
+from emberfit.spec.load import parse_spec
+from emberfit.spec.pipeline import Spec
+from emberfit.storage.files import move, read_json, remove, write_json
+from emberfit.storage.result import StageResult
+from emberfit.workspace import Workspace
+
+S = TypeVar("S", bound=Spec)
+R = TypeVar("R", bound=StageResult)
+
+
+@dataclass
+class Run:
+    workspace: Workspace
+    folder: UPath
+    manifest: Manifest
+    _results: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def open(cls, workspace: Workspace, folder: str | UPath) -> Self:
+        folder = UPath(folder)
+        return cls(workspace, folder, Manifest.read(folder))
+
+    @cached_property
+    def spec(self) -> Spec:
+        return parse_spec(self.manifest.spec, str(self.folder / MANIFEST))
+
+    def spec_as(self, kind: type[S]) -> S:
+        assert isinstance(self.spec, kind)
+        return self.spec
+
+    @cached_property
+    def executor(self) -> Executor:
+        return choose_executor(self.workspace, self.spec)
+
+    @property
+    def report(self) -> UPath:
+        return self.folder / "report.html"
+
+    def partitions(self, task: str, table: str) -> list[str]:
+        return list_partitions(self.folder / task / table)
+
+    def finished(self, task: str) -> bool:
+        return (self.folder / task / MANIFEST).exists()
+
+    def read(self, kind: type[R], task: str | None = None) -> R:
+        """A task's result. The task need be named only where several have this kind."""
+        task = task or kind.stage
+        if task not in self._results:
+            stored = read_json(self.folder / task / MANIFEST)["summary"]
+            # Format 1 nested the fields that a command shows.
+            self._results[task] = kind.model_validate(stored | stored.get("result", {}))
+        return self._results[task]
+
+    def seconds(self, task: str) -> float:
+        return read_json(self.folder / task / MANIFEST)["seconds"]
+
+    def publish(self, task: str, work: Callable[[UPath], StageResult]) -> None:
+        """Let `work` fill a hidden folder, then show it as the task's: whole, or not at all."""
+        self._results.pop(task, None)
+        for stale in self.folder.glob(f"_draft-{task}-*"):
+            remove(stale)
+        draft = self.folder / f"_draft-{task}-{uuid4().hex[:8]}"
+        draft.mkdir()
+        started = time.perf_counter()
+        try:
+            summary = work(draft).model_dump(exclude_unset=True)
+            remove(self.folder / task)
+            if draft.exists():  # an object store has no empty folders
+                move(draft, self.folder / task)
+        finally:
+            remove(draft)
+        seconds = round(time.perf_counter() - started, 3)
+        write_json(self.folder / task / MANIFEST, {"seconds": seconds, "summary": summary})

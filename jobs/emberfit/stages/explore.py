@@ -1,0 +1,102 @@
+"""Looking at an input outside any pipeline: how it is read, and what moves with a target."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from operator import add
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from upath import UPath
+
+from emberfit.dataset.columns import Profile
+from emberfit.dataset.partitions import list_partitions, numbers
+from emberfit.dataset.sampling import sampled_blocks
+from emberfit.errors import DataError
+from emberfit.execution.executor import Executor
+from emberfit.features.moments import Pairs
+from emberfit.features.ranking import ranking, spearman
+from emberfit.ingest.intake import ingest_sources
+from emberfit.ingest.result import IngestResult
+from emberfit.ingest.window import Span
+from emberfit.runs.executors import choose_executor
+from emberfit.spec.load import build_spec
+from emberfit.spec.pipeline import Spec
+from emberfit.spec.regression import RegressionSpec
+from emberfit.spec.trigger import Trigger
+from emberfit.storage.files import remove
+from emberfit.workspace import Workspace
+
+EXACT_ROWS = 20_000_000
+"""Spearman's coefficient is exact up to here: one task holds a whole column."""
+
+
+class Inspection(Spec):
+    """Reads every column as a run would read those that it uses."""
+
+    name: str = "inspect"
+    kind: str = "inspect"
+
+    def uses(self, column: str) -> bool:
+        return True
+
+
+def inspect_input(
+    workspace: Workspace, location: str, overrides: Mapping[str, Any]
+) -> IngestResult:
+    spec = build_spec(Inspection, {"data": {"train": location}}, "inspect", overrides)
+    with _ingested(workspace, spec, strict=False) as (_, ingest, _):
+        return ingest
+
+
+def rank_input(workspace: Workspace, spec: RegressionSpec) -> dict[str, Any]:
+    """Of the input's own columns, with no split and no features."""
+    with _ingested(workspace, spec, strict=True) as (executor, ingest, partitions):
+        offered = [
+            p for p in ingest.columns if p.name != spec.target and spec.features.offers(p.name)
+        ]
+        inputs = [profile for profile in offered if profile.type != "text"]
+        if not inputs:
+            raise DataError(f"{spec.data.train}: no column but the target holds numbers or dates.")
+        target, names = ingest.profiles[spec.target], [profile.name for profile in inputs]
+        share = min(1, EXACT_ROWS / ingest.rows.kept)
+
+        def sums(partition: str) -> Iterator[Pairs]:
+            return (Pairs.of(*block) for block in _labelled(partition, inputs, target))
+
+        def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for seed, partition in enumerate(partitions):
+                yield from _labelled(partition, [inputs[at] for at in columns], target, share, seed)
+
+        pairs = executor.reduce(sums, add, partitions)
+        ranks = spearman(executor, read, len(names), round(share * ingest.rows.kept))
+    sampled = [f"Spearman's coefficient is from {share:.1%} of the rows."] * (share < 1)
+    return {
+        "ranking": ranking(names, pairs, ranks),
+        "rows": ingest.rows,
+        "left_out": {profile.name: "text" for profile in offered if profile.type == "text"},
+        "notes": [*ingest.headline, *ingest.outlier_notes(names), *sampled],
+    }
+
+
+@contextmanager
+def _ingested(
+    workspace: Workspace, spec: Spec, strict: bool
+) -> Iterator[tuple[Executor, IngestResult, list[str]]]:
+    executor, out = choose_executor(workspace, spec), UPath(workspace.runs, "_explore", uuid4().hex)
+    span = Span.of(spec.data, Trigger(), datetime.now(UTC))
+    try:
+        ingest = ingest_sources(spec, workspace, executor, out, span, strict)
+        yield executor, ingest, list_partitions(out / "train")
+    finally:
+        remove(out)
+
+
+def _labelled(
+    partition: str, inputs: list[Profile], target: Profile, share: float = 1, seed: int = 0
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for table in sampled_blocks(partition, [own.name for own in (target, *inputs)], share, seed):
+        rows = table.filter(table[target.name].is_valid()) if target.nulls else table
+        label, *values = (numbers(rows[p.name], p.limit) / p.scale for p in (target, *inputs))
+        yield np.array(values).T, label

@@ -1,0 +1,1 @@
+"""Files that may be local or behind a URI."""

@@ -1,1 +1,0 @@
-"""Reading, labelling, checking and splitting tables."""
