@@ -1,1 +1,16 @@
 """Regression and kernel estimation as scheduled, validated Spark pipelines."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from emberfit.api import density, fit, load, score, smooth
+
+__all__ = ["density", "fit", "load", "score", "smooth"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that DAG files, Spark's tasks and served models import none of it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'emberfit' has no attribute {name!r}")
+    return getattr(import_module("emberfit.api"), name)

@@ -9,6 +9,8 @@ from tests.projects import command, environment, make_project, python_without_em
 
 from emberfit.execution.services import LOOPBACK, Service, free_port, stop
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):

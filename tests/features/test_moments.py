@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
+from emberfit.execution.local import LocalExecutor
 from emberfit.features.moments import ColumnMoments, Moments, Pairs
 from emberfit.features.ranking import midranks, spearman
+from emberfit.workspace import Workspace
 
 seeds = st.integers(0, 2**32 - 1)
 cuts = st.integers(1, 59)
@@ -56,7 +58,12 @@ def test_pearson_matches_pandas_pair_by_pair(seed, cut, offset):
 @given(seeds)
 def test_spearman_matches_pandas_with_ties_and_gaps(seed):
     values = holed(seed)
-    found = spearman(None, lambda columns: [(values[:, 1 + columns], values[:, 0])], 3, 60)
+    found = spearman(
+        LocalExecutor(Workspace.locate()),
+        lambda columns: [(values[:, 1 + columns], values[:, 0])],
+        3,
+        60,
+    )
     np.testing.assert_allclose(found, pd.DataFrame(values).corr("spearman")[0][1:], atol=1e-12)
     np.testing.assert_array_equal(midranks(values[:, 0]), rankdata(values[:, 0]))
 

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
-from emberfit.ingest.inspection import Inspection
 from tests.ingest.ingesting import taken_in, write
+
+from emberfit.stages.explore import Inspection
 
 
 @pytest.fixture

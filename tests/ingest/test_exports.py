@@ -63,7 +63,7 @@ def test_other_separators_inside_cells(read, cell, delimiter):
     assert read(text(table, delimiter)) == table
 
 
-def test_stray_quotes_and_comments_far_into_a_file_of_many_fragments(tmp_path, monkeypatch, spark):
+def test_stray_quotes_and_comments_far_into_a_file_of_many_fragments(tmp_path, monkeypatch):
     use_small_fragments(monkeypatch, 4000)
     items = changed(ITEMS * 20, {700: '"Deluxe pump', 1100: 'hose 2"'})
     table = {"item": items, "x": X * 20, "y": Y * 20}
@@ -226,7 +226,7 @@ def test_a_real_last_row_stays(read, last):
     assert len(read(f"{text(TABLE)}{last}\n")["y"]) == 61
 
 
-def test_totals_of_many_fragments(tmp_path, monkeypatch, spark):
+def test_totals_of_many_fragments(tmp_path, monkeypatch):
     use_small_fragments(monkeypatch, 4000)
     content = text({name: cells * 20 for name, cells in TABLE.items()})
     assert ingest(tmp_path, content + f",{20 * sum(X)},{20 * sum(Y)}\n").column("y") == Y * 20

@@ -1,10 +1,9 @@
-"""Inputs that are cut into pieces and read by Spark's tasks give what one piece gives."""
+"""Inputs that are cut into fragments give what one fragment gives."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from emberfit.stages.ingested import profiles, read_rows
 from tests.ingest.ingesting import ingest, use_small_fragments, write
 
 from emberfit.errors import DataError
@@ -12,8 +11,9 @@ from emberfit.ingest.profile import Statistics
 
 
 @pytest.fixture
-def in_fragments(monkeypatch, spark):
+def in_fragments(monkeypatch):
     use_small_fragments(monkeypatch, 8000)
+    monkeypatch.setattr("emberfit.ingest.lives.units.PARTITION_VALUES", 2000)
 
 
 def test_types_hold_for_the_whole_file(tmp_path, in_fragments):
@@ -28,9 +28,7 @@ def test_types_hold_for_the_whole_file(tmp_path, in_fragments):
     assert done.column("line", "rejected") == [1804]
     assert done.summary["sources"]["train"]["examples"][0]["line"] == 1804
     assert len(list((done.run.folder / "ingest/train").iterdir())) > 3
-    kinds = [kind for _, kind in read_rows(done.run).dtypes]
-    assert kinds == ["double", "string", "bigint", "string", "date", "bigint"]
-    assert profiles(done.run)["decimal"].mean == pytest.approx(np.mean(done.column("decimal")))
+    assert done.summary["columns"][0]["mean"] == pytest.approx(np.mean(done.column("decimal")))
 
 
 def test_a_cut_inside_quotes_loses_nothing(tmp_path, in_fragments):

@@ -17,7 +17,7 @@ from emberfit.workspace import Workspace
 
 
 @pytest.fixture
-def project(tmp_path, spark):
+def project(tmp_path):
     return make_project(tmp_path / "project")
 
 

@@ -10,6 +10,7 @@ from emberfit.spec.load import load_spec
 from emberfit.stages import runner
 from emberfit.stages.order import tasks
 from emberfit.stages.start import held_run
+from emberfit.storage.result import StageResult
 from emberfit.workspace import Workspace
 
 
@@ -25,7 +26,7 @@ def pipeline(tmp_path, monkeypatch):
             (out / "part").write_text(task)
             if task in faults:
                 raise faults.pop(task)
-            return {}
+            return StageResult()
 
         return SimpleNamespace(run=run)
 
@@ -44,7 +45,6 @@ def pipeline(tmp_path, monkeypatch):
         return folder
 
     monkeypatch.setattr(runner, "_stage", stage)
-    monkeypatch.setattr("emberfit.execution.spark.session.start_early", lambda workspace: None)
     return SimpleNamespace(
         project=project, workspace=workspace, spec=spec, run=run, ran=ran, stop_at=stop_at
     )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from tests.ingest.ingesting import ingest, use_small_pieces, write
+from tests.ingest.ingesting import ingest, use_small_fragments, write
 from tests.projects import command, environment, wait_for
 from upath import UPath
 
@@ -186,7 +186,7 @@ def test_ctrl_c_ends_in_one_line_and_leaves_nothing(tmp_path, arguments, moment)
 
 
 def test_a_task_that_runs_twice_numbers_its_rejects_once(workspace, tmp_path, monkeypatch):
-    use_small_pieces(monkeypatch, 1000)
+    use_small_fragments(monkeypatch, 1000)
     copy, offsets = reading._copy_rejects, []
 
     def twice(path, lines_before, folder):

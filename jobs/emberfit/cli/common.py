@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a command found: `data` is printed with --json, and `lines` without."""
+class Printout:
+    """`data` is printed with --json, and `lines` without."""
 
     data: dict[str, Any]
     lines: list[str]
 
     @classmethod
-    def of(cls, run: Run) -> Outcome:
+    def of(cls, run: Run) -> Printout:
         from emberfit.stages.runner import headlines, result
 
         return cls(result(run), headlines(run))
@@ -43,11 +43,19 @@ overrides_option = click.option(
 )
 
 
-def common_options(command: Callable[..., Outcome]) -> Callable[..., None]:
+def placed(workspace: Workspace, assignments: tuple[str, ...]) -> dict[str, Any]:
+    """The arguments that every function of the Python interface takes."""
+    from emberfit.spec.load import parse_overrides
+
+    settings = parse_overrides(assignments)
+    return {"settings": settings, "home": workspace.home, "spark": workspace.spark}
+
+
+def common_options(command: Callable[..., Printout]) -> Callable[..., None]:
     """Give a command the workspace as its first argument, and print its outcome or its error."""
 
     @click.option("--home", metavar="DIR", help="Folder for all state. [EMBERFIT_HOME, .emberfit]")
-    @click.option("--spark", metavar="URL", help="Spark Connect or master URL. [EMBERFIT_SPARK]")
+    @click.option("--spark", metavar="URL", help="Run on this Spark, or `auto`. [EMBERFIT_SPARK]")
     @click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
     @wraps(command)
     def wrapper(home: str | None, spark: str | None, wants_json: bool, **options: Any) -> None:
@@ -70,15 +78,6 @@ def common_options(command: Callable[..., Outcome]) -> Callable[..., None]:
     return wrapper
 
 
-def announce_if_promoted(run: Run) -> None:
-    """A champion made outside Airflow must still start the local stack's scoring DAGs."""
-    from emberfit.devstack.stack import announce_champion
-    from emberfit.stages.runner import was_promoted
-
-    if was_promoted(run):
-        announce_champion(run.workspace, run.spec.name)
-
-
 def _show_progress() -> None:
     logger = logging.getLogger("emberfit")
     logger.handlers = [logging.StreamHandler()]
@@ -86,7 +85,7 @@ def _show_progress() -> None:
     logger.propagate = False
 
 
-def _print(outcome: Outcome, wants_json: bool) -> None:
+def _print(outcome: Printout, wants_json: bool) -> None:
     from emberfit.storage.files import as_json
 
     click.echo(as_json(outcome.data).decode() if wants_json else "\n".join(outcome.lines))

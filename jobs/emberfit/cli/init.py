@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from emberfit.cli.common import Outcome, common_options
+from emberfit.cli.common import Printout, common_options
 from emberfit.workspace import Workspace
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @common_options
-def init(workspace: Workspace, folder: Path) -> Outcome:
+def init(workspace: Workspace, folder: Path) -> Printout:
     """Write dags/, include/ and the compose stack for a new project.
 
     Files that exist are kept as they are.
@@ -30,7 +30,7 @@ def init(workspace: Workspace, folder: Path) -> Outcome:
         "  emberfit run include/pipelines/turbofan.yaml --airflow   # one run",
         "  emberfit up                                              # Airflow's UI",
     ]
-    return Outcome({"project": str(folder.resolve()), "written": written, "kept": kept}, lines)
+    return Printout({"project": str(folder.resolve()), "written": written, "kept": kept}, lines)
 
 
 COMMANDS = [init]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from emberfit.cli.common import Outcome, common_options, overrides_option
+from emberfit.cli.common import Printout, common_options, overrides_option
 from emberfit.workspace import Workspace
 
 
@@ -12,7 +12,7 @@ from emberfit.workspace import Workspace
 @click.argument("file")
 @overrides_option
 @common_options
-def inspect(workspace: Workspace, file: str, assignments: tuple[str, ...]) -> Outcome:
+def inspect(workspace: Workspace, file: str, assignments: tuple[str, ...]) -> Printout:
     """Show how a file is read, and profile its columns.
 
     FILE is a file, folder, glob or URI. Correct a choice with --set, as in
@@ -26,7 +26,7 @@ def inspect(workspace: Workspace, file: str, assignments: tuple[str, ...]) -> Ou
     rows = source["rows"]
     data = {"rows": rows["kept"], "read": rows["read"], "rejected": rows["rejected"]}
     data |= {key: source[key] for key in ("reading", "examples")}
-    return Outcome(data | {key: summary[key] for key in ("columns", "notes")}, _lines(summary))
+    return Printout(data | {key: summary[key] for key in ("columns", "notes")}, _lines(summary))
 
 
 def _lines(summary: dict[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from emberfit.cli.common import Outcome, common_options, overrides_option
+from emberfit.cli.common import Printout, common_options, overrides_option, placed
 from emberfit.workspace import Workspace
 
 
@@ -39,12 +39,14 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @click.argument("file")
-@click.option("--column", "columns", metavar="X", required=True, multiple=True, help="Repeatable.")
+@click.option("--column", metavar="X", required=True, multiple=True, help="Repeatable.")
 @_shared_options
 @common_options
-def density(workspace: Workspace, **options: Any) -> Outcome:
+def density(workspace: Workspace, file: str, assignments: Any, **options: Any) -> Printout:
     """Estimate the density of a column."""
-    return _estimate(workspace, "density", **options)
+    from emberfit import api
+
+    return Printout.of(api.density(file, **options, **placed(workspace, assignments)).run)
 
 
 @click.command()
@@ -59,24 +61,11 @@ def density(workspace: Workspace, **options: Any) -> Outcome:
 )
 @_shared_options
 @common_options
-def smooth(workspace: Workspace, **options: Any) -> Outcome:
+def smooth(workspace: Workspace, file: str, assignments: Any, **options: Any) -> Printout:
     """Estimate the mean of one column as a smooth function of another."""
-    return _estimate(workspace, "smooth", **options)
+    from emberfit import api
 
-
-def _estimate(
-    workspace: Workspace, kind: str, file: str, assignments: tuple[str, ...], **options: Any
-) -> Outcome:
-    from emberfit.spec.load import parse_overrides, parse_spec
-    from emberfit.spec.trigger import Trigger
-    from emberfit.stages.runner import run_pipeline
-
-    given = {key: value for key, value in options.items() if value is not None}
-    if "grid" in given:
-        given["grid"] = {"points": given["grid"]}
-    values = {"name": f"quick-{kind}", "kind": kind, "data": {"train": file}, **given}
-    spec = parse_spec(values, kind, parse_overrides(assignments))
-    return Outcome.of(run_pipeline(workspace, spec, Trigger(one_off=True)))
+    return Printout.of(api.smooth(file, **options, **placed(workspace, assignments)).run)
 
 
 COMMANDS = [density, smooth]

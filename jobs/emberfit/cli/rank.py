@@ -2,7 +2,7 @@
 
 import click
 
-from emberfit.cli.common import Outcome, common_options, overrides_option
+from emberfit.cli.common import Printout, common_options, overrides_option
 from emberfit.workspace import Workspace
 
 
@@ -16,7 +16,7 @@ from emberfit.workspace import Workspace
 @common_options
 def rank(
     workspace: Workspace, file: str, target: str, top: int, assignments: tuple[str, ...]
-) -> Outcome:
+) -> Printout:
     """Rank a file's columns by their correlation with a target."""
     from tabulate import tabulate
 
@@ -33,7 +33,7 @@ def rank(
     lines = tabulate([*positive, *negative[::-1]], "keys", floatfmt="+.4f", intfmt=",").splitlines()
     if left_out := [f"{name} ({why})" for name, why in found["left_out"].items()]:
         lines.append(f"Not ranked: {', '.join(left_out)}")
-    return Outcome(found, [*lines, *found["notes"]])
+    return Printout(found, [*lines, *found["notes"]])
 
 
 COMMANDS = [rank]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from emberfit.cli.common import Outcome, common_options
+from emberfit.cli.common import Printout, common_options
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ registry_option = click.option(
 @click.argument("name", required=False)
 @registry_option
 @common_options
-def runs(workspace: Workspace, name: str | None, uri: str | None) -> Outcome:
+def runs(workspace: Workspace, name: str | None, uri: str | None) -> Printout:
     """List the training runs of NAME, or of every model."""
     registry = _open(workspace, uri)
     found = [
@@ -43,7 +43,7 @@ def runs(workspace: Workspace, name: str | None, uri: str | None) -> Outcome:
         for run in found
     ]
     headers = ("Name", "Version", "Trained (UTC)", "Family", "Test RMSE", "Decision at the time")
-    return Outcome({"runs": found}, _table(headers, rows) if rows else ["No runs are registered."])
+    return Printout({"runs": found}, _table(headers, rows) if rows else ["No runs are registered."])
 
 
 @click.command()
@@ -51,7 +51,9 @@ def runs(workspace: Workspace, name: str | None, uri: str | None) -> Outcome:
 @click.argument("versions", nargs=-1, type=int, required=True)
 @registry_option
 @common_options
-def compare(workspace: Workspace, name: str, versions: tuple[int, ...], uri: str | None) -> Outcome:
+def compare(
+    workspace: Workspace, name: str, versions: tuple[int, ...], uri: str | None
+) -> Printout:
     """Show versions' metrics and differing settings. A single one stands beside the champion."""
     registry = _open(workspace, uri)
     chosen = [registry.version(name, number) for number in versions]
@@ -62,7 +64,7 @@ def compare(workspace: Workspace, name: str, versions: tuple[int, ...], uri: str
     rows += [row for row in _side_by_side(found, "params") if len(set(row[1:])) > 1]
     headers = ["", *(f"Version {run['version']}{' (champion)' * run['champion']}" for run in found)]
     note = "Each version's metrics are from its own run's rows."
-    return Outcome({"runs": found}, [*_table(headers, rows), note])
+    return Printout({"runs": found}, [*_table(headers, rows), note])
 
 
 @click.command()
@@ -70,7 +72,7 @@ def compare(workspace: Workspace, name: str, versions: tuple[int, ...], uri: str
 @click.argument("version", type=int)
 @registry_option
 @common_options
-def promote(workspace: Workspace, name: str, version: int, uri: str | None) -> Outcome:
+def promote(workspace: Workspace, name: str, version: int, uri: str | None) -> Printout:
     """Make VERSION the champion of NAME, whatever its metrics."""
     registry = _open(workspace, uri)
     champion = registry.version(name, version)
@@ -81,7 +83,7 @@ def promote(workspace: Workspace, name: str, version: int, uri: str | None) -> O
 @click.argument("name")
 @registry_option
 @common_options
-def undo(workspace: Workspace, name: str, uri: str | None) -> Outcome:
+def undo(workspace: Workspace, name: str, uri: str | None) -> Printout:
     """Take back the latest promotion of NAME. May be repeated."""
     registry = _open(workspace, uri)
     return _changed(workspace, name, registry.champion(name), registry.undo(name))
@@ -93,7 +95,7 @@ def _open(workspace: Workspace, uri: str | None) -> ModelRegistry:
     return ModelRegistry(workspace, uri)
 
 
-def _changed(workspace: Workspace, name: str, old: Version | None, new: Version | None) -> Outcome:
+def _changed(workspace: Workspace, name: str, old: Version | None, new: Version | None) -> Printout:
     from emberfit.devstack.stack import announce_champion
 
     if new and new != old:
@@ -101,7 +103,7 @@ def _changed(workspace: Workspace, name: str, old: Version | None, new: Version 
     line = f"Version {new.number} is the champion of {name}" if new else f"{name} has no champion"
     line += f"; it was version {old.number}." if old and old != new else "."
     data = {"name": name, "champion": new and new.number, "previous": old and old.number}
-    return Outcome(data, [line])
+    return Printout(data, [line])
 
 
 def _describe(registry: ModelRegistry, version: Version) -> dict[str, Any]:

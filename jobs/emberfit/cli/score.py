@@ -1,8 +1,10 @@
 """`emberfit score`."""
 
+from typing import Any
+
 import click
 
-from emberfit.cli.common import Outcome, common_options, overrides_option
+from emberfit.cli.common import Printout, common_options, overrides_option, placed
 from emberfit.cli.registry import registry_option
 from emberfit.workspace import Workspace
 
@@ -23,24 +25,13 @@ def score(
     file: str,
     uri: str | None,
     assignments: tuple[str, ...],
-    **options: object,
-) -> Outcome:
+    **options: Any,
+) -> Printout:
     """Predict every row of FILE with the champion of NAME."""
-    from emberfit.spec.load import parse_overrides, parse_spec
-    from emberfit.spec.trigger import Trigger
-    from emberfit.stages.runner import run_pipeline
+    from emberfit import api
 
-    values = {
-        "kind": "scoring",
-        "model": name,
-        "name": f"{name[:90]}_scored",
-        "data": {"train": file},
-        "registry": {"uri": uri},
-        "only_new": False,
-        **options,
-    }
-    spec = parse_spec(values, "score", overrides=parse_overrides(assignments))
-    return Outcome.of(run_pipeline(workspace, spec, Trigger(one_off=True)))
+    done = api.score(name, file, registry=uri, **options, **placed(workspace, assignments))
+    return Printout.of(done.run)
 
 
 COMMANDS = [score]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from emberfit.cli.common import Outcome, common_options
+from emberfit.cli.common import Printout, common_options
 from emberfit.workspace import Workspace
 
 _PORT = click.IntRange(1, 65535)
@@ -20,13 +20,13 @@ _PORT = click.IntRange(1, 65535)
 @click.option("--port", default=8080, type=_PORT, metavar="N", help="Airflow's port. [8080]")
 @click.option("--spark-port", default=15002, type=_PORT, metavar="N", help="Spark's. [15002]")
 @common_options
-def up(workspace: Workspace, project: Path, port: int, spark_port: int) -> Outcome:
+def up(workspace: Workspace, project: Path, port: int, spark_port: int) -> Printout:
     """Start Airflow and a warm Spark on this machine."""
     from emberfit.devstack.stack import USER, Stack
 
     stack = Stack(workspace)
     stack.up(project, port, spark_port)
-    return Outcome(
+    return Printout(
         {"url": stack.url, "user": USER, "password": stack.password, "logs": str(workspace.logs)},
         [
             f"Airflow:  {stack.url}",
@@ -39,13 +39,13 @@ def up(workspace: Workspace, project: Path, port: int, spark_port: int) -> Outco
 
 @click.command()
 @common_options
-def down(workspace: Workspace) -> Outcome:
+def down(workspace: Workspace) -> Printout:
     """Stop what `emberfit up` started."""
     from emberfit.devstack.stack import Stack
 
     stopped = Stack(workspace).down()
     line = f"Stopped {', '.join(stopped)}." if stopped else f"Nothing runs from {workspace.home}."
-    return Outcome({"stopped": stopped}, [line])
+    return Printout({"stopped": stopped}, [line])
 
 
 COMMANDS = [up, down]

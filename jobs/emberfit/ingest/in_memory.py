@@ -22,7 +22,7 @@ def read_frame(frame: pd.DataFrame, rules: Rules) -> tuple[pa.Table, Decision]:
     names = [str(name).strip() for name in frame.columns]
     diagnostics.check_named_columns(rules, "train", _LOCATION, names)
     cells = {
-        name: rules.cells(name, _as_arrow(frame.iloc[:, at]), typed=True)
+        name: rules.cells(name, simple(as_arrow(frame.iloc[:, at])), typed=True)
         for name, at in _positions(names, rules.named).items()
     }
     tallies = {name: each.tally() for name, each in cells.items()}
@@ -46,9 +46,9 @@ def _positions(names: list[str], wanted: Collection[str]) -> dict[str, int]:
     return {spelling[folded(n)]: at for at, n in enumerate(names) if folded(n) in spelling}
 
 
-def _as_arrow(cells: pd.Series) -> pa.Array:
+def as_arrow(cells: pd.Series) -> pa.Array:
     try:
         values = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types
         values = pa.array(cells.astype("string"), from_pandas=True)
-    return simple(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

@@ -77,15 +77,19 @@ class Predictor:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The columns that `score` adds, under the rows' own index."""
-        model, rows = self.model, pd.DataFrame(rows)
+        rows, new_units = pd.DataFrame(rows), (params or {}).get("new_units", False)
+        return self.estimates(rows, new_units).to_pandas().set_axis(rows.index)
+
+    def estimates(self, rows: pd.DataFrame, new_units: bool) -> pa.Table:
+        model = self.model
         table, decision = read_frame(rows, self._rules)
         if model.is_fleet:
             in_order(table, self._rules.keys, "The input")
-        scored = model.score(table, self._events(decision), (params or {}).get("new_units", False))
+        scored = model.score(table, self._events(decision), new_units)
         if len(lacking := table.filter(pc.equal(scored["problem"], LACKS_HISTORY))):
             units = lacking[model.pipeline.unit].unique()
             raise model.missing_history(len(units), units[0])
-        return scored.to_pandas().set_axis(rows.index)
+        return scored
 
     @cached_property
     def _rules(self) -> Rules:
