@@ -97,7 +97,7 @@ def test_input_far_smaller_than_in_earlier_runs_fails(workspace, tmp_path):
 def test_a_change_of_columns_is_a_warning(workspace, tmp_path):
     path = write_rows(tmp_path / "rows.csv", 50)
     validate(workspace, spec_for(path))
-    checks = validate(workspace, spec_for(write_days(path, 50))).summary("validate")["checks"]
+    checks = result_of(validate(workspace, spec_for(write_days(path, 50))), "validate")["checks"]
     assert [check["detail"] for check in checks if not check["passed"]] == [
         "x is gone; day is new."
     ]
@@ -174,6 +174,6 @@ def test_the_shipped_suite_holds(request, workspace, subset):
     if subset != "simulated":
         folder = request.getfixturevalue("real_data") / "cmapss"
         overrides["data.train"] = str(folder / f"train_{subset}.txt")
-    checks = validate(workspace, load_spec(TURBOFAN, overrides)).summary("validate")["checks"]
+    checks = result_of(validate(workspace, load_spec(TURBOFAN, overrides)), "validate")["checks"]
     assert all(check["passed"] for check in checks)
     assert {"s7", "rul"} <= {check["column"] for check in checks}

@@ -1,16 +1,15 @@
 """validate: stop before anything is learned from rows that cannot be trusted."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from datetime import timedelta
+from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from upath import UPath
 
 from emberfit.errors import DataError, SpecError
+from emberfit.execution.local import LocalExecutor
 from emberfit.execution.spark.paths import read_parquet
 from emberfit.ingest.result import IngestResult
 from emberfit.runs.history import other_runs
@@ -19,10 +18,7 @@ from emberfit.stages import ingest
 from emberfit.stages.report import page_of
 from emberfit.storage.files import write_whole
 from emberfit.validation.checks import Check, ValidateResult, filled, fresh, same_columns
-
-if TYPE_CHECKING:
-    from great_expectations.expectations import Expectation
-    from pyspark.sql import DataFrame
+from emberfit.validation.defaults import Default, answer, defaults
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +28,22 @@ LONG_WEEKEND_DAYS = 4
 MAX_LISTED = 10
 
 
-applies = ingest.applies
+def applies(run: Run) -> bool:
+    if _defaults_need_gx(run):  # seconds that pass while Spark starts
+        import_module("emberfit.validation.expectations")
+    return ingest.applies(run)
 
 
 def run(run: Run, out: UPath) -> ValidateResult:
-    earlier = _accepted_before(run)
-    checks = _expectations(run, earlier) if _runs_expectations(run) else []
-    checks += _profile_checks(run, earlier) if run.read(IngestResult).rows.kept else []
+    earlier, ingested = _accepted_before(run), run.read(IngestResult)
+    rows, rules = ingested.rows.kept, list(defaults(run.spec, _usual_rows(run, earlier)))
+    if _defaults_need_gx(run):
+        checks = _expectations(run, rules)
+    else:
+        partitions = run.partitions("ingest", "train") if rows else []
+        checks = [answer(rule, rows, ingested.profiles, partitions) for rule in rules]
+        checks += _expectations(run, []) if rows and run.spec.checks.suite else []
+    checks += _profile_checks(run, earlier) if rows else []
     if failed := [check for check in checks if check.stops_run]:
         from emberfit.report.failure import render
 
@@ -51,19 +56,21 @@ def run(run: Run, out: UPath) -> ValidateResult:
     return ValidateResult(checks=checks)
 
 
-def _runs_expectations(run: Run) -> bool:
-    """A one-off command that trains nothing is spared the seconds that GX takes to load."""
+def _defaults_need_gx(run: Run) -> bool:
+    """On Spark, but a one-off command that trains nothing is spared the seconds of loading GX."""
     spec = run.spec
-    return bool(spec.checks.suite) or spec.kind == "regression" or not run.manifest.trigger.one_off
+    wanted = spec.checks.suite or spec.kind == "regression" or not run.manifest.trigger.one_off
+    return bool(wanted) and not isinstance(run.executor, LocalExecutor)
 
 
-def _expectations(run: Run, earlier: list[Run]) -> list[Check]:
-    """The default expectations and the suite, together in one scan of each table."""
+def _expectations(run: Run, rules: list[Default]) -> list[Check]:
+    """These defaults and the suite, which on Spark share one scan of each table."""
     from emberfit.validation import expectations as checks_gx
 
     spec = run.spec
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
-    expectations = _defaults(run, earlier) + (suite if run.read(IngestResult).rows.kept else [])
+    expectations = list(map(checks_gx.as_expectation, rules))
+    expectations += suite if run.read(IngestResult).rows.kept else []
     checks = checks_gx.check(_users_columns(run, "train"), expectations)
     row_rules = list(filter(checks_gx.is_row_by_row, suite))
     if row_rules and spec.data.test and spec.kind == "regression":
@@ -73,37 +80,9 @@ def _expectations(run: Run, earlier: list[Run]) -> list[Check]:
     return checks
 
 
-def _defaults(run: Run, earlier: list[Run]) -> list[Expectation]:
-    from great_expectations import expectations as gxe
-
-    data, settings = run.spec.data, run.spec.checks
-    defaults: list[Expectation] = [
-        gxe.ExpectTableRowCountToBeBetween(
-            min_value=settings.min_rows,
-            description="There are rows"
-            if settings.min_rows == 1
-            else f"There are at least {settings.min_rows:,} rows",
-            meta={"advice": "Check the source, the data window and validate.min_rows."},
-        )
-    ]
-    if earlier and settings.min_share:
-        per_day = min(other.read(IngestResult).rows.kept / _window_days(other) for other in earlier)
-        usual = round(per_day * _window_days(run))
-        defaults.append(
-            gxe.ExpectTableRowCountToBeBetween(
-                min_value=round(settings.min_share * usual),
-                description=f"There are at least {100 * settings.min_share:g}% of the usual "
-                f"{usual:,} rows",
-                meta={"advice": "If the input has really shrunk, lower validate.min_share."},
-            )
-        )
-    if run.spec.kind == "regression":
-        defaults += [
-            gxe.ExpectColumnValuesToNotBeNull(column=name, description=f"Every row has a {role}")
-            for role, name in (("unit", data.unit), ("time", data.time))
-            if name
-        ]
-    return defaults
+def _usual_rows(run: Run, earlier: list[Run]) -> int | None:
+    per_day = [other.read(IngestResult).rows.kept / _window_days(other) for other in earlier]
+    return round(min(per_day) * _window_days(run)) if earlier else None
 
 
 def _profile_checks(run: Run, earlier: list[Run]) -> list[Check]:
@@ -154,6 +133,6 @@ def _window_days(run: Run) -> float:
     return (window.end - window.start) / timedelta(days=1) if window else 1
 
 
-def _users_columns(run: Run, source: str) -> DataFrame:
+def _users_columns(run: Run, source: str):
     frame = read_parquet(run.executor.on_spark().session, run.folder / "ingest" / source)
     return frame.drop(*(name for name in frame.columns if name.startswith("__")))

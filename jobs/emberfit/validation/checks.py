@@ -9,6 +9,7 @@ from emberfit.dataset.columns import Profile, moment_of
 from emberfit.spec.data import ColumnType
 from emberfit.storage.result import StageResult
 
+EXAMPLE_ROWS = 5
 _MOSTLY_EMPTY = 0.5
 
 
@@ -40,6 +41,12 @@ class ValidateResult(StageResult):
     stage = "validate"
 
     checks: list[Check]
+
+
+def broken_by(count: int, rows: int, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The fields of a check that some rows break. Emberfit's own columns are left out."""
+    shown = [{name: row[name] for name in row if not name.startswith("__")} for row in examples]
+    return {"detail": f"Broken by {count:,} of {rows:,} rows.", "count": count, "examples": shown}
 
 
 def filled(profiles: Sequence[Profile], rows: int, max_missing: float | None) -> list[Check]:

@@ -29,9 +29,9 @@ from pyspark.sql import DataFrame
 from upath import UPath
 
 from emberfit.errors import SpecError, did_you_mean
-from emberfit.validation.checks import Check
+from emberfit.validation.checks import EXAMPLE_ROWS, Check, broken_by
+from emberfit.validation.defaults import Default
 
-EXAMPLE_ROWS = 5
 MAX_EXPLAINED = 20
 """How many failed expectations get a count and example rows."""
 
@@ -74,6 +74,14 @@ def read_suite(location: str) -> list[Expectation]:
             cause = " ".join(str(error.__cause__ or error).split())
             raise SpecError(f"{location}: expectation {position}: {cause}") from None
     return expectations
+
+
+def as_expectation(default: Default) -> Expectation:
+    check, fewest = default
+    notes: dict[str, Any] = {"description": check.name, "meta": {"advice": check.advice}}
+    if check.column:
+        return gx.expectations.ExpectColumnValuesToNotBeNull(column=check.column, **notes)
+    return gx.expectations.ExpectTableRowCountToBeBetween(min_value=fewest, **notes)
 
 
 def is_row_by_row(expectation: Expectation) -> bool:
@@ -165,9 +173,8 @@ def _blame(error: Exception) -> BaseException:
 def _read_result(expectation: Expectation, result: ExpectationValidationResult) -> Check:
     found, passed = result.result, bool(result.success)
     if (count := found.get("unexpected_count")) is not None:
-        detail = f"Broken by {count:,} of {found['element_count']:,} rows."
-        examples = found.get("unexpected_rows") or []
-        return _outcome(expectation, passed=passed, detail=detail, count=count, examples=examples)
+        broken = broken_by(count, found["element_count"], found.get("unexpected_rows") or [])
+        return _outcome(expectation, passed=passed, **broken)
     if mismatched := found.get("details", {}).get("mismatched"):
         return _outcome(expectation, passed=passed, detail=f"Mismatched: {_show(mismatched)}.")
     detail = f"Found {_show(found['observed_value'])}." if "observed_value" in found else ""
