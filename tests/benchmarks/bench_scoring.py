@@ -11,7 +11,7 @@ from tests.benchmarks.harness import FOLDER, Row, generated, measure, scaled, wa
 
 from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
-from emberfit.stages.runner import discard, run_pipeline, run_task
+from emberfit.stages.runner import discard, result, run_pipeline, run_task
 from emberfit.stages.start import start_run
 from emberfit.storage.files import remove
 
@@ -68,7 +68,7 @@ def _validation(path, count):
 def _scoring(path, count):
     data = {"train": _table("scoring-train.parquet", 5000), "target": "y"}
     values = {"name": "scorer", "data": data, "train": {"families": {"ridge": None}}}
-    number = run_pipeline(workspace(), parse_spec(values)).summary("register")["version"]
+    number = result(run_pipeline(workspace(), parse_spec(values)))["registry"]["version"]
     registry, spark = ModelRegistry(workspace()), warm_spark()
     frame = spark.read.parquet(path)
 

@@ -94,7 +94,8 @@ def test_a_total_of_its_parts_stops_the_run(cli):
 
 class TestScoringAnotherSpelling:
     @pytest.fixture(scope="class")
-    def workspace(self, tmp_path_factory):
+    @classmethod
+    def workspace(cls, tmp_path_factory):
         workspace = Workspace.locate(tmp_path_factory.mktemp("skew"))
         data = {"train": str(FILES / "skew_train.csv"), "target": "price"}
         run_pipeline(workspace, parse_spec({"name": "skew", "data": data}))

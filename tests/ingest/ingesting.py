@@ -23,7 +23,8 @@ class Ingested:
 
     @property
     def summary(self):
-        return result_of(self.run, "ingest")
+        found = result_of(self.run, "ingest")
+        return found | {"rows": found["sources"]["train"]["rows"]}
 
     @property
     def types(self):
@@ -71,7 +72,7 @@ def taken_in(spec, folder):
 def use_small_fragments(monkeypatch, size):
     """So that a small file is shared out among Spark's tasks, as a large one is."""
     for module in (lines, parquet, reading):
-        monkeypatch.setattr(module, "PIECE_BYTES", size)
+        monkeypatch.setattr(module, "FRAGMENT_BYTES", size)
     monkeypatch.setattr(reading, "_LEAST_WEIGHT", 1)
     monkeypatch.setattr(lines, "HEAD_BYTES", size)
     monkeypatch.setattr(reading, "HEAD_BYTES", size)

@@ -8,10 +8,11 @@ import json
 from datetime import UTC, date, datetime
 
 import pytest
-from emberfit.ingest.inspection import Inspection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.ingest.ingesting import ingest, taken_in, write
+
+from emberfit.stages.explore import Inspection
 
 ROWS = [
     {"city": "Köln", "day": date(2024, 1, 31), "count": 1200, "y": 1234.5},

@@ -18,20 +18,21 @@ def roles(*profiles, **features):
 @pytest.mark.parametrize(
     ("profile", "reason"),
     [
-        (Profile("customerID", "integer", 0, min=3, max=90_000, distinct=400), "an id"),
-        (Profile("Unnamed: 0", "integer", 0, min=0, max=5000, distinct=1000), "an id"),
+        (Profile("customerID", "integer", 0, min=3, max=90_000, distinct=600), "an id"),
+        (Profile("store_id", "integer", 0, min=3, max=90_000, distinct=400), None),
+        (Profile("Unnamed: 0", "integer", 0, min=0, max=5000, distinct=1000), "a row number"),
         (Profile("order_id", "number", 0, min=1.0, max=7000.0), "an id"),
         (Profile("n", "integer", 0, 500.5, 1, 1000, distinct=1000), "a row number"),
         (Profile("n", "number", 0, 499.5, 0.0, 999.0), "a row number"),
         (Profile("year", "integer", 970, 2004.5, 1990, 2019, distinct=30), None),
-        (Profile("customerid", "integer", 0, min=7, max=90_000, distinct=1000), "an id"),
-        (Profile("order_no", "integer", 0, min=7, max=90_000, distinct=1000), "an id"),
+        (Profile("ticket", "integer", 0, min=7, max=9000, distinct=1000), "a row number"),
+        (Profile("order_no", "integer", 0, min=7, max=90_000, distinct=1000), None),
         (Profile("paid", "integer", 0, min=7, max=90_000, distinct=1000), None),
         (Profile("test", "integer", 0, min=0, max=9, distinct=10), None),
         (Profile("ticket", "text", 0, distinct=990, words=1), "an id"),
         (Profile("remarks", "text", 0, distinct=300, words=9), "free text"),
-        (Profile("is_test", "boolean", 0), "a split marker"),
-        (Profile("Fold", "integer", 0, min=0, max=4, distinct=5), "a split marker"),
+        (Profile("is_test", "boolean", 0), None),
+        (Profile("Fold", "integer", 0, min=0, max=4, distinct=5), None),
         (Profile("gone", "text", 1000, distinct=0), "empty"),
         (Profile("humid", "number", 0, min=0.0, max=100.0), None),
         (Profile("price", "integer", 0, min=100, max=900_000, distinct=1000), None),
@@ -59,4 +60,4 @@ def test_patterns_ignore_case_and_brackets_are_text():
 
 def test_nothing_to_learn_from():
     with pytest.raises(DataError, match="'id' is an id"):
-        roles(Profile("id", "integer", 0, min=1, max=1000, distinct=1000))
+        roles(Profile("id", "integer", 0, min=1, max=10**6, distinct=1000))

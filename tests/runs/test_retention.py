@@ -23,7 +23,7 @@ def make_run(workspace, name, days_old, finished=True):
     run = start_run(workspace, parse_spec(SPEC), run_id=name)
     run.manifest.created = datetime.now(UTC) - timedelta(days_old)
     write_json(run.folder / "manifest.json", run.manifest)
-    for file in [*INTERMEDIATE, *LASTING, *["register/manifest.json"] * finished]:
+    for file in [*INTERMEDIATE, *LASTING, *["report/manifest.json"] * finished]:
         (run.folder / file).parent.mkdir(parents=True, exist_ok=True)
         (run.folder / file).touch()
     return run

@@ -1,3 +1,4 @@
+from tests.regression import result_of
 import os
 import subprocess
 import sys
@@ -61,7 +62,7 @@ def test_every_row_is_written_in_order_and_read_as_in_training(cli, workspace, h
 def test_mlflow_gives_the_same_numbers_with_no_jvm(cli, workspace, houses, tmp_path):
     rows = houses.drop(columns="price").assign(rooms=houses.rooms + 3)
     rows.to_parquet(tmp_path / "rows.parquet")
-    result = cli("score", "houses", tmp_path / "rows.parquet", "--out", tmp_path / "spark.parquet")
+    result = cli("score", "houses", tmp_path / "rows.parquet", "--out", tmp_path / "out.parquet")
     uri = ModelRegistry(workspace).client.tracking_uri
     no_java = {"PATH": "", "JAVA_HOME": "", "MLFLOW_TRACKING_URI": uri}
     command = [sys.executable, "-c", WITHOUT_A_JVM, "rows.parquet", "plain.parquet"]
@@ -121,7 +122,7 @@ def test_scoring_day_by_day_equals_scoring_the_whole_table(
     assert [result_of(run, "score")["rows"] / units for run in runs] == [3, 12, 0, 15]
     expected = whole.sort_values(["pump", "day"], ignore_index=True)
     latest = expected.drop_duplicates("pump", keep="last").sort_values(["prediction", "pump"])
-    soonest = pd.DataFrame(runs[-1].summary("score")["soonest"])
+    soonest = pd.DataFrame(result_of(runs[-1], "score")["soonest"])
     assert soonest.unit.tolist() == latest.pump.tolist()
     assert soonest.upper.tolist() == pytest.approx(latest.upper.tolist())
     assert_frame_equal(predictions_of(*runs)[expected.columns], expected, rtol=1e-12)

@@ -31,7 +31,7 @@ def test_changing_test_labels_changes_no_fitted_value(workspace):
         "train": {"families": {"lasso": {}, "lightgbm": {"num_leaves": 4, "rounds": 30}}},
     }
     first = run_rows(workspace, rows, **sections)
-    in_test = rows.a.isin(split_rows(first).query("side == 'test'").a)
+    in_test = rows.a.isin(split_rows(first).query("subset == 'test'").a)
     second = run_rows(workspace, rows.assign(y=rows.y.mask(in_test, 50 * rows.c)), **sections)
     assert pipeline_of(second).model_dump_json() == pipeline_of(first).model_dump_json()
     assert result_of(second, "select") == result_of(first, "select")

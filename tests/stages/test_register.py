@@ -68,7 +68,8 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     cli("promote", "line", 2)
     cli("undo", "line")
     discard(weak, "register")
-    run_task(weak, "register")
+    for task in ("register", "report"):
+        run_task(weak, task)
     assert registry.champion("line") == champion
     assert "version 3 stays champion" in weak.report.read_text()
     assert weak.report.read_text().count("<h2>Registry</h2>") == 1

@@ -41,13 +41,13 @@ def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
     x = found[columns] - [1e9, 0, 0]
     fold_errors = []
     for block in range(6):
-        train = (found.block != block) & (found.side == "train")
+        train = (found.block != block) & (found.subset == "train")
         peer, held = LinearRegression().fit(x[train], found.y[train]), found.block == block
         fold_errors.append(root_mean_squared_error(found.y[held], peer.predict(x[held])))
     assert result_of(run, "select")["leaderboard"][0]["fold_rmse"] == pytest.approx(fold_errors)
     assert metrics_of(run)["validation"]["rmse"] == pytest.approx(fold_errors[-1])
 
-    seen = found.side != "test"
+    seen = found.subset != "test"
     test = found[~seen].assign(
         guess=LinearRegression().fit(x[seen], found.y[seen]).predict(x[~seen])
     )
@@ -82,10 +82,10 @@ def test_no_trial_left_is_an_error(workspace):
         run_rows(workspace, linear_rows(), train={"families": {"gradient_descent": {"step": 1e6}}})
 
 
-def test_past_the_memory_budget_mllib_boosts(workspace):
+def test_past_the_memory_budget_mllib_boosts(spark, workspace):
     train = {"families": {"lightgbm": {"num_leaves": 4, "rounds": 3}}, "memory_mb": 0.001}
     run = run_rows(workspace, linear_rows(), "select", split={"folds": 0}, train=train)
-    assert "MLlib's distributed boosted trees" in result_of(run, "train_lightgbm")["notes"][0]
+    assert "MLlib's distributed boosted trees" in result_of(run, "select")["notes"][0]
     assert isinstance(pipeline_of(run).blend.models["lightgbm"], Trees)
     assert result_of(run, "select")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
 

@@ -19,8 +19,7 @@ from upath import UPath
 from emberfit.errors import InputChangedError, UserError
 from emberfit.execution.spark.paths import read_parquet, spark_path
 from emberfit.ingest import intake, reading
-from emberfit.kernels import opening
-from emberfit.stages import density
+from emberfit.stages import density, opening
 from emberfit.workspace import Workspace
 
 OLD, NEW = ("x,y\n" + "".join(f"{n},{n + shift}\n" for n in range(10, 50)) for shift in (0, 1))
@@ -131,6 +130,9 @@ def test_airflow_refuses_a_home_that_it_would_misread(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["dags"]
 
 
+ENDLESS = '--set=train.families={"lightgbm":{"rounds":9999999,"learning_rate":0.000001}}'
+
+
 def is_alive(process):
     return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
@@ -144,6 +146,14 @@ def has_workers(process):
     return any("emberfit.execution.spark.daemon" in child.cmdline() for child in children)
 
 
+def is_boosting(process):
+    return any(Path(process.cwd()).glob("home/runs/*/*/_draft-train_lightgbm-*"))
+
+
+def has_output(process):
+    return any(Path(process.cwd()).glob("home/runs/_explore/*/train"))
+
+
 def happens(moment, process):
     assert process.poll() is None, process.stderr.read()
     with suppress(psutil.NoSuchProcess):
@@ -153,10 +163,10 @@ def happens(moment, process):
 @pytest.mark.parametrize(
     ("arguments", "moment"),
     [
-        ("fit rows.csv --target y", has_jvm),
-        ("fit rows.csv --target y", has_workers),
-        ("density rows.csv --column x", has_jvm),
-        ("rank large.csv --target y", has_workers),
+        pytest.param("fit rows.csv --target y --spark auto", has_jvm, marks=pytest.mark.server),
+        pytest.param("fit rows.csv --target y --spark auto", has_workers, marks=pytest.mark.server),
+        ("fit rows.csv --target y " + ENDLESS, is_boosting),
+        ("rank large.csv --target y", has_output),
     ],
 )
 def test_ctrl_c_ends_in_one_line_and_leaves_nothing(tmp_path, arguments, moment):
@@ -166,7 +176,7 @@ def test_ctrl_c_ends_in_one_line_and_leaves_nothing(tmp_path, arguments, moment)
     home, temp = tmp_path / "home", tmp_path / "temp"
     temp.mkdir()
     process = psutil.Popen(
-        [sys.executable, "-m", "emberfit", *arguments.split(), "--home", home],
+        [sys.executable, "-m", "emberfit", *arguments.split(" "), "--home", home],
         cwd=tmp_path,
         env=environment(TMPDIR=temp, JAVA_TOOL_OPTIONS=f"-Djava.io.tmpdir={temp}"),
         stderr=subprocess.PIPE,

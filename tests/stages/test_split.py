@@ -37,7 +37,7 @@ def test_chance_repeats_are_spread_over_the_subsets(workspace):
 def test_units_stay_whole(workspace):
     found = split(workspace, fleet_rows(), data=FLEET)
     assert found.groupby("unit").block.nunique().max() == 1
-    assert found.groupby("side").unit.nunique().to_dict() == {
+    assert found.groupby("subset").unit.nunique().to_dict() == {
         "train": 32,
         "validation": 4,
         "test": 4,
@@ -64,7 +64,7 @@ def test_a_time_split_trains_only_on_labels_known_at_each_cutoff(workspace):
     final = found[found[SEGMENT].isin(plan.final().train)]
     assert (final.cycle + final.y).max() < found[found.subset == "test"].cycle.min()
     assert len(plan.folds()) >= 5
-    assert result_of(run, "split")["labels_after_cutoff"] > 0
+    assert len(final) < (found.subset != "test").sum()
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,6 @@ class LocalExecutor(Executor):
     def _run(
         self, work: Callable[[Iterable[Item]], Iterable[Result]], tasks: Sequence[Sequence[Item]]
     ) -> list[list[Result]]:
-        if len(tasks) <= 1:
-            return [list(work(own)) for own in tasks]
         cancelled, begun, total = threading.Event(), count(1), sum(map(len, tasks))
 
         def counted(own: Sequence[Item]) -> Iterator[Item]:
@@ -72,6 +70,8 @@ class LocalExecutor(Executor):
             _task.cancelled = cancelled
             return list(work(counted(own)))
 
+        if min(len(tasks), self._cores) <= 1:
+            return [list(work(own)) for own in tasks]
         with (
             _thread_pools().limit(limits=self.threads(len(tasks)), user_api="blas"),
             ThreadPoolExecutor(self._cores) as pool,

@@ -17,7 +17,8 @@ _UNNAMED = re.compile(r"(?i)unnamed: ?\d+(\.\d+)?|index|level_0")
 _MARKER_VALUES = {"train", "training", "test", "testing", "val", "valid", "validation", "holdout"}
 _ROW_NUMBER = "a row number"
 _FEW_VALUES = 20
-_FEW_REPEATS = 5
+_TELLING_REPEATS = 12
+"""Where chance would repeat so many values, that none repeats is no chance."""
 _EXACT_DISTINCT = 4096
 """Past this many, a count of distinct values is an estimate."""
 
@@ -106,6 +107,8 @@ def _suspicion(profile: Profile, filled: int) -> str | None:
         return None
     if _numbers_rows(profile, filled):
         return _ROW_NUMBER
+    if profile.distinct is None:  # of floats it is not counted, but their span bounds it
+        distinct = int((profile.max or 0) - (profile.min or 0))
     is_mostly_distinct = distinct > max(_FEW_VALUES, filled / 2)
     return "an id" if is_mostly_distinct and _named_as_id(profile) else None
 
@@ -149,4 +152,5 @@ def _numbers_rows(profile: Profile, filled: int) -> bool:
         return span == filled
     by_chance = filled + span * expm1(-filled / span)
     noise = 0.05 * filled if distinct >= _EXACT_DISTINCT else 0
-    return filled - distinct <= noise and by_chance > max(_FEW_REPEATS, 2 * noise)
+    telling = 1 if _UNNAMED.fullmatch(profile.name) else _TELLING_REPEATS
+    return filled - distinct <= noise and by_chance > max(telling, 2 * noise)
