@@ -1,13 +1,19 @@
 import json
+import subprocess
+import sys
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from great_expectations import expectations as gxe
 from pyspark.errors import PySparkException
 from tests.regression import result_of
+from upath import UPath
 
+from emberfit.dataset.partitions import partition_path, write_partition
 from emberfit.errors import DataError, SpecError
+from emberfit.execution.local import LocalExecutor
 from emberfit.spec.load import load_spec, parse_spec
 from emberfit.spec.trigger import Trigger
 from emberfit.stages.runner import run_task
@@ -48,6 +54,112 @@ def write_suite(path, *entries):
 
 def between(column, **limits):
     return {"type": "expect_column_values_to_be_between", "kwargs": {"column": column, **limits}}
+
+
+def rule(kind, column=None, **kwargs):
+    return {"type": f"expect_{kind}", "kwargs": ({"column": column} if column else {}) | kwargs}
+
+
+def where(column, operator, value):
+    condition = {"column": {"name": column}, "operator": operator, "parameter": value}
+    return rule("column_values_to_be_null", "Id", row_condition={"type": "comparison", **condition})
+
+
+@pytest.fixture
+def placed(workspace, executor):
+    return workspace if isinstance(executor, LocalExecutor) else workspace.with_spark()
+
+
+@pytest.fixture
+def typed(tmp_path):
+    """Six rows in two files. The third row is empty but for its Id."""
+    columns = {
+        "n": range(6),
+        "ok": [True, False] * 3,
+        "word": "abcdea",
+        "day": [date(2026, 1, 1 + n) for n in range(6)],
+        "at": [datetime(2026, 1, 1 + n, 12, tzinfo=UTC) for n in range(6)],
+    }
+    holed = {name: [*own[:2], None, *own[3:]] for name, own in columns.items()}
+    table, folder = pa.table({"Id": range(6), **holed, "__row": range(6)}), UPath(tmp_path / "t")
+    write_partition(partition_path(folder, 0), table[:3])
+    write_partition(partition_path(folder, 1), table[3:])
+    return folder
+
+
+QUANTILE = {"quantiles": [0.4], "value_ranges": [[1, 1]]}
+OUTCOMES = [  # whether it holds, or the Ids of the rows that break it
+    (between("day", min_value="2026-01-02", max_value="2026-01-05"), [0, 5]),
+    (between("at", max_value="2026-01-04T14:00:00+02:00"), [4, 5]),
+    (between("N", min_value=1, max_value=4), [0, 5]),
+    (rule("column_values_to_be_in_set", "day", value_set=["2026-01-02"]), [0, 3, 4, 5]),
+    (rule("column_values_to_be_in_set", "ok", value_set=[True]), [1, 3, 5]),
+    (rule("column_values_to_match_regex", "n", regex="^[0-3]$"), [4, 5]),
+    (rule("column_values_to_be_unique", "word"), [0, 5]),
+    (rule("column_max_to_be_between", "at", min_value="2026-01-06"), True),
+    (rule("column_min_to_be_between", "day", min_value="2026-01-02"), False),
+    (rule("column_quantile_values_to_be_between", "n", quantile_ranges=QUANTILE), True),
+    (rule("column_values_to_be_of_type", "AT", type_="TimestampType"), True),
+    (rule("column_values_to_be_in_type_list", "n", type_list=["DoubleType"]), False),
+    (rule("column_pair_values_to_be_equal", column_A="n", column_B="id"), [2]),
+    (rule("multicolumn_sum_to_equal", column_list=["n", "Id"], sum_total=2), [0, 3, 4, 5]),
+    (rule("column_to_exist", "ok", column_index=2), True),
+    (rule("table_column_count_to_equal", value=6), True),
+    (rule("table_row_count_to_equal", value=6), True),
+    (where("WORD", "!=", "a"), [1, 3, 4]),
+    (where("n", "NOT_IN", [1, 3]), [0, 4, 5]),
+    (where("day", ">", "2026-01-04"), [4, 5]),
+]
+
+
+def test_a_suite_has_the_same_outcomes_on_either_executor(executor, typed, tmp_path):
+    suite = checks_gx.read_suite(write_suite(tmp_path / "s.json", *(own for own, _ in OUTCOMES)))
+    checks = checks_gx.check(executor, typed, suite)
+    found = [sorted(row["Id"] for row in check.examples) or check.passed for check in checks]
+    assert found == [outcome for _, outcome in OUTCOMES]
+    assert list(checks[0].examples[0]) == ["Id", "n", "ok", "word", "day", "at"]
+    assert checks[0].detail == "Broken by 2 of 6 rows."
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_condition_in_spark_sql_goes_to_spark(spark, workspace, typed):
+    condition = {"row_condition": "pmod(n, 2) = 1", "condition_parser": "spark"}
+    suite = [gxe.ExpectColumnValuesToBeNull(column="Id", **condition)]
+    assert checks_gx.check(LocalExecutor(workspace), typed, suite)[0].count == 3
+
+
+def test_an_expectation_that_does_not_suit_its_column_is_an_error(executor, typed):
+    suite = [gxe.ExpectColumnValuesToBeBetween(column="word", max_value=1)]
+    with pytest.raises(SpecError, match="cannot be applied to column 'word'"):
+        checks_gx.check(executor, typed, suite)
+
+
+def test_the_defaults_say_the_same_on_either_executor(placed, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("u,y\n" + "".join(f"{n // 5 if n != 7 else ''},{n + 900}\n" for n in range(50)))
+    with pytest.raises(DataError) as raised:
+        validate(placed, spec_for(path, {"min_rows": 60}, unit="u"))
+    *lines, report = str(raised.value).splitlines()
+    assert lines[1:] == [
+        "  There are at least 60 rows. Found 50. "
+        "Check the source, the data window and validate.min_rows.",
+        "  u: Every row has a unit. Broken by 1 of 50 rows.",
+    ]
+    assert ">907<" in Path(report.removeprefix("Report: ")).read_text()
+
+
+def test_the_defaults_load_neither_gx_nor_spark(workspace, tmp_path):
+    run = start_run(workspace, spec_for(write_rows(tmp_path / "rows.csv", 50)))
+    run_task(run, "ingest")
+    script = f"""
+import sys
+from emberfit.stages import validate
+from emberfit.workspace import Workspace
+run = validate.Run.open(Workspace.locate({str(workspace.home)!r}), {str(run.folder)!r})
+assert validate.applies(run) and validate.run(run, run.folder).checks
+assert not {{"great_expectations", "pyspark"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_failure_exits_with_2_and_reports_the_column_the_count_and_rows(cli, workspace, tmp_path):
@@ -145,14 +257,16 @@ def test_only_bad_data_is_reported_as_bad_data(spark):
     )
     sound = frame.drop("n")
     rules = [gxe.ExpectColumnValuesToNotBeNull(column=name) for name in ("x`y", "wrod")]
-    quoted, absent = checks_gx.check(sound, rules)
+    quoted, absent = checks_gx.check_table(sound, rules)
     assert quoted.passed
     assert not absent.passed
     assert "Did you mean 'word'" in absent.detail
     with pytest.raises(SpecError, match="cannot be applied to column 'word'"):
-        checks_gx.check(sound, [gxe.ExpectColumnValuesToBeBetween(column="word", max_value=1)])
+        checks_gx.check_table(
+            sound, [gxe.ExpectColumnValuesToBeBetween(column="word", max_value=1)]
+        )
     with pytest.raises(PySparkException, match="disk"):
-        checks_gx.check(frame, [gxe.ExpectColumnValuesToBeBetween(column="n", max_value=1)])
+        checks_gx.check_table(frame, [gxe.ExpectColumnValuesToBeBetween(column="n", max_value=1)])
 
 
 def test_jobs_do_not_grow_with_the_columns(spark):
@@ -162,18 +276,18 @@ def test_jobs_do_not_grow_with_the_columns(spark):
     def jobs(columns):
         before = scheduler.nextJobId()
         rules = [gxe.ExpectColumnValuesToBeBetween(column=name, min_value=0) for name in columns]
-        assert all(check.passed for check in checks_gx.check(frame, rules))
+        assert all(check.passed for check in checks_gx.check_table(frame, rules))
         return scheduler.nextJobId() - before
 
     assert jobs(frame.columns) == jobs(frame.columns[:1])
 
 
 @pytest.mark.parametrize("subset", ["simulated", "FD001", "FD002", "FD003"])
-def test_the_shipped_suite_holds(request, workspace, subset):
+def test_the_shipped_suite_holds(request, placed, subset):
     overrides = {}
     if subset != "simulated":
         folder = request.getfixturevalue("real_data") / "cmapss"
         overrides["data.train"] = str(folder / f"train_{subset}.txt")
-    checks = result_of(validate(workspace, load_spec(TURBOFAN, overrides)), "validate")["checks"]
+    checks = result_of(validate(placed, load_spec(TURBOFAN, overrides)), "validate")["checks"]
     assert all(check["passed"] for check in checks)
     assert {"s7", "rul"} <= {check["column"] for check in checks}

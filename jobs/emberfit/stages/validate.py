@@ -10,7 +10,6 @@ from upath import UPath
 
 from emberfit.errors import DataError, SpecError
 from emberfit.execution.local import LocalExecutor
-from emberfit.execution.spark.paths import read_parquet
 from emberfit.ingest.result import IngestResult
 from emberfit.runs.history import other_runs
 from emberfit.runs.run import Run
@@ -71,11 +70,11 @@ def _expectations(run: Run, rules: list[Default]) -> list[Check]:
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
     expectations = list(map(checks_gx.as_expectation, rules))
     expectations += suite if run.read(IngestResult).rows.kept else []
-    checks = checks_gx.check(_users_columns(run, "train"), expectations)
+    checks = checks_gx.check(run.executor, run.folder / "ingest" / "train", expectations)
     row_rules = list(filter(checks_gx.is_row_by_row, suite))
     if row_rules and spec.data.test and spec.kind == "regression":
         # Sizes and statistics describe the training table; rules for a row hold for any row.
-        on_test = checks_gx.check(_users_columns(run, "test"), row_rules)
+        on_test = checks_gx.check(run.executor, run.folder / "ingest" / "test", row_rules)
         checks += [replace(check, name=f"{check.name}, in data.test") for check in on_test]
     return checks
 
@@ -131,8 +130,3 @@ def _window_days(run: Run) -> float:
     """The length of the data window, or 1 if there is none."""
     window = run.read(IngestResult).window
     return (window.end - window.start) / timedelta(days=1) if window else 1
-
-
-def _users_columns(run: Run, source: str):
-    frame = read_parquet(run.executor.on_spark().session, run.folder / "ingest" / source)
-    return frame.drop(*(name for name in frame.columns if name.startswith("__")))

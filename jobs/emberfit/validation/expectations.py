@@ -1,8 +1,4 @@
-"""Great Expectations on a Spark DataFrame.
-
-The first pass asks only whether each expectation holds, which GX bundles into one aggregate.
-Counts and example rows cost a job or two each, so only failures get them.
-"""
+"""Great Expectations on ingested rows: on Spark, or on pandas with the same outcomes."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +6,8 @@ from functools import cache
 from typing import Any
 
 import great_expectations as gx
-from great_expectations.core import ExpectationValidationResult
+import pyarrow as pa
+from great_expectations.core import ExpectationValidationResult as Result
 from great_expectations.core.batch import Batch
 from great_expectations.data_context import AbstractDataContext
 from great_expectations.data_context.types import base as gx_config
@@ -26,11 +23,17 @@ from great_expectations.expectations.registry import (
 from great_expectations.validator.validator import Validator
 from pyspark import errors as spark_errors
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_type
 from upath import UPath
 
+from emberfit.dataset.partitions import list_partitions
 from emberfit.errors import SpecError, did_you_mean
+from emberfit.execution.executor import Executor
+from emberfit.execution.local import LocalExecutor
+from emberfit.execution.spark.paths import read_parquet
 from emberfit.validation.checks import EXAMPLE_ROWS, Check, broken_by
 from emberfit.validation.defaults import Default
+from emberfit.validation.local import Engine, Table, literals
 
 MAX_EXPLAINED = 20
 """How many failed expectations get a count and example rows."""
@@ -51,6 +54,7 @@ _MISFITS = (
     spark_errors.AnalysisException,
     spark_errors.DateTimeException,
     spark_errors.IllegalArgumentException,
+    pa.ArrowNotImplementedError,
     GreatExpectationsError,
     TypeError,
     ValueError,
@@ -94,21 +98,39 @@ def columns_of(expectation: Expectation) -> list[str]:
     return [name for name in (*named, *listed) if name]
 
 
-def check(frame: DataFrame, expectations: Sequence[Expectation]) -> list[Check]:
+def check(executor: Executor, folder: UPath, expectations: Sequence[Expectation]) -> list[Check]:
     """One outcome per expectation, in their order. An engine's error is raised as it is."""
-    present = {name.casefold() for name in frame.columns}
+    table: Table | DataFrame
+    if isinstance(executor, LocalExecutor) and not any(map(_has_sql, expectations)):
+        table = Table(list_partitions(folder))
+    else:
+        frame = read_parquet(executor.on_spark().session, folder)
+        table = frame.drop(*(name for name in frame.columns if name.startswith("__")))
+    return check_table(table, expectations)
+
+
+def check_table(table: Table | DataFrame, expectations: Sequence[Expectation]) -> list[Check]:
+    """Examples cost a scan or two, so only failures get them, in a second pass."""
+    present = {name.casefold() for name in table.columns}
     checks, runnable = {}, {}
     for at, expectation in enumerate(expectations):
         if absent := [name for name in columns_of(expectation) if name.casefold() not in present]:
-            detail = f"There is no column {absent[0]!r}. {did_you_mean(absent[0], frame.columns)}"
+            detail = f"There is no column {absent[0]!r}. {did_you_mean(absent[0], table.columns)}"
             checks[at] = _outcome(expectation, passed=False, detail=detail)
         else:
             runnable[at] = expectation
-    results = _evaluate(frame, runnable, "BOOLEAN_ONLY")
+    results = _evaluate(table, runnable, "BOOLEAN_ONLY")
     broken = [at for at in runnable if not results[at].success and is_row_by_row(runnable[at])]
-    results |= _evaluate(frame, {at: runnable[at] for at in broken[:MAX_EXPLAINED]}, _WITH_EXAMPLES)
+    results |= _evaluate(table, {at: runnable[at] for at in broken[:MAX_EXPLAINED]}, _WITH_EXAMPLES)
     checks |= {at: _read_result(runnable[at], result) for at, result in results.items()}
     return [checks[at] for at in sorted(checks)]
+
+
+def _has_sql(expectation: Expectation) -> bool:
+    condition = getattr(expectation, "row_condition", None)
+    return hasattr(condition, "pass_through_filter") or hasattr(
+        expectation, "unexpected_rows_query"
+    )
 
 
 def _build(entry: Any, parameters: dict[str, Any]) -> Expectation:
@@ -134,26 +156,62 @@ def _context() -> AbstractDataContext:
 
 
 def _evaluate(
-    frame: DataFrame, expectations: dict[int, Expectation], row_format: str | dict[str, Any]
-) -> dict[int, ExpectationValidationResult]:
-    if not expectations:
-        return {}
-    configurations = []
+    table: Table | DataFrame, expectations: dict[int, Expectation], row_format: Any
+) -> dict[int, Result]:
+    asked = {
+        at: own.copy(update={"result_format": row_format if is_row_by_row(own) else "BASIC"})
+        for at, own in expectations.items()
+    }
+    try:
+        if isinstance(table, Table):
+            return {at: _on_pandas(table, expectation) for at, expectation in asked.items()}
+        return _on_spark(table, asked) if asked else {}
+    except (GreatExpectationsError, TypeError, ValueError, pa.ArrowNotImplementedError) as error:
+        raise _blame(error) from error
+
+
+def _on_spark(frame: DataFrame, expectations: dict[int, Expectation]) -> dict[int, Result]:
+    """All at once, since GX bundles them into one aggregate."""
+    marked, names = [], {name.casefold(): name for name in frame.columns}
     for at, expectation in expectations.items():
-        result_format = row_format if is_row_by_row(expectation) else "BASIC"
-        changes = {"result_format": result_format, "meta": {"at": at}}
-        if "`" in (name := getattr(expectation, "column", "")):  # which GX does not escape
+        changes: dict[str, Any] = {"meta": {"at": at}}
+        if (name := getattr(expectation, "column", "")) and is_row_by_row(expectation):
+            changes["column"] = names[name.casefold()]  # GX finds a type only by the exact name
+        if "`" in name:  # which GX does not escape
             changes["column"] = name.replace("`", "'")
             frame = frame.withColumnRenamed(name, name.replace("`", "'"))
-        configurations.append(expectation.copy(update=changes).configuration)
+        marked.append(expectation.copy(update=changes))
     # Handed the session, GX neither looks for one nor restarts it.
     engine = SparkDFExecutionEngine(spark=frame.sparkSession, persist=False)
-    validator = Validator(engine, data_context=_context(), batches=[Batch(data=frame)])  # type: ignore[arg-type]
-    try:
-        results = validator.graph_validate(configurations, {"catch_exceptions": False})
-    except (GreatExpectationsError, TypeError, ValueError) as error:
-        raise _blame(error) from error
-    return {result.expectation_config.meta["at"]: result for result in results}  # type: ignore[union-attr]
+    return {
+        found.expectation_config.meta["at"]: found for found in _validate(engine, frame, marked)
+    }
+
+
+def _on_pandas(table: Table, expectation: Any) -> Result:
+    """Alone, and on the columns that it names, which bounds the memory."""
+    kwargs, kind = (
+        expectation.configuration.kwargs,
+        expectation.expectation_type.removeprefix("expect_column_"),
+    )
+    if key := {"type_", "type_list"} & kwargs.keys():  # in Spark's names, which need no JVM
+        own = from_arrow_type(table.type(expectation.column), prefer_timestamp_ntz=True)
+        found = expectation._validate_spark(own, kwargs[key.pop()])
+        return Result(success=True) if found["success"] else Result(**found)
+    names = [] if kind == "to_exist" else columns_of(expectation)
+    frame = table.frame(names, kind, getattr(expectation, "row_condition", None))
+    changes = dict.fromkeys({"row_condition", "condition_parser"} & kwargs.keys())
+    unconditional = expectation.copy(update=changes | literals(table, expectation))
+    (result,) = _validate(Engine(), frame, [unconditional])
+    if (rows := result.result.get("unexpected_rows")) is not None:
+        result.result["unexpected_rows"] = list(table.rows(rows.index.to_numpy()))
+    return result
+
+
+def _validate(engine: Any, frame: Any, expectations: list[Expectation]) -> list[Any]:
+    validator = Validator(engine, data_context=_context(), batches=[Batch(data=frame)])
+    configurations = [expectation.configuration for expectation in expectations]
+    return validator.graph_validate(configurations, {"catch_exceptions": False})
 
 
 def _blame(error: Exception) -> BaseException:
@@ -170,7 +228,7 @@ def _blame(error: Exception) -> BaseException:
     return SpecError(f"validate.suite: an expectation cannot be applied{place}: {reason}")
 
 
-def _read_result(expectation: Expectation, result: ExpectationValidationResult) -> Check:
+def _read_result(expectation: Expectation, result: Result) -> Check:
     found, passed = result.result, bool(result.success)
     if (count := found.get("unexpected_count")) is not None:
         broken = broken_by(count, found["element_count"], found.get("unexpected_rows") or [])
