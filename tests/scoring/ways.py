@@ -36,5 +36,5 @@ def pyfunc(workspace, name):
     import mlflow.pyfunc
 
     with registry.model_folder(registry.champion(name)) as folder:
-        assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".yaml", ".txt"}
+        assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".yaml", ".txt", ".zip"}
         return mlflow.pyfunc.load_model(str(folder))

@@ -138,10 +138,11 @@ class ModelRegistry:
         return Version.of(self.client.create_model_version(name, source, record, tags))
 
     @contextmanager
-    def model_folder(self, version: Version) -> Iterator[Path]:
-        """A local copy of the version's MLflow model."""
+    def model_folder(self, version: Version, only: str = "") -> Iterator[Path]:
+        """A local copy of the version's MLflow model, perhaps with only one of its folders."""
         with TemporaryDirectory() as scratch:
-            yield Path(self.client.download_artifacts(version.record, "model", scratch))
+            self.client.download_artifacts(version.record, f"model/{only}".rstrip("/"), scratch)
+            yield Path(scratch, "model")
 
     def lock(self, name: str) -> FileLock:
         """Held from looking at a champion to replacing it, so that two runs take turns."""

@@ -17,7 +17,7 @@ def load_model(workspace: Workspace, spec: ScoringSpec) -> tuple[Version, Model]
     else:
         version = registry.require_champion(spec.model)
     if version.record not in _latest:  # each stage of a run asks for it
-        with registry.model_folder(version) as folder:
+        with registry.model_folder(version, only="data") as folder:
             _latest.clear()
             _latest[version.record] = Model.from_mlflow(folder)
     return version, _latest[version.record]

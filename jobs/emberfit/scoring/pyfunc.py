@@ -1,4 +1,4 @@
-"""The model in MLflow's own format: JSON files and the name of this module, with no pickle."""
+"""The model in MLflow's own format: JSON files and this package's code, with no pickle."""
 
 from __future__ import annotations
 
@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from platform import python_version
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import yaml
 from upath import UPath
 
 from emberfit.errors import DataError
 from emberfit.execution.local import LocalExecutor
+from emberfit.execution.spark import code
 from emberfit.ingest.cells.decide import Decision
 from emberfit.ingest.in_memory import read_frame
 from emberfit.ingest.lives.failures import read_events
@@ -32,26 +35,45 @@ from emberfit.workspace import Workspace
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
 
+LIBRARIES = (
+    *("charset-normalizer", "fsspec", "natsort", "numpy", "pandas", "pyarrow", "pydantic"),
+    *("python-calamine", "python-dateutil", "pyyaml", "threadpoolctl", "universal-pathlib"),
+)
+"""What reading rows and scoring them imports, whatever the model."""
 
-def save_model(model: Model, scratch: Path) -> Path:
-    """Make an MLflow model inside `scratch`, and return its path."""
-    import mlflow.pyfunc
 
-    data, folder = scratch / FOLDER, scratch / "model"
-    model.pipeline.save(data)
-    model.signature.save(data)
-    # Stated requirements spare MLflow from loading the model in a new process to infer them.
-    requirements = [f"{name}=={version(name)}" for name in ("emberfit", "mlflow")]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*input example")  # which would copy the user's rows
-        mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module=__name__,
-            data_path=str(data),
-            pip_requirements=requirements,
-            signature=_mlflow_signature(model),
-        )
-    return folder
+def save_model(model: Model, folder: Path) -> None:
+    """Not by `mlflow.pyfunc.save_model`, which is slow and packs any uv.lock that it finds."""
+    from mlflow.models import Model as MlflowModel
+
+    data, python, pins = f"data/{FOLDER}", python_version(), _requirements(model)
+    model.pipeline.save(folder / data)
+    model.signature.save(folder / data)
+    described = MlflowModel(signature=_mlflow_signature(model)).add_flavor(
+        "python_function",
+        loader_module=__name__,
+        code=code.write_fallback(folder).name,
+        data=data,
+        env={"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+        python_version=python,
+    )
+    conda = [f"python={python}", "pip", {"pip": pins}]
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)  # a wide signature is slow in Python
+    for name, values in (
+        ("MLmodel", described.to_dict()),
+        ("conda.yaml", {"name": "mlflow-env", "channels": ["conda-forge"], "dependencies": conda}),
+        ("python_env.yaml", {"python": python, "dependencies": ["-r requirements.txt"]}),
+    ):
+        (folder / name).write_text(yaml.dump(values, Dumper=dumper))
+    (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
+
+
+def _requirements(model: Model) -> list[str]:
+    parts = model.pipeline.blend.models.values()
+    is_boosted = any(part.kind == "boosted" for part in parts)
+    is_probit = any(part.kind == "linear" and part.link == "probit" for part in parts)
+    own = ["lightgbm"] * is_boosted + ["scipy"] * (is_boosted or is_probit)
+    return [f"{n}=={version(n)}" for n in ("mlflow-skinny", "fastapi", "uvicorn", *LIBRARIES, *own)]
 
 
 def _mlflow_signature(model: Model) -> ModelSignature:
@@ -113,4 +135,7 @@ class Predictor:
 
 def _load_pyfunc(path: str) -> Predictor:
     """What `mlflow.pyfunc.load_model` calls."""
+    running, folder = code.PACKAGE.parent, Path(path).parents[1]
+    if running.suffix == ".zip" and not (folder / running.name).exists():
+        warnings.warn(f"This model runs on another model's code: {running}", stacklevel=1)
     return Predictor(Model.load(Path(path)))

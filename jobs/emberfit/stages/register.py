@@ -71,8 +71,8 @@ def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     rows = run.partitions("ingest", "train")
     signature = Signature.learn(run.executor, spec.data, ingest, rows, pipeline)
     with TemporaryDirectory() as scratch:
-        model = save_model(Model(pipeline, signature), Path(scratch))
-        registry.client.log_artifacts(record, str(model), "model")
+        save_model(Model(pipeline, signature), Path(scratch))
+        registry.client.log_artifacts(record, scratch, "model")
     target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
     candidate = VersionTags(target, ingest.sources["train"].simulated)
     return registry.add_version(spec.name, record, str(run.folder), candidate)

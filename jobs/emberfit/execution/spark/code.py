@@ -1,4 +1,4 @@
-"""The package's own code, as executors that lack it receive it."""
+"""The package's own code, as Spark's executors and registered models receive it."""
 
 import atexit
 import hashlib
@@ -22,10 +22,21 @@ def archive() -> Path:
     """The same bytes each time: Spark refuses a second, different file of the same name."""
     folder = tempfile.mkdtemp(prefix="emberfit-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    path = Path(folder) / f"emberfit-{digest()}.zip"
+    return _write(Path(folder), _sources())
+
+
+def write_fallback(folder: Path) -> Path:
+    """As a namespace package, which yields to an installed emberfit later on `sys.path`."""
+    sources = {"emberfit/": b""} | _sources()
+    del sources["emberfit/__init__.py"]
+    return _write(folder, sources)
+
+
+def _write(folder: Path, sources: dict[str, bytes]) -> Path:
+    path = folder / f"emberfit-{digest()}.zip"
     with zipfile.ZipFile(path, "w") as bundle:
-        for name, source in _sources().items():
-            bundle.writestr(zipfile.ZipInfo(name), source)
+        for name, source in sources.items():
+            bundle.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED, compresslevel=1)
     return path
 
 

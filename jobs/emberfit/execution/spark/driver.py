@@ -9,7 +9,6 @@ from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from emberfit.execution.interrupts import handler_kept
 from emberfit.execution.spark import code, private
 from emberfit.execution.spark.settings import LOCAL_PACKAGE, require_java
 
@@ -32,6 +31,8 @@ def warm_up(spark: SparkSession) -> None:
 
 
 def _start(settings: dict[str, str], log: Path) -> SparkContext:
+    from emberfit.execution.interrupts import handler_kept  # executors lack its psutil
+
     require_java()
     if LOCAL_PACKAGE in settings:
         os.environ["PYSPARK_PYTHON"] = sys.executable

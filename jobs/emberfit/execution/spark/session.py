@@ -13,9 +13,7 @@ from uuid import UUID
 from pyspark.sql import SparkSession
 
 from emberfit.errors import EngineError
-from emberfit.execution.interrupts import SPARK_STARTER
 from emberfit.execution.spark import code, driver, private
-from emberfit.execution.spark.server import ConnectServer
 from emberfit.execution.spark.settings import (
     CONNECT_MODE,
     LOCAL_PACKAGE,
@@ -46,6 +44,7 @@ def connect(workspace: Workspace) -> SparkSession:
 
 def start_early(workspace: Workspace) -> None:
     """If this process will need its own JVM, start it while Python gets on with other work."""
+    from emberfit.execution.interrupts import SPARK_STARTER  # executors lack its psutil
 
     def start() -> None:
         with suppress(Exception):  # `connect` meets the same fault, and reports it
@@ -72,6 +71,8 @@ def is_local(spark: SparkSession) -> bool:
 
 
 def address(workspace: Workspace) -> str:
+    from emberfit.execution.spark.server import ConnectServer  # executors lack its psutil
+
     return workspace.named_spark or ConnectServer(workspace).url or "local[*]"
 
 
