@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -135,17 +136,26 @@ def test_an_expectation_that_does_not_suit_its_column_is_an_error(executor, type
 
 
 def test_the_defaults_say_the_same_on_either_executor(placed, tmp_path):
-    path = tmp_path / "rows.csv"
-    path.write_text("u,y\n" + "".join(f"{n // 5 if n != 7 else ''},{n + 900}\n" for n in range(50)))
-    with pytest.raises(DataError) as raised:
-        validate(placed, spec_for(path, {"min_rows": 60}, unit="u"))
-    *lines, report = str(raised.value).splitlines()
-    assert lines[1:] == [
-        "  There are at least 60 rows. Found 50. "
-        "Check the source, the data window and validate.min_rows.",
-        "  u: Every row has a unit. Broken by 1 of 50 rows.",
+    path = write_rows(tmp_path / "rows.csv", 50)
+    checks = result_of(validate(placed, spec_for(path, unit="X")), "validate")["checks"]
+    assert [(check["name"], check["column"], check["detail"]) for check in checks[:2]] == [
+        ("There are rows", None, "Found 50."),
+        ("Every row has a unit", "X", ""),
     ]
-    assert ">907<" in Path(report.removeprefix("Report: ")).read_text()
+    with pytest.raises(DataError, match=r"at least 60 rows\. Found 50\. Check the source"):
+        validate(placed, spec_for(path, {"min_rows": 60}))
+
+
+def test_the_shape_of_a_wide_table_takes_no_memory(workspace, tmp_path):
+    folder, zeros = UPath(tmp_path / "wide"), pa.repeat(False, 100_000)
+    write_partition(partition_path(folder, 0), pa.table({f"c{n}": zeros for n in range(100)}))
+    suite = [gxe.ExpectTableColumnCountToEqual(value=100), gxe.ExpectColumnToExist(column="c9")]
+    tracemalloc.start()
+    checks = checks_gx.check(LocalExecutor(workspace), folder, suite)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert all(check.passed for check in checks)
+    assert peak < 5_000_000  # half a byte for each cell
 
 
 def test_the_defaults_load_neither_gx_nor_spark(workspace, tmp_path):
@@ -153,6 +163,7 @@ def test_the_defaults_load_neither_gx_nor_spark(workspace, tmp_path):
     run_task(run, "ingest")
     script = f"""
 import sys
+import tracemalloc
 from emberfit.stages import validate
 from emberfit.workspace import Workspace
 run = validate.Run.open(Workspace.locate({str(workspace.home)!r}), {str(run.folder)!r})

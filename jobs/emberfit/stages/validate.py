@@ -39,8 +39,7 @@ def run(run: Run, out: UPath) -> ValidateResult:
     if _defaults_need_gx(run):
         checks = _expectations(run, rules)
     else:
-        partitions = run.partitions("ingest", "train") if rows else []
-        checks = [answer(rule, rows, ingested.profiles, partitions) for rule in rules]
+        checks = [answer(rule, rows, ingested.profiles) for rule in rules]
         checks += _expectations(run, []) if rows and run.spec.checks.suite else []
     checks += _profile_checks(run, earlier) if rows else []
     if failed := [check for check in checks if check.stops_run]:

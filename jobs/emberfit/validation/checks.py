@@ -9,7 +9,6 @@ from emberfit.dataset.columns import Profile, moment_of
 from emberfit.spec.data import ColumnType
 from emberfit.storage.result import StageResult
 
-EXAMPLE_ROWS = 5
 _MOSTLY_EMPTY = 0.5
 
 

@@ -1,13 +1,11 @@
 """The default checks that Great Expectations runs on Spark, and that the profile answers too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, islice
 
 from emberfit.dataset.columns import Profile
-from emberfit.dataset.partitions import read_blocks
 from emberfit.spec.pipeline import Spec
-from emberfit.validation.checks import EXAMPLE_ROWS, Check, broken_by
+from emberfit.validation.checks import Check, broken_by
 
 Default = tuple[Check, int]
 """A check that its column has no empty cell or, if it has no column, the fewest rows."""
@@ -27,16 +25,9 @@ def defaults(spec: Spec, usual: int | None) -> Iterator[Default]:
             yield Check(f"Every row has a {role}", True, column), 0
 
 
-def answer(
-    default: Default, rows: int, profiles: Mapping[str, Profile], partitions: Sequence[str]
-) -> Check:
-    """Rows are read only for the examples of a failure."""
+def answer(default: Default, rows: int, profiles: Mapping[str, Profile]) -> Check:
     check, fewest = default
-    if not (column := check.column):
+    if not check.column:
         return replace(check, passed=rows >= fewest, detail=f"Found {rows:,}.")
-    if not (rows and (nulls := profiles[column].nulls)):
-        return check
-    blocks = (block for partition in partitions for block in read_blocks(partition))
-    empty = (block.filter(block[column].is_null())[:EXAMPLE_ROWS].to_pylist() for block in blocks)
-    examples = list(islice(chain.from_iterable(empty), min(nulls, EXAMPLE_ROWS)))
-    return replace(check, passed=False, **broken_by(nulls, rows, examples))
+    nulls = rows and profiles[check.column].nulls  # none, while ingest sets such rows aside
+    return replace(check, passed=False, **broken_by(nulls, rows, [])) if nulls else check

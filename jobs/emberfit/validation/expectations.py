@@ -31,10 +31,11 @@ from emberfit.errors import SpecError, did_you_mean
 from emberfit.execution.executor import Executor
 from emberfit.execution.local import LocalExecutor
 from emberfit.execution.spark.paths import read_parquet
-from emberfit.validation.checks import EXAMPLE_ROWS, Check, broken_by
+from emberfit.validation.checks import Check, broken_by
 from emberfit.validation.defaults import Default
 from emberfit.validation.local import Engine, Table, literals
 
+EXAMPLE_ROWS = 5
 MAX_EXPLAINED = 20
 """How many failed expectations get a count and example rows."""
 
