@@ -61,7 +61,7 @@ def test_paths_follow_the_spec_but_typed_ones_the_current_folder(load, tmp_path,
 def test_setting_one_grid_keeps_the_listed_families(load):
     spec = load(DATA + "train: {families: [mean, tree]}", "train.families.tree.maxDepth=3")
     assert spec.train.chosen() == ["mean", "tree"]
-    assert spec.train.families["tree"].maxDepth == [3]
+    assert spec.train.families["tree"]["maxDepth"] == [3]
 
 
 @pytest.mark.parametrize("path", sorted(PIPELINES.glob("*.yaml")), ids=lambda path: path.name)

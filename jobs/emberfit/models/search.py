@@ -23,7 +23,7 @@ class TrialSummary(TypedDict):
 
 def search(cv: CrossValidation, family: str) -> list[Trial]:
     """Every trial, best first. Those that failed or diverged come last and say so."""
-    trials = _fit(cv, family, cv.spec.train.families[family].settings())
+    trials = _fit(cv, family, cv.spec.train.settings(family))
     for trial in trials:
         if isnan(cv.rmse(trial)) and not trial.failure:
             trial.failure = "its predictions are not finite"
@@ -53,6 +53,5 @@ def leaderboard_entry(cv: CrossValidation, family: str, trial: Trial) -> TrialSu
 
 
 def _fit(cv: CrossValidation, family: str, settings: Sequence[Params]) -> list[Trial]:
-    grid = FAMILIES[family]
-    solver = import_module(f"emberfit.models.families.{grid.solver}")
-    return solver.fit(cv, [params | grid.fixed for params in settings])
+    solver = import_module(f"emberfit.models.families.{FAMILIES[family].solver}")
+    return solver.fit(cv, [params | FAMILIES[family].fixed for params in settings])

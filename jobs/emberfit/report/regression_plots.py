@@ -56,7 +56,7 @@ def grids(leaderboard: Sequence[Entry], spec: RegressionSpec) -> list[Markup]:
     tried: dict[tuple[str, str], list[tuple[Any, float | None]]] = {}
     for trial in leaderboard:
         rmse = None if trial["failure"] else trial["rmse"]
-        for name, asked in spec.train.families.get(trial["family"]) or ():
+        for name, asked in spec.train.families.get(trial["family"], {}).items():
             # A single value that differs among trials is an outcome, as boosting's rounds are.
             if name in trial["params"] and (len(asked) > 1 or asked == [None]):
                 tried.setdefault((trial["family"], name), []).append((trial["params"][name], rmse))

@@ -1,41 +1,82 @@
 """The `train` section: each model family's grid. Parameters keep their library's names."""
 
+from functools import cache
 from itertools import product
 from math import prod
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    SerializeAsAny,
-    create_model,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, create_model, field_validator, model_validator
 
 from emberfit.errors import did_you_mean
 from emberfit.spec.base import Many, Section, as_list
 
 MAX_TRIALS = 1000
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Fraction = Annotated[float, Field(gt=0, le=1)]
 Link = Literal["identity", "log", "inverse", "logit", "probit", "cloglog", "sqrt"]
 
 
-class ParameterGrid(Section):
-    """Every field lists the values to try; the search takes every combination."""
+class Family:
+    """The module of `emberfit.models.families` that fits it, and the parameters of its grid."""
 
-    solver: ClassVar[str]
-    """The module of `emberfit.models.families` that fits it."""
-    fixed: ClassVar[dict[str, Any]] = {}
+    def __init__(self, solver: str, fixed: dict[str, Any] | None = None, **axes: Any) -> None:
+        self.solver, self.fixed, self.axes = solver, fixed or {}, axes
 
-    def settings(self) -> list[dict[str, Any]]:
-        axes = dict(self)
-        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
+def axis(kind: Any, tried: list[Any], **bounds: Any) -> Any:
+    """A parameter's type, the values to try unless the spec lists others, and their bounds."""
+    return Many[Annotated[kind, Field(**bounds)]], tried
+
+
+_INTERCEPT = {"fitIntercept": axis(bool, [True])}
+# Unset, a range of penalties is scaled to the target's deviation.
+_RIDGE = _INTERCEPT | {"regParam": axis(float | None, [None], ge=0)}
+
+FAMILIES = {
+    "mean": Family("mean"),
+    "linear": Family("elastic_net", **_INTERCEPT),
+    "ridge": Family("elastic_net", **_RIDGE),
+    "lasso": Family("elastic_net", fixed={"elasticNetParam": 1.0}, **_RIDGE),
+    "elastic_net": Family(
+        "elastic_net", **_RIDGE, elasticNetParam=axis(float, [0.2, 0.5, 0.8], ge=0, le=1)
+    ),
+    "gradient_descent": Family(
+        "gradient_descent",
+        step=axis(float, [0.01, 0.1, 1], gt=0),
+        iterations=axis(int, [100, 500], ge=1, le=100_000),
+        regParam=axis(float, [0], ge=0),
+        **_INTERCEPT,
+    ),
+    "glr": Family(
+        "glr",
+        family=axis(Literal["gaussian", "poisson", "gamma", "binomial"], ["gaussian"]),
+        link=axis(Link | None, [None]),
+        regParam=axis(float, [0], ge=0),
+        **_INTERCEPT,
+    ),
+    "tree": Family(
+        "tree", maxDepth=axis(int, [5, 10], ge=0, le=30), maxBins=axis(int, [32], ge=2, le=4096)
+    ),
+    "lightgbm": Family(
+        "boosting",
+        num_leaves=axis(int, [8, 48], ge=2, le=4096),
+        learning_rate=axis(float, [0.06], gt=0, le=1),
+        min_data_in_leaf=axis(int, [20], gt=0),
+        feature_fraction=axis(float, [0.7], gt=0, le=1),
+        lambda_l2=axis(float, [1], ge=0),
+        extra_trees=axis(bool, [False]),
+        rounds=axis(int, [1000], gt=0),  # at most: early stopping chooses
+    ),
+    "degradation": Family(
+        "degradation",
+        modes=axis(int | None, [None], ge=1, le=8),  # unset, they are found from the units
+        reads=axis(Literal["sensors", "states"], ["sensors", "states"]),  # states need regimes
+        directions=axis(int, [3], ge=1, le=20),
+        samples=axis(int, [512], ge=64, le=65_536),
+    ),
+}
+
+
+class _Grid(Section):
     @model_validator(mode="after")
     def _stay_searchable(self) -> Self:
         trials = prod(len(values) for _, values in self)
@@ -44,89 +85,14 @@ class ParameterGrid(Section):
         return self
 
 
-class MeanGrid(ParameterGrid):
-    solver = "mean"
-
-
-class LinearGrid(ParameterGrid):
-    solver = "elastic_net"
-    fitIntercept: Many[bool] = [True]
-
-
-class RidgeGrid(LinearGrid):
-    regParam: Many[NonNegativeFloat | None] = [None]
-    """Unset, a range of penalties is scaled to the target's deviation."""
-
-
-class LassoGrid(RidgeGrid):
-    fixed = {"elasticNetParam": 1.0}
-
-
-class ElasticNetGrid(RidgeGrid):
-    elasticNetParam: Many[Share] = [0.2, 0.5, 0.8]
-
-
-class GradientDescentGrid(ParameterGrid):
-    solver = "gradient_descent"
-    step: Many[PositiveFloat] = [0.01, 0.1, 1]
-    iterations: Many[Annotated[int, Field(ge=1, le=100_000)]] = [100, 500]
-    regParam: Many[NonNegativeFloat] = [0]
-    fitIntercept: Many[bool] = [True]
-
-
-class GlrGrid(ParameterGrid):
-    solver = "glr"
-    family: Many[Literal["gaussian", "poisson", "gamma", "binomial"]] = ["gaussian"]
-    link: Many[Link | None] = [None]
-    regParam: Many[NonNegativeFloat] = [0]
-    fitIntercept: Many[bool] = [True]
-
-
-class TreeGrid(ParameterGrid):
-    solver = "tree"
-    maxDepth: Many[Annotated[int, Field(ge=0, le=30)]] = [5, 10]
-    maxBins: Many[Annotated[int, Field(ge=2, le=4096)]] = [32]
-
-
-class LightGbmGrid(ParameterGrid):
-    solver = "boosting"
-    num_leaves: Many[Annotated[int, Field(ge=2, le=4096)]] = [8, 48]
-    learning_rate: Many[Fraction] = [0.06]
-    min_data_in_leaf: Many[PositiveInt] = [20]
-    feature_fraction: Many[Fraction] = [0.7]
-    lambda_l2: Many[NonNegativeFloat] = [1]
-    extra_trees: Many[bool] = [False]
-    rounds: Many[PositiveInt] = [1000]
-    """At most: early stopping chooses."""
-
-
-class DegradationGrid(ParameterGrid):
-    solver = "degradation"
-    modes: Many[Annotated[int, Field(ge=1, le=8)] | None] = [None]
-    """How many fault modes the fleet has. Unset, they are found from the training units."""
-    reads: Many[Literal["sensors", "states"]] = ["sensors", "states"]
-    """States exist only with several regimes; without them that setting is not tried."""
-    directions: Many[Annotated[int, Field(ge=1, le=20)]] = [3]
-    samples: Many[Annotated[int, Field(ge=64, le=65_536)]] = [512]
-
-
-FAMILIES: dict[str, type[ParameterGrid]] = {
-    "mean": MeanGrid,
-    "linear": LinearGrid,
-    "ridge": RidgeGrid,
-    "lasso": LassoGrid,
-    "elastic_net": ElasticNetGrid,
-    "gradient_descent": GradientDescentGrid,
-    "glr": GlrGrid,
-    "tree": TreeGrid,
-    "lightgbm": LightGbmGrid,
-    "degradation": DegradationGrid,
-}
+@cache
+def _grid(family: str) -> type[_Grid]:
+    return create_model(f"{family.title()}Grid", __base__=_Grid, **FAMILIES[family].axes)
 
 
 class Training(Section):
-    families: dict[str, SerializeAsAny[ParameterGrid]] = Field(
-        {"mean": MeanGrid(), "ridge": RidgeGrid(), "lightgbm": LightGbmGrid()}, min_length=1
+    families: dict[str, dict[str, list[Any]]] = Field(
+        {"mean": {}, "ridge": {}, "lightgbm": {}}, min_length=1
     )
     only: Many[str] = []
     """Narrows a run to some of the families."""
@@ -145,8 +111,8 @@ class Training(Section):
         for name in families:
             if name not in FAMILIES:
                 raise ValueError(f"unknown family {name!r}. {did_you_mean(str(name), FAMILIES)}")
-        grids: dict[str, Any] = {name: (FAMILIES[name], ...) for name in families}
-        return dict(create_model("Grids", **grids).model_validate(families))
+        grids: dict[str, Any] = {name: (_grid(name), ...) for name in families}
+        return create_model("Grids", **grids).model_validate(families).model_dump()
 
     @model_validator(mode="after")
     def _narrow_to_known_families(self) -> Self:
@@ -158,3 +124,8 @@ class Training(Section):
 
     def chosen(self) -> list[str]:
         return [name for name in self.families if not self.only or name in self.only]
+
+    def settings(self, family: str) -> list[dict[str, Any]]:
+        """Every combination of the values in the family's grid."""
+        axes = self.families[family]
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
