@@ -1,16 +1,12 @@
-"""Grid search with three folds and a refit, on a warm engine.
+"""Grid search with three folds and a refit: ours on local threads, MLlib's on warm Spark.
 
 Everyone starts from the same Parquet files, the split stage's, and uses the same folds.
 """
 
-from functools import reduce
-
 import numpy as np
 import pyarrow.parquet as pq
-from emberfit.stages.ingested import profiles
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.tuning import CrossValidator
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from sklearn.linear_model import ElasticNetCV
 from sklearn.model_selection import PredefinedSplit
@@ -18,14 +14,14 @@ from tests.benchmarks import inputs, usual
 from tests.benchmarks.harness import Row, measure, scan, warm_spark, workspace
 from tests.regression import result_of, run_spec
 
-from emberfit.dataset.partitions import list_partitions
-from emberfit.dataset.plan import BLOCKS, SEGMENT, Plan
-from emberfit.features.fitting import Fitter
+from emberfit.dataset.plan import BLOCKS, SEGMENT
 from emberfit.features.moments import pooled
 from emberfit.features.selector import fit_selector
 from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.search import refit, search
+from emberfit.results.regression import SplitResult
 from emberfit.spec.load import parse_spec
+from emberfit.stages import features
 
 
 def rows():
@@ -51,41 +47,33 @@ def rows():
     ours = measure(lambda: found.update(ours=our_search(run, "tree")), 2)
     peer = measure(lambda: found.update(peer=cross_validator(run, "tree")))
     yield Row("Trees, depths 4, 6, 8, 10 × 3 folds", ours, {"CrossValidator": peer}, bare)
-    # Not closer: where two splits of a tiny node tie exactly, MLlib's rounding chooses.
-    np.testing.assert_allclose(found["ours"], found["peer"], rtol=1e-4)
+    # Each takes its thresholds from a sample of its own.
+    np.testing.assert_allclose(found["ours"], found["peer"], rtol=0.01)
 
 
 def our_search(run, family):
     """What the features, rank, train and refit stages do for a family, less the ranking."""
-    spec, split, spark = run.spec, result_of(run, "split"), run.spark
-    columns = {name: profile for name, profile in profiles(run).items() if name in split["inputs"]}
-    plan = Plan(**split["plan"])
-    data = Fitter(spark, spec, list_partitions(run.folder / "split" / "rows"), plan, columns).fit()
-    moments = data.moments(spark)
+    spec, data = run.spec, features._fitter(run, run.read(SplitResult).plan).fit()
+    plan, moments = data.plan, data.moments(run.executor)
     *selectors, final = (
-        fit_selector(data.features, pooled(moments, fold.train), spec.rank, False)
+        fit_selector(data.features, pooled(moments, fold.train), spec)
         for fold in [*plan.folds(), plan.final()]
     )
-    cv = CrossValidation(spark, spec, data, moments, plan.folds(), selectors, final, run.folder)
+    cv = CrossValidation(
+        run.executor, spec, data, moments, plan.folds(), selectors, final, run.folder
+    )
     trials = search(cv, family)
     refit(cv.final(), family, trials[0].params)
     return sorted(np.sqrt(trial.errors).mean() for trial in trials)
 
 
 def cross_validator(run, family):
-    """One partition per file, in the files' order, as our MLlib fits have."""
-    run.spark.conf.set("spark.sql.files.minPartitionNum", 1)
-    partitions = [
-        run.spark.read.parquet(partition)
-        for partition in list_partitions(run.folder / "split" / "rows")
-    ]
-    rows = reduce(DataFrame.union, partitions)
+    rows = warm_spark().read.parquet(str(run.folder / "split" / "rows"))
     rows = VectorAssembler(
         inputCols=list(result_of(run, "split")["inputs"]), outputCol="features"
     ).transform(rows)
     fold = (F.col(SEGMENT) / (2 * BLOCKS)).cast("int").alias("fold")
     rows = rows.select("features", F.col("y").alias("label"), fold).where("fold < 3").cache()
-    assert rows.rdd.getNumPartitions() == len(partitions)
     fitted = CrossValidator(**usual.search(family), numFolds=3, foldCol="fold").fit(rows)
     rows.unpersist()
     return sorted(fitted.avgMetrics)

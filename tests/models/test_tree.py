@@ -1,15 +1,15 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from emberfit.execution.tasks import map_to_frame
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import Vectors
 from pyspark.ml.regression import DecisionTreeRegressor
 from sklearn.tree import DecisionTreeRegressor as ExactTree
 from tests.regression import linear_rows, pipeline_of, result_of, run_rows, split_rows
 from upath import UPath
 
+from emberfit.models.families import tree
 from emberfit.models.tree.bins import Binned
 from emberfit.models.tree.growth import grow_tree
 from emberfit.models.tree.model import export_trees
@@ -24,31 +24,19 @@ def mixed_rows(count, seed):
     return values, np.sin(2 * smooth) * levels + 3 * sparse + skewed * rounded
 
 
-def grown(partitions, depth, bins, seed=0):
-    rows = sum(len(label) for _, label in partitions)
-    return grow_tree(Binned.read(lambda: iter(partitions), rows, bins, seed), depth)
+def grown(values, label, depth, bins):
+    batches = zip(np.array_split(values, 3), np.array_split(label, 3), strict=True)
+    return grow_tree(Binned.of(batches, len(label), values, bins), depth)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "bins", "seed"),
-    [
-        pytest.param([900], 8, 0, id="every row"),
-        pytest.param([9000, 0, 7000], 32, -3, id="a draw for each row"),
-        pytest.param([20_000, 5, 30_000], 32, 7, id="drawn gaps"),
-        pytest.param([90_000, 30_000], 300, 2**40, id="codes wider than a byte"),
-    ],
-)
-def test_the_tree_is_mllibs_node_for_node(spark, tmp_path, sizes, bins, seed):
-    partitions = [mixed_rows(size, at) for at, size in enumerate(sizes)]
-    batches = [
-        pa.record_batch({"x": pa.array(list(x), pa.list_(pa.float64())), "label": y})
-        for x, y in partitions
-    ]
-    rows = map_to_frame(spark, lambda batch: [batch], batches, "x array<double>, label double")
-    rows = rows.select(array_to_vector("x").alias("features"), "label").cache()
-    fitted = DecisionTreeRegressor(maxDepth=4, maxBins=bins, seed=seed).fit(rows)
-    rows.unpersist()
-    (peer,), ours = export_trees(fitted, UPath(tmp_path)), grown(partitions, 4, bins, seed)
+@pytest.mark.parametrize(("count", "bins"), [(20, 32), (900, 8), (10_000, 32), (10_000, 300)])
+def test_with_no_sample_the_tree_is_mllibs_node_for_node(spark, tmp_path, count, bins):
+    values, label = mixed_rows(count, 0)
+    rows = zip(map(Vectors.dense, values), label.tolist(), strict=True)
+    rows = spark.createDataFrame(rows, ["features", "label"])
+    depth = 4 if count > 20 else 1  # in tiny nodes splits tie, and MLlib's rounding chooses
+    fitted = DecisionTreeRegressor(maxDepth=depth, maxBins=bins).fit(rows)
+    (peer,), ours = export_trees(fitted, UPath(tmp_path)), grown(values, label, depth, bins)
     for name in ("feature", "threshold", "left", "right"):
         np.testing.assert_array_equal(getattr(ours, name), getattr(peer, name), name)
     np.testing.assert_allclose([ours.value, ours.gain], [peer.value, peer.gain], atol=1e-8)
@@ -59,28 +47,42 @@ def test_the_tree_is_mllibs_node_for_node(spark, tmp_path, sizes, bins, seed):
 def test_with_a_bin_for_every_value_it_fits_as_scikit_learn_does(count, depth, seed):
     values, label = mixed_rows(count, seed)
     peer = ExactTree(max_depth=depth).fit(values, label).predict(values) if depth else label.mean()
-    np.testing.assert_allclose(grown([(values, label)], depth, 512).predict(values, depth), peer)
+    np.testing.assert_allclose(grown(values, label, depth, 512).predict(values, depth), peer)
 
 
 def test_a_label_far_from_zero_gives_the_same_splits():
     values, label = mixed_rows(2000, 0)
-    near, far = (grown([(values, label + offset)], 4, 32) for offset in (0, 1e9))
+    near, far = (grown(values, label + offset, 4, 32) for offset in (0, 1e9))
     np.testing.assert_array_equal(far.threshold, near.threshold)
 
 
 def test_constant_features_or_labels_give_one_leaf():
     values, label = mixed_rows(100, 0)
-    assert grown([(0 * values, label)], 5, 32).value == pytest.approx([label.mean()])
-    assert grown([(values, np.full(100, 0.1))], 5, 32).value == pytest.approx([0.1])
+    assert grown(0 * values, label, 5, 32).value == pytest.approx([label.mean()])
+    assert grown(values, np.full(100, 0.1), 5, 32).value == pytest.approx([0.1])
 
 
-def test_past_the_memory_budget_mllib_grows_the_same_model(workspace):
-    table, found = linear_rows(40_000), []
+def ours_and_mllibs(workspace, table):
+    """The predictions, and every trial's errors, within the memory budget and past it."""
     for memory_mb in (1024, 0.01):
-        grid = {"families": {"tree": {"maxDepth": [2, 5], "maxBins": 16}}, "memory_mb": memory_mb}
-        run = run_rows(workspace, table, "select", train=grid)
+        grid = {"families": {"tree": {"maxDepth": [2, 5]}}, "memory_mb": memory_mb}
+        run = run_rows(workspace, table, "select", train=grid, split={"folds": 0})
         predicted = pipeline_of(run).predict(pa.Table.from_pandas(split_rows(run)))["prediction"]
-        found.append(
-            [*predicted.to_numpy(), *result_of(run, "select")["leaderboard"][1]["fold_rmse"]]
-        )
-    np.testing.assert_allclose(*found, atol=1e-9)
+        yield predicted, [trial["rmse"] for trial in result_of(run, "select")["leaderboard"]]
+
+
+def test_past_the_memory_budget_mllib_grows_the_same_model(workspace, spark):
+    for ours, peer in zip(*ours_and_mllibs(workspace, linear_rows(10_000)), strict=True):
+        np.testing.assert_allclose(ours, peer, atol=1e-9)
+
+
+def test_thresholds_from_a_sample_are_as_good_as_mllibs(workspace, spark):
+    (_, ours), (_, peer) = ours_and_mllibs(workspace, linear_rows(100_000))
+    np.testing.assert_allclose(ours, peer, rtol=0.01)
+
+
+def test_a_sample_of_sorted_rows_spans_them(workspace, monkeypatch):
+    monkeypatch.setattr(tree, "sample_size", lambda rows, bins: 300)
+    rows, grid = linear_rows(3000).sort_values("a"), {"families": {"tree": {"maxDepth": 6}}}
+    run = run_rows(workspace, rows, "select", train=grid, split={"folds": 0})
+    assert result_of(run, "select")["leaderboard"][0]["rmse"] < 1.5

@@ -32,10 +32,7 @@ def cached_rows(
     train: Sequence[int],
     holdout: Sequence[int] = (),
 ) -> Iterator[DataFrame]:
-    """Columns `features`, `label` and `held_out`.
-
-    MLlib samples split thresholds by partition. Ours depend on the data alone, so the fit does too.
-    """
+    """Columns `features`, `label` and `held_out`, in partitions that depend on the data alone."""
     data = cv.data
 
     def rows(partition: str) -> Iterator[pa.RecordBatch]:

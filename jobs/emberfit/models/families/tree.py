@@ -1,10 +1,10 @@
 """MLlib's decision tree. One deep tree for each maxBins serves every smaller maxDepth.
 
 MLlib makes a pass and a shuffle for each level. Where the binned rows fit in one task, that task
-grows the same tree several times faster.
+grows the tree several times faster.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -14,10 +14,9 @@ import numpy as np
 from emberfit.features.dataset import Dataset
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
-from emberfit.models.tree.bins import Binned
+from emberfit.models.tree.bins import Binned, sample_size
 from emberfit.models.tree.growth import grow_tree
 from emberfit.models.tree.model import Tree, Trees, export_trees
-from emberfit.models.tree.sampling import sample_share
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,13 @@ class _Job:
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
     deepest = {p["maxBins"]: p["maxDepth"] for p in sorted(settings, key=lambda p: p["maxDepth"])}
-    folds = zip(cv.selectors, cv.folds, strict=True)
     jobs = [
-        _Job(selector, fold.train, *size)
-        for (selector, fold), size in product(folds, deepest.items())
+        _Job(selector, fold.train, bins, depth)
+        for selector, fold in zip(cv.selectors, cv.folds, strict=True)
+        for bins, depth in deepest.items()
     ]
-    data, spec = cv.data, cv.spec
-    if max(_megabytes(data, job) for job in jobs) <= spec.train.memory_mb:
-        trees = cv.executor.map(partial(_grow_in_one_task, data, spec.seed), jobs)
+    if max(_megabytes(cv.data, job) for job in jobs) <= cv.spec.train.memory_mb:
+        trees = cv.executor.map(partial(_grow_in_one_task, cv.data), jobs)
     else:
         trees = [_grow_with_mllib(cv, job) for job in jobs]
     trials = [Trial(params) for params in settings]
@@ -52,24 +50,20 @@ def _megabytes(data: Dataset, job: _Job) -> float:
     """Per feature: the codes, the sample and a histogram for each level. Per row: its indexes."""
     rows = data.plan.rows(job.segments)
     codes = rows * np.min_scalar_type(job.bins).itemsize
-    doubles = 2 * rows * sample_share(rows, job.bins) + 4 * job.bins * job.depth
+    doubles = 2 * sample_size(rows, job.bins) + 4 * job.bins * job.depth
     return (len(job.selector.names) * (codes + 8 * doubles) + 64 * rows) / 1e6
 
 
-def _grow_in_one_task(data: Dataset, seed: int, job: _Job) -> Tree:
-    def partitions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for partition in data.partitions:
-            batches = [
-                (job.selector.apply(b.values), b.label)
-                for b in data.batches(partition, job.segments)
-            ]
-            nothing = np.empty((0, len(job.selector.names))), np.empty(0)
-            values, labels = zip(*batches or [nothing], strict=True)
-            yield np.concatenate(values), np.concatenate(labels)
-
-    return grow_tree(
-        Binned.read(partitions, data.plan.rows(job.segments), job.bins, seed), job.depth
+def _grow_in_one_task(data: Dataset, job: _Job) -> Tree:
+    rows, select = data.plan.rows(job.segments), job.selector.apply
+    share = sample_size(rows, job.bins) / rows
+    first, second = (
+        (batch for each in data.partitions for batch in data.batches(each, job.segments))
+        for _ in range(2)
     )
+    sample = np.vstack([select(batch.values[batch.sampled(share)]) for batch in first])
+    batches = ((select(batch.values), batch.label) for batch in second)
+    return grow_tree(Binned.of(batches, rows, sample, job.bins), job.depth)
 
 
 def _grow_with_mllib(cv: CrossValidation, job: _Job) -> Tree:

@@ -1,1 +1,1 @@
-"""Regression trees: how they are stored, and how one task grows the tree that MLlib would."""
+"""Regression trees: how they are stored, and how one task grows one by MLlib's rules."""

@@ -1,15 +1,15 @@
 """Cutting each feature into bins of about equal size, by MLlib's rule."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from emberfit.models.tree.sampling import partition_seeds, sample_share, sampled_rows
 
-Partitions = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
-"""Starts a pass that gives each partition's features and labels."""
+def sample_size(rows: int, bins: int) -> int:
+    """How many rows the thresholds come from."""
+    return min(rows, max(bins**2, 10_000))
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,18 @@ class Binned:
     label: np.ndarray
 
     @classmethod
-    def read(cls, partitions: Partitions, rows: int, bins: int, seed: int) -> Self:
-        """Two passes, so that only one partition is ever held as doubles."""
-        bins = min(bins, rows)
-        share, seeds = sample_share(rows, bins), partition_seeds(seed)
-        sample = np.vstack([x[sampled_rows(len(x), share, next(seeds))] for x, _ in partitions()])
-        thresholds = [find_thresholds(values, bins, share * rows) for values in sample.T]
+    def of(
+        cls,
+        batches: Iterable[tuple[np.ndarray, np.ndarray]],
+        rows: int,
+        sample: np.ndarray,
+        bins: int,
+    ) -> Self:
+        """From features and labels, of which only one batch is ever held as doubles."""
+        thresholds = [_thresholds(values, bins) for values in sample.T]
         codes = np.empty((rows, len(thresholds)), np.min_scalar_type(max(map(len, thresholds))))
         label, end = np.empty(rows), 0
-        for values, labels in partitions():
+        for values, labels in batches:
             start, end = end, end + len(labels)
             label[start:end] = labels
             for at, cuts in enumerate(thresholds):
@@ -36,17 +39,13 @@ class Binned:
         return cls(thresholds, codes, label)
 
 
-def find_thresholds(sample: np.ndarray, bins: int, expected_size: float) -> np.ndarray:
+def _thresholds(sample: np.ndarray, bins: int) -> np.ndarray:
     """Midpoints between neighbouring values, each as near as it can be to an even quantile."""
-    values, counts = np.unique(sample[sample != 0], return_counts=True)
-    # MLlib samples sparse vectors, and takes whatever the sample lacks to be zeros.
-    if (zeros := expected_size - counts.sum()) > 1e-9:
-        at = np.searchsorted(values, 0)
-        values, counts = np.insert(values, at, 0), np.insert(counts.astype(float), at, zeros)
+    values, counts = np.unique(sample, return_counts=True)
     midpoints = (values[:-1] + values[1:]) / 2
     if len(values) <= bins:
         return midpoints
-    below, stride = np.cumsum(counts), expected_size / bins
+    below, stride = np.cumsum(counts), len(sample) / bins
     order = np.arange(int(below[-1] / stride))
     quantiles = np.full(len(order), stride).cumsum()
     nearest = np.searchsorted((below[:-1] + below[1:]) / 2, quantiles, "right")

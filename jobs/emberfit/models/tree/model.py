@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
 from typing import TYPE_CHECKING, Literal, Self
 from uuid import uuid4
 
@@ -54,13 +53,6 @@ class Tree(Stored):
             node = np.where(goes_left, self.left[node], self.right[node])
         return self.value[node]
 
-    def splits(self, depth: int) -> np.ndarray:
-        """The nodes that a walk of this depth passes through."""
-        levels = [np.zeros(1, int)]
-        for _ in range(depth):
-            levels.append(np.union1d(self.left[levels[-1]], self.right[levels[-1]]))
-        return np.unique(np.concatenate([np.empty(0, int), *levels[:-1]]))
-
 
 class Trees(Regressor):
     """A weighted sum of trees, each cut at `depth`: a deep tree holds every shallower fit."""
@@ -73,15 +65,16 @@ class Trees(Regressor):
 
     @classmethod
     def of(
-        cls, selector: FeatureSelector, trees: list[Tree], weights: Sequence[float], depth: int
+        cls, selector: FeatureSelector, trees: list[Tree], weights: list[float], depth: int
     ) -> Self:
-        gains: Counter[str] = Counter()
+        gains: dict[str, float] = defaultdict(float)
         for tree in trees:
-            for node in tree.splits(depth):
-                gains.update({selector.names[tree.feature[node]]: float(tree.gain[node])})
-        return cls(
-            selector=selector, trees=trees, weights=list(weights), depth=depth, importance=gains
-        )
+            level = {0}
+            for _ in range(depth):
+                for node in sorted(level):
+                    gains[selector.names[tree.feature[node]]] += tree.gain[node]
+                level = {child[node] for node in level for child in (tree.left, tree.right)}
+        return cls(selector=selector, trees=trees, weights=weights, depth=depth, importance=gains)
 
     def predict(self, frame: Frame) -> np.ndarray:
         values = self.selector.apply(frame.values)
