@@ -91,7 +91,7 @@ def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):
     assert (best["params"]["family"], failed["params"]["family"]) == ("poisson", "gamma")
     assert "positive" in failed["failure"]
 
-    seen = split_rows(run).query("side != 'test'")
+    seen = split_rows(run).query("subset != 'test'")
     rows = vectors(spark, seen[["a", "b", "c"]].to_numpy(), seen.y)
     peer = GeneralizedLinearRegression(family="poisson", regParam=0.01).fit(rows)
     ours = pipeline_of(run).predict(pa.Table.from_pandas(seen))["prediction"]

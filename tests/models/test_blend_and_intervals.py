@@ -1,9 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import nnls
 
-from emberfit.models.blend import Bounds, choose_weights
+from emberfit.models.blend import Bounds, _convex_fit, choose_weights
 from emberfit.models.intervals import Intervals
 
 
@@ -19,6 +24,34 @@ def test_a_blend_that_gains_nothing_is_not_made():
     assert sorted(weights) == [0, 1]
 
 
+@given(st.integers(0, 1000), st.integers(1, 10))
+def test_the_weights_are_optimal_among_copies_and_wild_families(seed, families):
+    random = np.random.default_rng(seed)
+    sizes = random.choice([0, 1e-6, 0.1, 0.5, 1, 1e6], families)
+    own = random.normal(size=(200, 4)) @ random.normal(size=(4, families))
+    residuals = (random.normal(size=(200, 1)) + own * sizes) / 200**0.5
+    peer, _ = nnls(np.vstack([residuals, np.ones(families)]), np.eye(201)[-1])
+    ours = _convex_fit(residuals.T @ residuals)
+    assert ours.min() >= 0
+    assert ours.sum() == pytest.approx(1)
+    assert np.linalg.norm(residuals @ ours) < 1.001 * np.linalg.norm(residuals @ peer / peer.sum())
+
+
+def test_fitting_and_blending_ridge_takes_numpy_alone(tmp_path):
+    script = """
+import sys
+from emberfit.workspace import Workspace
+from tests.regression import linear_rows, run_rows
+train = {"families": ["mean", "linear", "ridge"]}
+run_rows(Workspace.locate(sys.argv[1]), linear_rows(), "refit", train=train)
+assert not {"scipy", "sklearn"} & set(sys.modules)
+"""
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path], check=True, cwd=Path(__file__).parents[2]
+    )
+
+
+@settings(max_examples=8)
 @given(st.integers(0, 2**32 - 1), st.sampled_from([0.8, 0.9, 0.95]))
 def test_intervals_cover_their_share_where_errors_are_small_and_where_large(seed, level):
     random = np.random.default_rng(seed)

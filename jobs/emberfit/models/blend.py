@@ -1,15 +1,16 @@
 """A weighted mean of families' models, with weights chosen on held-out predictions."""
 
+from collections import defaultdict
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from emberfit.features.frame import Frame
+from emberfit.features.moments import ratio
 from emberfit.features.stored import Stored
 from emberfit.models.boosted import Boosted
 from emberfit.models.linear import Linear
-from emberfit.models.regressor import Regressor
 from emberfit.models.tree.model import Trees
 from emberfit.models.wear import Wear
 
@@ -36,41 +37,47 @@ class Blend(Stored):
     bounds: Bounds
 
     def predict(self, frame: Frame) -> np.ndarray:
-        partitions = (
-            w * self.bounds.clip(self.models[f].predict(frame)) for f, w in self.weights.items()
-        )
-        return self.bounds.clip(sum(partitions, np.zeros(len(frame.values))))
+        clip = self.bounds.clip
+        parts = (w * clip(self.models[f].predict(frame)) for f, w in self.weights.items())
+        return clip(sum(parts, np.zeros(len(frame.values))))
 
     def importance(self) -> dict[str, float]:
         """Shares that add up to 1, largest first."""
-        shares: dict[str, float] = {}
+        shares: dict[str, float] = defaultdict(float)
         for family, weight in self.weights.items():
-            model: Regressor = self.models[family]
-            total = sum(model.importance.values())
-            for name, value in model.importance.items():
-                if value:
-                    shares[name] = shares.get(name, 0) + weight * value / total
+            own = self.models[family].importance
+            total = sum(own.values())
+            for name in filter(own.get, own):
+                shares[name] += weight * own[name] / total
         total = sum(shares.values())
         return {name: shares[name] / total for name in sorted(shares, key=lambda n: -shares[n])}
 
 
 def choose_weights(residuals: np.ndarray, blend: bool) -> np.ndarray:
     """Weights for the columns of held-out residuals: at least 0, and 1 in all."""
-    errors = np.sqrt((residuals**2).mean(axis=0))
+    products = residuals.T @ residuals
+    errors = products.diagonal()
     single = np.eye(len(errors))[np.argmin(errors)]
     if not (blend and errors.min() > 0):
         return single
-    weights = _convex_fit(residuals / errors.min(), np.ones(len(errors), bool))
-    weights = _convex_fit(residuals / errors.min(), weights >= min(MIN_WEIGHT, weights.max()))
-    gain = 1 - np.sqrt(np.mean((residuals @ weights) ** 2)) / errors.min()
-    return weights if gain >= MIN_GAIN else single
+    products = products / errors.min()
+    weights = _convex_fit(products)
+    kept = weights >= min(MIN_WEIGHT, weights.max())
+    weights[~kept], weights[kept] = 0, _convex_fit(products[np.ix_(kept, kept)])
+    return weights if weights @ products @ weights <= (1 - MIN_GAIN) ** 2 else single
 
 
-def _convex_fit(residuals: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Minimising ‖R·u‖² + (Σu − 1)² over u ≥ 0 gives the answer up to its scale."""
-    from scipy.optimize import nnls
-
-    system = np.vstack([residuals[:, allowed] / np.sqrt(len(residuals)), np.ones(allowed.sum())])
-    weights = np.zeros(len(allowed))
-    weights[allowed], _ = nnls(system, np.append(np.zeros(len(residuals)), 1))
-    return weights / weights.sum()
+def _convex_fit(products: np.ndarray) -> np.ndarray:
+    """From the best family, keep moving weight between the two for which that gains most."""
+    errors = products.diagonal()
+    weights = np.eye(len(errors))[np.argmin(errors)]
+    curvature = errors[:, None] + errors - 2 * products
+    for _ in range(1000):
+        slope = np.subtract.outer(products @ weights, products @ weights)
+        step = np.clip(ratio(slope, curvature), 0, weights[:, None])
+        gain = np.nan_to_num(step * (2 * slope - step * curvature))
+        giver, taker = divmod(int(gain.argmax()), len(errors))
+        if gain[giver, taker] < 1e-16:
+            break
+        weights[[giver, taker]] += -step[giver, taker], step[giver, taker]
+    return weights

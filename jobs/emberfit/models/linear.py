@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -36,22 +36,11 @@ class Linear(Regressor):
 
     @classmethod
     def of(
-        cls,
-        selector: FeatureSelector,
-        moments: Moments,
-        coefficients: np.ndarray,
-        intercept: float,
-        link: str = "identity",
+        cls, selector: FeatureSelector, train: Moments, weights: np.ndarray, **rest: Any
     ) -> Self:
-        effects = np.abs(coefficients) * moments.deviation[:-1]
+        effects = np.abs(weights) * train.deviation[:-1]
         importance = dict(zip(selector.names, effects.tolist(), strict=True))
-        return cls(
-            selector=selector,
-            coefficients=coefficients,
-            intercept=intercept,
-            link=link,
-            importance=importance,
-        )
+        return cls(selector=selector, coefficients=weights, importance=importance, **rest)
 
     def predict(self, frame: Frame) -> np.ndarray:
         eta = self.selector.apply(frame.values) @ self.coefficients + self.intercept
@@ -70,7 +59,7 @@ def search_on_moments(
                 continue
             centred = train.mean[-1] - train.mean[:-1] @ coefficients
             intercept = float(centred) if has_intercept(trial.params) else 0.0
-            trial.models.append(Linear.of(selector, train, coefficients, intercept))
+            trial.models.append(Linear.of(selector, train, coefficients, intercept=intercept))
             if holdout:
                 trial.errors.append(holdout.squared_error(coefficients, intercept) / holdout.count)
     return trials

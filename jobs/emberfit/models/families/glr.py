@@ -37,5 +37,6 @@ def _fit_with_mllib(cv: CrossValidation, trials: list[Trial]) -> None:
             for trial in (trial for trial in trials if not trial.failure):
                 learner = GeneralizedLinearRegression(**trial.params)
                 with recording_failure(trial), fitted(learner, rows) as model:
-                    solution = model.coefficients.toArray(), model.intercept
-                    trial.models.append(Linear.of(selector, train, *solution, trial.params["link"]))
+                    weights = model.coefficients.toArray()
+                    rest = {"intercept": model.intercept, "link": trial.params["link"]}
+                    trial.models.append(Linear.of(selector, train, weights, **rest))
