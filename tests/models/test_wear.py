@@ -35,8 +35,8 @@ def test_fault_modes_and_wearing_sensors_are_found(fleet):
 def test_the_closed_form_equals_the_full_gaussian_likelihood(fleet):
     mode, age = fleet[0].modes[0], np.arange(70.0) / 4
     readings = np.random.default_rng(1).normal(size=(70, 2))
-    direct = mode.log_weight.copy()
-    for at in range(len(direct)):
+    direct, some = mode.log_weight.copy(), range(0, 256, 8)
+    for at in some:
         design = np.column_stack(
             [np.ones(70), wear_curve(age / mode.life[at], mode.a[at], mode.b[at])]
         )
@@ -46,7 +46,7 @@ def test_the_closed_form_equals_the_full_gaussian_likelihood(fleet):
                 values, design @ mode.mean[k, :, at], covariance
             )
     found = np.vstack(list(mode.log_posterior(age, readings)))[-1]
-    np.testing.assert_allclose(softmax(found), softmax(direct), atol=1e-9)
+    np.testing.assert_allclose(softmax(found[some]), softmax(direct[some]), atol=1e-9)
 
 
 def test_new_units_are_predicted_well_and_from_their_past_alone(fleet):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -26,12 +27,17 @@ class Boosted(Regressor):
 
     def predict(self, frame: Frame) -> np.ndarray:
         values = self.selector.apply(frame.values)
-        scaled = _booster(self.text).predict(values, num_iteration=self.rounds)
+        # A thread of a pool has one core. LightGBM would start a thread for every core in each.
+        threads = 0 if current_thread() is main_thread() else 1
+        scaled = _booster(self.text, self.rounds).predict(
+            values, 0, self.rounds, num_threads=threads
+        )
         return self.origin + self.unit * np.asarray(scaled)
 
 
 @lru_cache(maxsize=8)
-def _booster(text: str) -> Booster:
+def _booster(text: str, rounds: int) -> Booster:
+    """One for each number of rounds, which a booster holds as state while it predicts."""
     from lightgbm import Booster
 
     return Booster(model_str=text)

@@ -103,8 +103,8 @@ class Wear(Regressor):
     def _life_left(self, age: np.ndarray, readings: np.ndarray) -> Iterator[np.ndarray]:
         lives = np.concatenate([mode.life for mode in self.modes])
         by_mode = zip(*(mode.log_posterior(age, readings) for mode in self.modes), strict=True)
-        for start, partitions in zip(range(0, len(age), BLOCK_ROWS), by_mode, strict=True):
-            log_weight = np.hstack(partitions)
+        for start, blocks in zip(range(0, len(age), BLOCK_ROWS), by_mode, strict=True):
+            log_weight = np.hstack(blocks)
             # The floor avoids subnormal numbers, which are slow.
             weight = np.exp(np.maximum(log_weight - log_weight.max(axis=1, keepdims=True), -50))
             left = np.clip(lives - age[start : start + BLOCK_ROWS, None], 0, self.cap)

@@ -140,11 +140,11 @@ def _prior(
 
 def _sample_shapes(shape: np.ndarray, samples: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Quasi-random draws of log(T, a, b), and their log weights under the fitted Gaussian."""
-    from scipy.special import logsumexp, ndtri
+    from scipy.special import ndtri
     from scipy.stats.qmc import Halton
 
     normal = ndtri(Halton(3, rng=seed).random(samples))
     normal[:, 0] *= WIDENING
     log_weight = -(normal[:, 0] ** 2) * (1 - WIDENING**-2) / 2
     root = np.linalg.cholesky(np.cov(shape.T) + 1e-6 * np.eye(3))
-    return shape.mean(axis=0) + normal @ root.T, log_weight - logsumexp(log_weight)
+    return shape.mean(axis=0) + normal @ root.T, log_weight - np.logaddexp.reduce(log_weight)

@@ -1,4 +1,4 @@
-"""Gradient boosting: LightGBM in parallel Spark tasks, or MLlib's past the memory budget."""
+"""Gradient boosting: LightGBM in parallel tasks, or MLlib's past the memory budget."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The wear model as a family: Spark fits each failed unit's curve once, for all folds."""
+"""The wear model as a family: each failed unit's curve is fitted once, for all folds."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
