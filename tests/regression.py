@@ -5,7 +5,9 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from emberfit.dataset.partitions import read_partition
 from emberfit.dataset.plan import SEGMENT, Plan, Segment
 from emberfit.features.frame import Frame
 from emberfit.models.pipeline import Pipeline
@@ -42,9 +44,13 @@ def run_rows(workspace, rows, until="evaluate", files=1, data=(), **sections):
     return run_spec(workspace, parse_spec(values), until)
 
 
+def split_table(run):
+    return pa.concat_tables(map(read_partition, run.partitions("split", "rows")))
+
+
 def split_rows(run):
     """The split stage's rows, with their side, block and the block that knew their label."""
-    rows = pd.read_parquet(str(run.folder / "split" / "rows"))
+    rows = split_table(run).to_pandas()
     plan = Plan(**result_of(run, "split")["plan"])
     rows = rows[rows[SEGMENT] >= 0]
     segments = pd.DataFrame(map(Segment.of, rows[SEGMENT]), index=rows.index)

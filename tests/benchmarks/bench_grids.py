@@ -1,6 +1,6 @@
 """Grid search with three folds and a refit: ours on local threads, MLlib's on warm Spark.
 
-Everyone starts from the same Parquet files, the split stage's, and uses the same folds.
+Everyone starts from the split stage's rows, as Parquet for the peers, and uses the same folds.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from tests.benchmarks import inputs, usual
 from tests.benchmarks.harness import Row, measure, scan, warm_spark, workspace
 from tests.regression import result_of, run_spec
 
+from emberfit.dataset.partitions import partition_path, read_partition, write_partition
 from emberfit.dataset.plan import BLOCKS, SEGMENT
 from emberfit.features.moments import pooled
 from emberfit.features.selector import fit_selector
@@ -33,8 +34,11 @@ def rows():
         "features": {"scale": "none"},  # the very values that the peers get
         "train": {"families": {name: usual.GRIDS[name] for name in ("elastic_net", "tree")}},
     }
-    run = run_spec(workspace(), parse_spec(spec), "split")
-    bare = scan(spark, run.folder / "split" / "rows")
+    run = run_spec(workspace().with_spark(), parse_spec(spec), "split")
+    (run.folder / "peers").mkdir()
+    for at, rows in enumerate(map(read_partition, run.partitions("split", "rows"))):
+        write_partition(partition_path(run.folder / "peers", at), rows)
+    bare = scan(spark, run.folder / "peers")
 
     ours = measure(lambda: our_search(run, "elastic_net"), 3)
     peers = {
@@ -68,7 +72,7 @@ def our_search(run, family):
 
 
 def cross_validator(run, family):
-    rows = warm_spark().read.parquet(str(run.folder / "split" / "rows"))
+    rows = warm_spark().read.parquet(str(run.folder / "peers"))
     rows = VectorAssembler(
         inputCols=list(result_of(run, "split")["inputs"]), outputCol="features"
     ).transform(rows)
@@ -81,7 +85,7 @@ def cross_validator(run, family):
 
 def scikit_learn(run):
     names, grid = list(result_of(run, "split")["inputs"]), usual.GRIDS["elastic_net"]
-    table = pq.read_table(str(run.folder / "split" / "rows"), columns=[*names, "y", SEGMENT])
+    table = pq.read_table(str(run.folder / "peers"), columns=[*names, "y", SEGMENT])
     fold = table[SEGMENT].to_numpy() // (2 * BLOCKS)
     ElasticNetCV(
         alphas=grid["regParam"],

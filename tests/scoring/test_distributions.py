@@ -1,5 +1,5 @@
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +8,10 @@ from scipy.stats import norm
 from emberfit.scoring.distributions import Distribution, distance
 
 
-def moved(training, now, kind="number"):
-    return distance(*(Distribution.of(pd.Series(cells), kind) for cells in (training, now)))
+def moved(training, now, kind="double"):
+    return distance(
+        *(Distribution.of(pa.chunked_array([cells], kind)) for cells in (training, now))
+    )
 
 
 @pytest.mark.parametrize("shift", [0.25, 1, 2])
@@ -30,7 +32,7 @@ def test_constants_empty_cells_and_new_categories_count():
     assert moved([5.0] * 100, [5.1] * 100)[0] == 1
     assert moved([5.0] * 100, [5.0] * 60 + [None] * 40)[0] == pytest.approx(0.4)
     assert moved([1.0, 2.0], [np.nan] * 3)[0] == 1
-    assert moved(list("aabb"), list("abcc"), "text")[0] == 0.5
+    assert moved(list("aabb"), list("abcc"), "string")[0] == 0.5
 
 
 @given(st.lists(st.floats(-1e9, 1e9) | st.none(), min_size=1), st.randoms())

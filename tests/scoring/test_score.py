@@ -1,4 +1,3 @@
-from tests.regression import result_of
 import os
 import subprocess
 import sys

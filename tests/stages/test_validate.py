@@ -138,9 +138,8 @@ def test_an_expectation_that_does_not_suit_its_column_is_an_error(executor, type
 def test_the_defaults_say_the_same_on_either_executor(placed, tmp_path):
     path = write_rows(tmp_path / "rows.csv", 50)
     checks = result_of(validate(placed, spec_for(path, unit="X")), "validate")["checks"]
-    assert [(check["name"], check["column"], check["detail"]) for check in checks[:2]] == [
+    assert [(check["name"], check["column"], check["detail"]) for check in checks[:1]] == [
         ("There are rows", None, "Found 50."),
-        ("Every row has a unit", "X", ""),
     ]
     with pytest.raises(DataError, match=r"at least 60 rows\. Found 50\. Check the source"):
         validate(placed, spec_for(path, {"min_rows": 60}))

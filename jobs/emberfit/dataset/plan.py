@@ -62,6 +62,7 @@ class Plan(BaseModel):
     validation_block: int
     counts: dict[int, int]
     """Rows in each segment that has labels."""
+    has_units: bool = False
 
     def subset(self, code: int) -> Subset:
         return SUBSETS[max(0, Segment.of(code).block - self.validation_block + 1)]
@@ -88,7 +89,7 @@ class Plan(BaseModel):
     def training_on(self, segments: Iterable[int]) -> "Plan":
         """A plan of these segments alone, in which all of them train."""
         counts = {code: self.counts[code] for code in segments}
-        return Plan(by=self.by, validation_block=BLOCKS, counts=counts)
+        return self.model_copy(update={"validation_block": BLOCKS, "counts": counts})
 
     def _fold(self, block: int) -> Fold:
         segments = {code: Segment.of(code) for code in sorted(self.counts)}

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from emberfit.dataset.partitions import numbers, read_partition, read_schema
+from emberfit.dataset.partitions import numbers, read_partition
 from emberfit.dataset.plan import SEGMENT, SERIES, Plan, with_their_lives
 from emberfit.dataset.sampling import in_sample, row_numbers
 from emberfit.errors import SpecError
@@ -147,9 +147,7 @@ class Dataset:
         Rows go to partitions by hash, so the first partitions are a random sample.
         """
         per_partition = self.plan.rows(segments) / len(self.partitions)
-        fewest = (
-            16 if SERIES in read_schema(self.partitions[0]).names else 2
-        )  # some hold one long life
+        fewest = 16 if self.plan.has_units else 2  # some hold one long life
         partitions = self.partitions[: max(fewest, ceil(limit / per_partition))]
         return partitions, min(1, limit / (per_partition * len(partitions)))
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emberfit.dataset.columns import DEFAULT_LIMIT
-from emberfit.dataset.partitions import numbers
+from emberfit.dataset.partitions import matrix, numbers
 from emberfit.dataset.plan import SERIES
 from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
@@ -61,18 +61,17 @@ class Encoder(Stored):
         position = _position(table)
         time = numbers(table[self.time]) if self.time else position.astype(float)
         age = time - time[np.arange(len(time)) - position]
-        features = list(self._features(table, age))
-        values = np.empty((table.num_rows, len(features)), order="F")
-        for at, (_, feature) in enumerate(features):
-            values[:, at] = feature
-        return Frame([name for name, _ in features], values, position, age)
+        values = matrix(table, self.numeric, [self.limit(name) for name in self.numeric])
+        if self.scales:
+            values = values / [self.scales.get(name, 1) for name in self.numeric]
+        first, last = [(self.age_name, age)] * self.aged, list(self._derived(table))
+        if first or last:
+            columns = [own for _, own in first] + [values.T] + [own for _, own in last]
+            values = np.vstack(columns).T
+        names = [name for name, _ in first] + self.numeric + [name for name, _ in last]
+        return Frame(names, values, position, age)
 
-    def _features(self, table: pa.Table, age: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        if self.aged:
-            yield self.age_name, age
-        for name in self.numeric:
-            values = numbers(table[name], self.limit(name))
-            yield name, values / self.scales[name] if name in self.scales else values
+    def _derived(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
         for name, known in self.categories.items():
             codes = positions_in(self.seen(name), table[name])
             yield from ((f"{name}={value}", codes == code) for code, value in enumerate(known))

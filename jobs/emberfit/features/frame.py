@@ -22,6 +22,8 @@ class Frame:
     """Each row's operating regime, once a step has found more than one."""
 
     def columns(self, names: Sequence[str]) -> np.ndarray:
+        if names == self.names:
+            return self.values.copy(order="F")
         index = {name: at for at, name in enumerate(self.names)}
         return self.values[:, [index[name] for name in names]]
 

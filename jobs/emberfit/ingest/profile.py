@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
-from heapq import nlargest
 from itertools import pairwise
 from typing import Any, Self
 
@@ -27,8 +26,8 @@ USUAL_CODES = frozenset(
 
 _SKETCH = 4096
 _ENDS = 10
-_FAR_GAPS = {FAR_BITS: 0.05, 60: 0.5}
-"""By a gap in doublings, the largest share of non-zero values past it that can be outliers."""
+_VAST_BITS = 60
+"""Past a gap of so many doublings, up to half of the values can be outliers, and not just 5%."""
 
 
 @dataclass
@@ -111,9 +110,7 @@ class Statistics:
         for exponent, following in pairwise(sorted(self.exponents)):
             above -= self.exponents[exponent]
             gap = following - exponent
-            if any(
-                gap > bits and above <= partition * count for bits, partition in _FAR_GAPS.items()
-            ):
+            if gap > FAR_BITS and above <= count * (0.5 if gap > _VAST_BITS else 0.05):
                 return exponent
         return max(self.exponents, default=None)
 
@@ -147,10 +144,11 @@ class Statistics:
 
 
 def _largest(values: list[float]) -> list[float]:
-    return nlargest(_ENDS, set(values), key=lambda value: (abs(value), value))
+    return sorted(set(values), key=lambda value: (-abs(value), -value))[:_ENDS]
 
 
 def _exponents(values: NDArray[np.float64]) -> Counter[int]:
     """Read from the doubles' bits, where 0 stands for zero and for all below 1e-308."""
     counts = np.bincount((values.view(np.int64) >> 52) & 2047)
-    return Counter({int(at) - 1022: int(counts[at]) for at in np.flatnonzero(counts) if at})
+    found = 1 + np.flatnonzero(counts[1:])
+    return Counter(dict(zip((found - 1022).tolist(), counts[found].tolist(), strict=True)))

@@ -79,7 +79,8 @@ class Rules:
         """Codes for all columns spare the keys: unit 999 is a unit."""
         is_spared = name in self.keys and isinstance(self.data.missing, list)
         declared = [] if is_spared else codes_of(self.data.missing, name)
-        return tuple(code for code in (*MISSING, *declared) if code not in self.not_missing(name))
+        real = self.not_missing(name)
+        return tuple(code for code in (*MISSING, *declared) if code not in real)
 
     def not_missing(self, name: str) -> list[str]:
         return codes_of(self.data.not_missing, name)

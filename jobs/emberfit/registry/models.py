@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -20,9 +21,11 @@ from filelock import FileLock
 from emberfit.errors import UserError, did_you_mean
 from emberfit.registry import tracking
 from emberfit.registry.gate import VersionTags, may_succeed
+from emberfit.registry.sidecar import in_sidecar
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
+    from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 CHAMPION = "champion"
@@ -65,8 +68,12 @@ class Version:
 
 class ModelRegistry:
     def __init__(self, workspace: Workspace, uri: str | None = None) -> None:
-        self.client = tracking.connect(workspace, uri)
+        self._workspace, self._uri = workspace, uri
         self._folder = tracking.folder_of(workspace)
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        return tracking.connect(self._workspace, self._uri)
 
     def names(self) -> list[str]:
         models = _all_pages(self.client.search_registered_models, "tags.emberfit = 'true'")
@@ -78,17 +85,20 @@ class ModelRegistry:
         found = _all_pages(self.client.search_model_versions, f"name = '{name}'")
         return sorted(map(Version.of, found), key=lambda version: version.number)
 
+    @in_sidecar
     def version(self, name: str, number: int) -> Version:
         self._require(name)
         with _unless("RESOURCE_DOES_NOT_EXIST"):
             return Version.of(self.client.get_model_version(name, str(number)))
         raise UserError(f"{name} has no version {number}. See `emberfit runs {name}`.")
 
+    @in_sidecar
     def champion(self, name: str) -> Version | None:
         model = self._find(name)
         number = model.aliases.get(CHAMPION) if model else None
         return self.version(name, int(number)) if number else None
 
+    @in_sidecar
     def require_champion(self, name: str) -> Version:
         self._require(name)
         if champion := self.champion(name):
@@ -98,6 +108,7 @@ class ModelRegistry:
             f"`emberfit promote {name} VERSION` names one."
         )
 
+    @in_sidecar
     def record(
         self,
         name: str,
@@ -121,12 +132,19 @@ class ModelRegistry:
         )
         return run.info.run_id
 
+    @in_sidecar
     def version_of(self, record: str) -> Version | None:
         found = self.client.search_model_versions(f"run_id = '{record}'")
         return Version.of(found[0]) if found else None
 
-    def add_version(self, name: str, record: str, run_dir: str, model: VersionTags) -> Version:
-        """Register the model that the record holds."""
+    @in_sidecar
+    def add_version(
+        self, name: str, record: str, run_dir: str, model: VersionTags, save: Callable[[Path], None]
+    ) -> Version:
+        """Register the model that `save` writes to a folder."""
+        with TemporaryDirectory() as scratch:
+            save(Path(scratch))
+            self.client.log_artifacts(record, scratch, "model")
         with _unless("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(name, {"emberfit": "true"})
         tags = {
@@ -137,12 +155,25 @@ class ModelRegistry:
         source = f"{self.client.get_run(record).info.artifact_uri}/model"
         return Version.of(self.client.create_model_version(name, source, record, tags))
 
+    @in_sidecar
+    def attach(self, record: str, name: str, text: str) -> None:
+        self.client.log_text(record, text, name)
+
+    @in_sidecar
+    def close(self, record: str, decision: str) -> None:
+        self.client.set_tag(record, "emberfit.decision", decision)
+        self.client.set_terminated(record)
+
+    @in_sidecar
+    def download(self, version: Version, folder: str, only: str = "") -> Path:
+        """Copy the version's MLflow model, or only one of its folders, and return its path."""
+        self.client.download_artifacts(version.record, f"model/{only}".rstrip("/"), folder)
+        return Path(folder, "model")
+
     @contextmanager
     def model_folder(self, version: Version, only: str = "") -> Iterator[Path]:
-        """A local copy of the version's MLflow model, perhaps with only one of its folders."""
         with TemporaryDirectory() as scratch:
-            self.client.download_artifacts(version.record, f"model/{only}".rstrip("/"), scratch)
-            yield Path(scratch, "model")
+            yield self.download(version, scratch, only)
 
     def lock(self, name: str) -> FileLock:
         """Held from looking at a champion to replacing it, so that two runs take turns."""
@@ -156,10 +187,14 @@ class ModelRegistry:
                 return former
             for broken in may_succeed(version.tags, former.tags) if former else ():
                 raise UserError(f"Version {version.number} cannot be promoted. {broken.detail}")
-            formers = [*self._formers(version.name), former.number if former else None]
-            self._set_formers(version.name, formers)
-            self.client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
+            self._crown(version, former)
             return former
+
+    @in_sidecar
+    def _crown(self, version: Version, former: Version | None) -> None:
+        formers = [*self._formers(version.name), former.number if former else None]
+        self._set_formers(version.name, formers)
+        self.client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
 
     def undo(self, name: str) -> Version | None:
         """Take back the latest promotion, and return the champion that this leaves."""

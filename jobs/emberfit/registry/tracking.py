@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -32,14 +33,20 @@ def folder_of(workspace: Workspace) -> Path:
     return folder
 
 
+def prepare(workspace: Workspace) -> None:
+    """The slow part of connecting, which writes nothing to the home and reaches no server."""
+    _configure()
+    import_module("mlflow.store.tracking.sqlalchemy_store")
+    if not (workspace.home / "registry" / "mlflow.db").exists():
+        _empty_database()
+
+
 def connect(workspace: Workspace, uri: str | None) -> MlflowClient:
-    for variable, value in _DEFAULTS.items():
-        os.environ.setdefault(variable, value)
+    _configure()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
     from sqlalchemy.exc import SQLAlchemyError
 
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
     if not (uri := uri or os.environ.get("MLFLOW_TRACKING_URI")):
         uri = _embedded(folder_of(workspace))
         return MlflowClient(uri, uri)
@@ -51,6 +58,13 @@ def connect(workspace: Workspace, uri: str | None) -> MlflowClient:
         message = f"Cannot use the MLflow registry at {uri}: {cause:.300}"
         raise EngineError(re.sub(r"(?<=://)[^/@\s]*@", "", message)) from None
     return client
+
+
+def _configure() -> None:
+    for variable, value in _DEFAULTS.items():
+        os.environ.setdefault(variable, value)
+    import_module("mlflow")
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
 
 
 def _embedded(folder: Path) -> str:

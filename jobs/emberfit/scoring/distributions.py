@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping
 from operator import add
+from statistics import median
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
 from emberfit.dataset.columns import DEFAULT_LIMIT
+from emberfit.dataset.partitions import numbers
 from emberfit.dataset.sampling import sampled_blocks
 from emberfit.execution.executor import Executor
 from emberfit.ingest.cells.spelling import respelt
@@ -36,25 +37,24 @@ class Distribution(BaseModel):
     """Of text and booleans: the commonest values'."""
 
     @classmethod
-    def of(cls, cells: pd.Series, kind: ColumnType, limit: float = np.inf) -> Self:
-        is_numeric = kind not in ("text", "boolean")
-        present = (pd.to_numeric(cells, errors="coerce") if is_numeric else cells).dropna()
-        present = present[np.abs(present.to_numpy(float)) < limit] if is_numeric else present
-        summary = cls(rows=len(cells), missing=1 - len(present) / max(len(cells), 1))
-        if not is_numeric:
-            shares = present.astype(str).value_counts(normalize=True)
-            summary.shares = shares.head(CATEGORIES).to_dict()
-        elif points := min(len(present), QUANTILES):
-            ranks = (2 * np.arange(points) + 1) * len(present) // (2 * points)
-            summary.quantiles = np.sort(present.to_numpy(float))[ranks].tolist()
-        return summary
+    def of(cls, cells: pa.ChunkedArray, limit: float = np.inf, points: int = QUANTILES) -> Self:
+        quantiles, shares = [], {}
+        if cells.type in (pa.string(), pa.bool_()):
+            present = cells.drop_null().to_pandas()
+            shares = present.astype(str).value_counts(normalize=True).head(CATEGORIES).to_dict()
+        else:
+            present = np.sort((values := numbers(cells, limit))[~np.isnan(values)])
+            points = min(len(present), points)
+            quantiles = present[(2 * np.arange(points) + 1) * len(present) // (2 * points)].tolist()
+        missing = 1 - len(present) / max(len(cells), 1)
+        return cls(rows=len(cells), missing=missing, quantiles=quantiles, shares=shares)
 
     def median_only(self) -> Self:
         return self.model_copy(update={"quantiles": self.quantiles and [self.median], "shares": {}})
 
     @property
     def median(self) -> float | None:
-        return float(np.median(self.quantiles)) if self.quantiles else None
+        return median(self.quantiles) if self.quantiles else None
 
 
 def summarise(
@@ -82,12 +82,12 @@ def summarise(
 
     sample = pa.concat_tables(executor.reduce(sampled, add, range(len(partitions))))
     sample = sample.filter(sample[unless].is_null()) if unless else sample
-    found = {}
+    found, points = {}, QUANTILES if len(names) < 200 else QUANTILES // 5
     for name in names:
         known = list(training[name].shares) if training and types[name] == "text" else []
         cells = respelt(sample[name], known) if known else sample[name]
         limit = limits.get(name, DEFAULT_LIMIT) if limits is not None else np.inf
-        found[name] = Distribution.of(cells.to_pandas(), types[name], limit)
+        found[name] = Distribution.of(cells, limit, points)
     return found
 
 
@@ -104,8 +104,9 @@ def distance(training: Distribution, now: Distribution) -> tuple[float, float]:
 
 def _binned(found: Distribution, training: Distribution) -> np.ndarray:
     if training.quantiles:
-        deciles = np.quantile(training.quantiles, np.arange(1, _BINS) / _BINS, method="lower")
-        edges, values = np.unique(deciles), found.quantiles
+        last = len(training.quantiles) - 1
+        edges = sorted({training.quantiles[at * last // _BINS] for at in range(1, _BINS)})
+        values = np.array(found.quantiles)
         # A value on an edge has a bin of its own, so that a constant that moves is seen.
         bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
         shares = np.bincount(bins, minlength=2 * len(edges) + 1) / max(len(values), 1)

@@ -11,7 +11,7 @@ import numpy as np
 from upath import UPath
 
 from emberfit.dataset.columns import Profile
-from emberfit.dataset.partitions import list_partitions, numbers
+from emberfit.dataset.partitions import list_partitions, matrix, numbers
 from emberfit.dataset.sampling import sampled_blocks
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
@@ -98,5 +98,6 @@ def _labelled(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for table in sampled_blocks(partition, [own.name for own in (target, *inputs)], share, seed):
         rows = table.filter(table[target.name].is_valid()) if target.nulls else table
-        label, *values = (numbers(rows[p.name], p.limit) / p.scale for p in (target, *inputs))
-        yield np.array(values).T, label
+        values = matrix(rows, [own.name for own in inputs], [own.limit for own in inputs])
+        label = numbers(rows[target.name], target.limit)
+        yield values / [own.scale for own in inputs], label / target.scale

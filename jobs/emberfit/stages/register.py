@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from hashlib import sha256
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from upath import UPath
@@ -39,8 +38,7 @@ def run(run: Run, out: UPath) -> RegisterResult:
             registry.promote(version)
 
     sentence = _explain(version, rules, promoted, rival)
-    registry.client.set_tag(version.record, "emberfit.decision", sentence)
-    registry.client.set_terminated(version.record)
+    registry.close(version.record, sentence)
     champion = version if promoted else champion
     promotion = Promotion(
         name=spec.name,
@@ -55,6 +53,8 @@ def run(run: Run, out: UPath) -> RegisterResult:
 def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     spec, manifest = run.spec_as(RegressionSpec), run.folder / MANIFEST
     refit, ingest = run.read(RefitResult), run.read(IngestResult)
+    rows = run.partitions("ingest", "train")
+    signature = Signature.learn(run.executor, spec.data, ingest, rows, pipeline)
     facts = {"trained_through": refit.trained_through, "spec": run.manifest.spec}
     params = dict(_flatten(refit.model | facts))
     metrics = {
@@ -67,15 +67,11 @@ def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     record = registry.record(spec.name, run.folder.name, key, params, metrics)
     if version := registry.version_of(record):
         return version
-    registry.client.log_text(record, manifest.read_bytes().decode(), MANIFEST)
-    rows = run.partitions("ingest", "train")
-    signature = Signature.learn(run.executor, spec.data, ingest, rows, pipeline)
-    with TemporaryDirectory() as scratch:
-        save_model(Model(pipeline, signature), Path(scratch))
-        registry.client.log_artifacts(record, scratch, "model")
+    registry.attach(record, MANIFEST, manifest.read_bytes().decode())
     target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
     candidate = VersionTags(target, ingest.sources["train"].simulated)
-    return registry.add_version(spec.name, record, str(run.folder), candidate)
+    save = partial(save_model, Model(pipeline, signature))
+    return registry.add_version(spec.name, record, str(run.folder), candidate, save)
 
 
 def _judge(run: Run, version: Version, rival: Version | None, scratch: UPath) -> list[Rule]:

@@ -1,5 +1,7 @@
 """report: the run as one page, drawn from the other stages' results."""
 
+from importlib import import_module
+
 from upath import UPath
 
 from emberfit.ingest.result import IngestResult
@@ -11,6 +13,11 @@ from emberfit.spec.regression import RegressionSpec
 from emberfit.storage.files import write_whole
 from emberfit.storage.result import StageResult
 from emberfit.validation.checks import Check, ValidateResult
+
+
+def applies(run: Run) -> bool:
+    import_module("emberfit.report.plots")  # while Spark or MLflow starts
+    return True
 
 
 def run(run: Run, out: UPath) -> StageResult:
@@ -45,7 +52,7 @@ def _regression(run: Run, page: Page) -> str:
     if register.registry:
         registry = ModelRegistry(run.workspace, spec.registry.uri)
         record = registry.version(spec.name, register.registry.version).record
-        registry.client.log_text(record, text, "report.html")
+        registry.attach(record, "report.html", text)
     return text
 
 

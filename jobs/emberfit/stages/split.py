@@ -54,7 +54,12 @@ def run(run: Run, out: UPath) -> SplitResult:
     counts = sum(written, Counter[int]())
     remove(out / "copies")
     del counts[NO_LABEL]
-    plan = Plan(by=by, validation_block=len(shares) - 2, counts=dict(sorted(counts.items())))
+    plan = Plan(
+        by=by,
+        validation_block=len(shares) - 2,
+        counts=dict(sorted(counts.items())),
+        has_units=bool(spec.data.unit),
+    )
     _check(plan, spec, positions)
 
     subsets: dict[str, int] = {subset: plan.rows(plan.segments(subset)) for subset in SUBSETS}

@@ -16,8 +16,14 @@ from emberfit.runs.run import Run
 from emberfit.stages import ingest
 from emberfit.stages.report import page_of
 from emberfit.storage.files import write_whole
-from emberfit.validation.checks import Check, ValidateResult, filled, fresh, same_columns
-from emberfit.validation.defaults import Default, answer, defaults
+from emberfit.validation.checks import (
+    Check,
+    ValidateResult,
+    enough_rows,
+    filled,
+    fresh,
+    same_columns,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +40,12 @@ def applies(run: Run) -> bool:
 
 
 def run(run: Run, out: UPath) -> ValidateResult:
-    earlier, ingested = _accepted_before(run), run.read(IngestResult)
-    rows, rules = ingested.rows.kept, list(defaults(run.spec, _usual_rows(run, earlier)))
+    earlier, rows = _accepted_before(run), run.read(IngestResult).rows.kept
+    sizes = list(enough_rows(run.spec.checks, rows, _usual_rows(run, earlier)))
     if _defaults_need_gx(run):
-        checks = _expectations(run, rules)
+        checks = _expectations(run, sizes)
     else:
-        checks = [answer(rule, rows, ingested.profiles) for rule in rules]
+        checks = [check for check, _ in sizes]
         checks += _expectations(run, []) if rows and run.spec.checks.suite else []
     checks += _profile_checks(run, earlier) if rows else []
     if failed := [check for check in checks if check.stops_run]:
@@ -61,13 +67,13 @@ def _defaults_need_gx(run: Run) -> bool:
     return bool(wanted) and not isinstance(run.executor, LocalExecutor)
 
 
-def _expectations(run: Run, rules: list[Default]) -> list[Check]:
-    """These defaults and the suite, which on Spark share one scan of each table."""
+def _expectations(run: Run, sizes: list[tuple[Check, int]]) -> list[Check]:
+    """These checks and the suite, which on Spark share one scan of each table."""
     from emberfit.validation import expectations as checks_gx
 
     spec = run.spec
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
-    expectations = list(map(checks_gx.as_expectation, rules))
+    expectations = [checks_gx.row_count(*size) for size in sizes]
     expectations += suite if run.read(IngestResult).rows.kept else []
     checks = checks_gx.check(run.executor, run.folder / "ingest" / "train", expectations)
     row_rules = list(filter(checks_gx.is_row_by_row, suite))

@@ -1,11 +1,12 @@
 """The outcome of a data check, and the checks that ingest's profile answers with no scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from emberfit.dataset.columns import Profile, moment_of
+from emberfit.spec.checks import Checks
 from emberfit.spec.data import ColumnType
 from emberfit.storage.result import StageResult
 
@@ -46,6 +47,19 @@ def broken_by(count: int, rows: int, examples: Sequence[Mapping[str, Any]]) -> d
     """The fields of a check that some rows break. Emberfit's own columns are left out."""
     shown = [{name: row[name] for name in row if not name.startswith("__")} for row in examples]
     return {"detail": f"Broken by {count:,} of {rows:,} rows.", "count": count, "examples": shown}
+
+
+def enough_rows(settings: Checks, rows: int, usual: int | None) -> Iterator[tuple[Check, int]]:
+    """Each check on the table's size, with the fewest rows that pass it."""
+    fewest, share, found = settings.min_rows, settings.min_share, f"Found {rows:,}."
+    name = "There are rows" if fewest == 1 else f"There are at least {fewest:,} rows"
+    advice = "Check the source, the data window and validate.min_rows."
+    yield Check(name, rows >= fewest, detail=found, advice=advice), fewest
+    if usual is not None and share:
+        fewest = round(share * usual)
+        name = f"There are at least {100 * share:g}% of the usual {usual:,} rows"
+        advice = "If the input has really shrunk, lower validate.min_share."
+        yield Check(name, rows >= fewest, detail=found, advice=advice), fewest
 
 
 def filled(profiles: Sequence[Profile], rows: int, max_missing: float | None) -> list[Check]:

@@ -32,7 +32,6 @@ from emberfit.execution.executor import Executor
 from emberfit.execution.local import LocalExecutor
 from emberfit.execution.spark.paths import read_parquet
 from emberfit.validation.checks import Check, broken_by
-from emberfit.validation.defaults import Default
 from emberfit.validation.local import Engine, Table, literals
 
 EXAMPLE_ROWS = 5
@@ -81,12 +80,10 @@ def read_suite(location: str) -> list[Expectation]:
     return expectations
 
 
-def as_expectation(default: Default) -> Expectation:
-    check, fewest = default
-    notes: dict[str, Any] = {"description": check.name, "meta": {"advice": check.advice}}
-    if check.column:
-        return gx.expectations.ExpectColumnValuesToNotBeNull(column=check.column, **notes)
-    return gx.expectations.ExpectTableRowCountToBeBetween(min_value=fewest, **notes)
+def row_count(check: Check, fewest: int) -> Expectation:
+    return gx.expectations.ExpectTableRowCountToBeBetween(
+        min_value=fewest, description=check.name, meta={"advice": check.advice}
+    )
 
 
 def is_row_by_row(expectation: Expectation) -> bool:

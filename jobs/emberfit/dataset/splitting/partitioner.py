@@ -10,7 +10,7 @@ from upath import UPath
 
 from emberfit.dataset.columns import LIFE, UNCAPPED
 from emberfit.dataset.hashing import mix, row_keys, value_bits
-from emberfit.dataset.partitions import numbers, partition_path, read_blocks, write_partition
+from emberfit.dataset.partitions import ARROW, numbers, partition_path, read_blocks, write_partition
 from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, Segment
 from emberfit.dataset.splitting.positions import Locate
 from emberfit.spec.regression import RegressionSpec
@@ -34,11 +34,13 @@ class Partitioner:
         """A file's rows with their keys and segments, and the hash that chooses their partition."""
         partition, is_test = source
         for table in read_blocks(partition):
-            position = np.full(len(table), np.inf) if is_test else self.locate(table)
-            table = self._conformed(table)
+            table = self._conformed(table) if is_test else table
             key = row_keys(table, self.keys)
+            table = table.append_column(KEY, pa.array(key))
+            position = np.full(len(table), np.inf) if is_test else self.locate(table)
+            table = table.select([*self.schema.names, KEY])
             order = mix(mix(key, value_bits(table[self.spec.target])), position.view(np.int64))
-            added = {KEY: key, SEGMENT: self._segments(table, position), _ORDER: order}
+            added = {SEGMENT: self._segments(table, position), _ORDER: order}
             if unit := self.spec.data.unit:
                 # A test file may number its units from 1 again.
                 life = [LIFE] if self.spec.data.life else []
@@ -56,7 +58,9 @@ class Partitioner:
             keys = [*([numbers(table[data.time])] if data.time else []), table[SERIES].to_numpy()]
         for key in keys:
             order = order[np.argsort(key[order], kind="stable")]
-        write_partition(partition_path(self.folder, bucket), table.drop_columns(_ORDER).take(order))
+        write_partition(
+            partition_path(self.folder, bucket, ARROW), table.drop_columns(_ORDER).take(order)
+        )
         codes, counts = np.unique_counts(table[SEGMENT].to_numpy())
         return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
 

@@ -18,6 +18,7 @@ from upath import UPath
 from emberfit.dataset.columns import UNCAPPED
 from emberfit.dataset.hashing import mix, row_keys, uniform, value_bits
 from emberfit.dataset.partitions import numbers, partition_path, read_blocks, write_partition
+from emberfit.dataset.plan import KEY
 from emberfit.dataset.sampling import in_sample
 from emberfit.dataset.splitting.panel import Spans
 from emberfit.execution.executor import Executor
@@ -124,10 +125,11 @@ class Splitter:
         return numbered._by_columns([*self.keys, self.target, COPY], spread)
 
     def _by_columns(self, columns: list[str], how: str) -> Positions:
-        seed = self.seed
+        seed, are_keys = self.seed, columns == self.keys
 
         def locate(table: pa.Table) -> np.ndarray:
-            return uniform(row_keys(table, columns), seed)
+            is_hashed = are_keys and KEY in table.column_names
+            return uniform(table[KEY].to_numpy() if is_hashed else row_keys(table, columns), seed)
 
         sample = _expand(self._count(locate, columns, self.count))
         return Positions(

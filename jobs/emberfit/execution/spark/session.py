@@ -58,7 +58,7 @@ def with_code(spark: SparkSession) -> SparkSession:
     """A session whose executors have this code, whoever started it."""
     if is_local(spark):
         return spark
-    if hasattr(spark, "client"):  # Spark Connect
+    if type(spark).__module__.startswith("pyspark.sql.connect"):
         spark.addArtifacts(str(code.archive()), pyfile=True)
     else:
         spark.sparkContext.addPyFile(str(code.archive()))

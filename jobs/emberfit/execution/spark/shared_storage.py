@@ -27,7 +27,7 @@ def require_shared(executor: Executor, spark: SparkSession, scratch: UPath) -> N
             raise
         missing = str(error).rpartition("ModuleNotFoundError")[2].splitlines()[0].strip(": ")
         raise UserError(
-            f"Spark's executors lack a library ({missing}). Install emberfit's dependencies there."
+            f"Spark's executors lack a library ({missing}). Install it there."
         ) from None
     if faults:
         raise UserError(f"Spark's executors cannot use {scratch.parent}: {min(faults)}. {_ADVICE}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from emberfit.ingest.formats.fragment import FRAGMENT_BYTES, Block, Fragment, ch
 from emberfit.ingest.locations import File
 from emberfit.ingest.window import Span
 
-_CELL_BYTES = 8
+_CELL_BYTES, _WIDE = 8, 250
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class ParquetFragment(Fragment):
     def schema(self) -> pa.Schema:
         return self.stored
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """Without those of lists, maps, structs or bytes."""
         return tuple(field.name for field in self.stored if _is_readable(field.type))
@@ -40,7 +41,8 @@ class ParquetFragment(Fragment):
 
     def blocks(self, size: int) -> Iterator[Block]:
         names, seen = self.columns, 0
-        rows = max(size // (_CELL_BYTES * len(names)), 100)
+        # Each column of a block has a fixed cost, so a wide table's blocks are larger.
+        rows = max(size // (_CELL_BYTES * min(len(names), _WIDE)), 100)
         with _opened(self.file) as parquet:
             batches = parquet.iter_batches(rows, self.row_groups, use_threads=False)
             for batch in batches if self.row_groups else [parquet.schema_arrow.empty_table()]:
