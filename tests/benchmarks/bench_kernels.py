@@ -11,13 +11,15 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 from tests.benchmarks import cross_join, harness
 from tests.benchmarks.harness import Row, generated, measure, scaled
 
+from emberfit.execution.spark.executor import SparkExecutor
 from emberfit.kernels.crossvalidation import cross_validated
 from emberfit.kernels.estimate import estimate_density, estimate_regression
-from emberfit.kernels.observations import Observations
+from emberfit.kernels.observations import describe_curves
 from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketching import sketch_curves
-from emberfit.kernels.source import Source
+from emberfit.kernels.table import InputTable
 from emberfit.spec.load import parse_spec
+from emberfit.stages.opening import parquet_in_place
 
 ROWS, POINTS, H = scaled(20_000_000), 128, 0.8
 
@@ -50,14 +52,19 @@ def _normal(count):
     return generated(f"normal-{count}.parquet", write)
 
 
-def _estimate(spark, path, kind="density", **settings):
-    """All passes, from opening the file to the finished curves."""
+def _open(spark, path, kind, **settings):
     named = {"columns": "x"} if kind == "density" else {"x": "x", "y": "y"}
     values = {"name": "bench", "kind": kind, "data": {"train": str(path)}}
-    frame = spark.read.parquet(str(path))
-    source = Source(frame, dict.fromkeys(frame.columns, "number"))
+    spec = parse_spec(values | named | settings)
+    items, fields, _ = parquet_in_place(spec)
+    executor = SparkExecutor(harness.workspace(), spark)
+    return InputTable(executor, items, {name: name for name in fields}, set()), spec
+
+
+def _estimate(spark, path, kind="density", **settings):
+    """All passes, from opening the file to the finished curves."""
     estimator = estimate_density if kind == "density" else estimate_regression
-    return estimator(source, parse_spec(values | named | settings)).curves
+    return estimator(*_open(spark, path, kind, **settings)).curves
 
 
 def _densities(spark):
@@ -106,8 +113,8 @@ def _search(spark):
     path = generated("sine.parquet", lambda path: pq.write_table(pa.table({"x": x, "y": y}), path))
 
     def search():
-        observations = Observations.stack(spark.read.parquet(str(path)), [F.col("y")], F.col("x"))
-        (sketch,) = sketch_curves(observations, observations.census())
+        table, spec = _open(spark, path, "smooth")
+        (sketch,) = sketch_curves(table, spec, describe_curves(table, spec))
         return cross_validated(sketch, KERNELS["gaussian"], degree=0)
 
     with_fit = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5)
@@ -148,6 +155,7 @@ def _cold():
         "cross-join script": measure(lambda: harness.python(cross_join.__file__, path, H, POINTS)),
         "KDEpy script": measure(lambda: harness.python("-c", KDEPY_SCRIPT, path, H, picture), 3),
     }
-    for engine in ("local[*]", "sail"):
-        ours = measure(lambda engine=engine: harness.emberfit(*command, "--spark", engine), 3)
-        yield Row(f"`emberfit density --spark {engine}`, cold, {ROWS:,} rows", ours, peers)
+    for options in ((), ("--spark", "local[*]")):
+        ours = measure(lambda options=options: harness.emberfit(*command, *options), 3)
+        name = " ".join(["emberfit density", *options])
+        yield Row(f"`{name}`, cold, {ROWS:,} rows", ours, peers)

@@ -1,6 +1,5 @@
 """`emberfit density` and `emberfit smooth`, as a user runs them."""
 
-import json
 import subprocess
 import sys
 from decimal import Decimal
@@ -33,7 +32,7 @@ def table():
             "day": pa.array(DAYS.astype("int32"), pa.date32()),
             "same": np.append(np.ones(299), np.nan),
             "kind": pa.array(["<i>", "_b", None] * 100).dictionary_encode(),
-            "clock": pa.array(np.arange(300), pa.time64("ns")),  # Spark cannot read this one
+            "clock": pa.array(np.arange(300), pa.time64("ns")),
         }
     )
 
@@ -45,29 +44,11 @@ def file(table, tmp_path_factory):
     return path
 
 
-@pytest.fixture
-def sail(tmp_path):
-    """A process of its own, since PySpark speaks to one kind of engine at a time."""
-
-    def invoke(*arguments, status=0):
-        command = [sys.executable, "-m", "emberfit", *map(str, arguments), "--spark", "sail"]
-        done = subprocess.run([*command, "--home", tmp_path, "--json"], capture_output=True)
-        assert done.returncode == status, done.stderr.decode()
-        return json.loads(done.stdout) if status == 0 else done.stderr.decode()
-
-    return invoke
-
-
-@pytest.fixture(params=["cli", "sail"])
-def engine(request):
-    return request.getfixturevalue(request.param)
-
-
-def test_density_reads_parquet_of_every_type_in_place(engine, file):
+def test_density_reads_parquet_of_every_type_in_place(cli, file):
     expected = {"value": X, ODD: X[:297], "whole": WHOLE, "price": WHOLE / 100}
     expected |= {"nanos": DAYS, "micros": DAYS, "day": np.floor(DAYS)}
     columns = [f"--column={name}" for name in (*expected, "same")]
-    found = engine("density", file, *columns, "--bandwidth", 20, "--grid", 64)
+    found = cli("density", file, *columns, "--bandwidth", 20, "--grid", 64)
 
     assert [curve["column"] for curve in found["curves"]] == list(expected)
     for curve, values in zip(found["curves"], expected.values(), strict=True):
@@ -82,11 +63,11 @@ def test_density_reads_parquet_of_every_type_in_place(engine, file):
     assert "$\\x$ &lt;script&gt;</text>" in page
 
 
-def test_smooth_by_a_partition_column_with_nulls_in_gaps(engine, table, tmp_path):
+def test_smooth_by_a_partition_column_with_nulls_in_gaps(cli, table, tmp_path):
     pq.write_to_dataset(table.select(["Value", "whole", "kind"]), tmp_path / "parts", ["kind"])
     options = ("--x", "whole", "--y", "value", "--by", "kind", "--degree", 1, "--bandwidth", 9)
     grid = "grid={points: 50, spacing: random}"
-    found = engine("smooth", tmp_path / "parts", *options, "--set", grid)
+    found = cli("smooth", tmp_path / "parts", *options, "--set", grid)
 
     assert [curve["group"] for curve in found["curves"]] == ["<i>", "_b", None]
     for start, curve in enumerate(found["curves"]):
@@ -100,13 +81,20 @@ def test_smooth_by_a_partition_column_with_nulls_in_gaps(engine, table, tmp_path
 
 
 @pytest.mark.parametrize("statistics", [True, False])
-def test_an_undeclared_code_is_refused_in_place_as_after_ingest(engine, tmp_path, statistics):
+def test_an_undeclared_code_is_refused_in_place_as_after_ingest(cli, tmp_path, statistics):
     coded = np.where(np.arange(300) % 50, X, -999)
     rows, path = pa.table({"near": WHOLE, "Coded": coded}), tmp_path / "rows.parquet"
     pq.write_table(rows, path, write_statistics=statistics)
-    message = engine("smooth", path, "--x", "near", "--y", "coded", status=2)
+    message = cli("smooth", path, "--x", "near", "--y", "coded", status=2)
     assert "-999 appears 6 times, far from the other values of coded" in message
-    assert engine("density", path, "--column", "near")["curves"][0]["rows"] == 300
+    assert cli("density", path, "--column", "near")["curves"][0]["rows"] == 300
+
+
+def test_a_command_imports_no_pyspark(file, tmp_path):
+    script = "import sys; sys.modules['pyspark'] = None; from emberfit.cli import main; main()"
+    arguments = ["density", file, "--column", "value", "--home", tmp_path]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 def test_files_in_plain_subfolders_are_all_read(cli, table, tmp_path):
@@ -116,16 +104,16 @@ def test_files_in_plain_subfolders_are_all_read(cli, table, tmp_path):
     assert cli("density", tmp_path / "rows", "--column", "value")["curves"][0]["rows"] == 600
 
 
+def test_a_file_with_no_rows_is_explained(cli, table, tmp_path):
+    pq.write_table(table[:0], tmp_path / "none.parquet")
+    assert "no rows" in cli("density", tmp_path / "none.parquet", "--column", "value", status=2)
+
+
 def test_a_delta_table_is_not_read_as_plain_parquet(cli, table, tmp_path):
     (tmp_path / "delta" / "_delta_log").mkdir(parents=True)
     (tmp_path / "delta" / "_delta_log" / "0.json").write_text("{}")
     pq.write_table(table, tmp_path / "delta" / "part.parquet")
     assert "Delta" in cli("density", tmp_path / "delta", "--column", "value", status=2)
-
-
-def test_sail_refuses_other_input(sail, tmp_path):
-    (tmp_path / "rows.csv").write_text("x\n1\n2\n")
-    assert "Parquet" in sail("density", tmp_path / "rows.csv", "--column", "x", status=2)
 
 
 @pytest.mark.parametrize(

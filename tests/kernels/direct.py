@@ -1,11 +1,16 @@
 """The estimators as the textbooks write them, one term per row, and ways to call ours."""
 
+from uuid import uuid4
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from emberfit.execution.local import LocalExecutor
 from emberfit.kernels.estimate import estimate_density, estimate_regression
-from emberfit.kernels.source import Source
+from emberfit.kernels.table import InputTable, RowGroups
 from emberfit.spec.load import parse_spec
+from emberfit.workspace import Workspace
 
 FORMULAS = {
     "epanechnikov": lambda u: 0.75 * (1 - u**2) * (abs(u) <= 1),
@@ -43,12 +48,15 @@ def regression(x, y, grid, h, kernel="epanechnikov", degree=0, w=1):
     return np.array(fits)
 
 
-def groups(spark, cases, partitions=None):
-    """One frame of many data sets, each a mapping of columns, so that one run serves them all."""
+def groups(folder, cases, partitions=1):
+    """One table of many data sets, each a mapping of columns, so that one run serves them all."""
     tables = [pa.table({**case, "case": [name] * len(case["x"])}) for name, case in cases.items()]
-    frame = spark.createDataFrame(pa.concat_tables(tables))
-    frame = frame.repartition(partitions) if partitions else frame
-    return Source(frame, dict.fromkeys(frame.columns, "number") | {"case": "text"})
+    table, path = pa.concat_tables(tables), str(folder / f"{uuid4()}.parquet")
+    table = table.take(np.random.default_rng(0).permutation(len(table)))
+    pq.write_table(table, path, row_group_size=-(-len(table) // partitions))
+    items = [RowGroups(path, [at]) for at in range(pq.read_metadata(path).num_row_groups)]
+    executor = LocalExecutor(Workspace(folder, str(folder), None, cores=2))
+    return InputTable(executor, items, {name: name for name in table.column_names}, set())
 
 
 def estimate(source, kind, **settings):

@@ -1,4 +1,4 @@
-"""Defaults on hard data, bounds, and rows that cannot be used, through Spark."""
+"""Defaults on hard data, bounds, and rows that cannot be used."""
 
 import numpy as np
 import pytest
@@ -36,9 +36,10 @@ HARD = {name: x for name, (x, _) in LIKE_NORMAL.items()} | {
 
 
 @pytest.fixture(scope="module")
-def hard(spark):
+def hard(tmp_path_factory):
     y = 1e9 + np.sin(2 * Z) + NOISE
-    return direct.groups(spark, {name: {"x": x, "y": y[: len(x)]} for name, x in HARD.items()}, 3)
+    cases = {name: {"x": x, "y": y[: len(x)]} for name, x in HARD.items()}
+    return direct.groups(tmp_path_factory.mktemp("hard"), cases, 3)
 
 
 @pytest.fixture(scope="module")
@@ -79,13 +80,27 @@ def test_scale_and_outliers_change_nothing_else(hard, curves):
     assert np.isfinite(fits["counts"].points["y"][40:180]).all()  # no gaps between integers
 
 
-def test_an_outlier_in_y_stays_where_it_is(spark):
+def test_an_outlier_in_y_stays_where_it_is(tmp_path):
     y = np.sin(2 * Z) + NOISE
     wild = np.where(Z[Z < 1].max() == Z, 1e14, y)
-    source = direct.groups(spark, {"clean": {"x": Z, "y": y}, "wild": {"x": Z, "y": wild}})
+    source = direct.groups(tmp_path, {"clean": {"x": Z, "y": y}, "wild": {"x": Z, "y": wild}})
     fits = direct.curves(source, "smooth", grid=[-1, 0])
     assert fits["wild"].bandwidth == pytest.approx(fits["clean"].bandwidth, rel=0.1)
     np.testing.assert_allclose(fits["wild"].points["y"], np.sin([-2, 0]), atol=0.07)
+
+
+def test_the_scale_of_y_and_of_the_weights_changes_nothing_else(tmp_path):
+    x, y, w = Z[:600], (np.sin(2 * Z) + NOISE)[:600], U[:600]
+    scales = [(1, 1), (1e-300, 1e300), (1e307, 1e-300), (1e120, 1e307)]
+    cases = {str(at): {"x": x, "y": y * a, "w": w * b} for at, (a, b) in enumerate(scales)}
+    cases["far"] = {"x": np.append(x, 0), "y": np.append(y, 1e308), "w": np.append(w, 1)}
+    fits = direct.curves(direct.groups(tmp_path, cases, 2), "smooth", weight="w", leave_out=0.01)
+    assert fits["far"].facts["left_out"]["infinite"] == 1
+    for fit, (scale, _) in zip(fits.values(), [*scales, (1, 1)], strict=True):
+        assert fit.bandwidth == pytest.approx(fits["0"].bandwidth)
+        assert fit.facts["widening"] == pytest.approx(fits["0"].facts["widening"])
+        for name in ("y", "lower", "upper", "degree_1"):
+            np.testing.assert_allclose(fit.points[name] / scale, fits["0"].points[name], atol=1e-6)
 
 
 def test_ties_do_not_shrink_the_bandwidth_to_spikes(curves):
@@ -103,9 +118,9 @@ def test_a_curve_that_cannot_be_estimated_sinks_no_other(found):
     assert "1 infinite, 1 missing" in reasons["empty"]
 
 
-def test_weighted_gaussian_density_agrees_with_scipy(spark):
+def test_weighted_gaussian_density_agrees_with_scipy(tmp_path):
     w = np.append(RNG.lognormal(size=497), [0, -1, np.nan])
-    source = direct.groups(spark, {"only": {"x": Z[:500], "w": w}})
+    source = direct.groups(tmp_path, {"only": {"x": Z[:500], "w": w}})
     (curve,) = direct.estimate(source, "density", by=None, weight="w", kernel="gaussian").curves
     theirs = stats.gaussian_kde(Z[:497], bw_method=1, weights=w[:497])
     theirs.set_bandwidth(curve.bandwidth / np.sqrt(theirs.covariance.item()))
@@ -118,9 +133,9 @@ def test_weighted_gaussian_density_agrees_with_scipy(spark):
     ("kernel", "h", "bounds"),
     [("epanechnikov", 0.2, {"lower": 0}), ("gaussian", 0.7, {"lower": 0, "upper": 1})],
 )
-def test_no_mass_leaks_past_bounds(spark, kernel, h, bounds):
+def test_no_mass_leaks_past_bounds(tmp_path, kernel, h, bounds):
     x = U[:500] ** 2
-    source = direct.groups(spark, {"only": {"x": np.append(x, -1)}})
+    source = direct.groups(tmp_path, {"only": {"x": np.append(x, -1)}})
     grid = {"lower": -0.5, "upper": 1.5, "points": 2049}
     settings = {"by": None, "kernel": kernel, "bandwidth": h, "bounds": bounds, "grid": grid}
     (curve,) = direct.estimate(source, "density", **settings).curves

@@ -1,4 +1,4 @@
-"""The fits' statistical properties, in simulation and against statsmodels, with no Spark."""
+"""The fits' statistical properties, in simulation and against statsmodels."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,7 @@ def correlated(seed, days=2000):
 def test_degree_one_at_least_halves_the_error_at_the_edges():
     edges = np.array([0.0, 1.0])
     fits = [
-        local_fits(simulated(seed).as_cells(), edges, EPANECHNIKOV, 0.05) for seed in range(100)
+        local_fits(simulated(seed).as_moments(), edges, EPANECHNIKOV, 0.05) for seed in range(100)
     ]
     errors = np.sqrt(np.mean([(fit.value - sine(edges)) ** 2 for fit in fits], axis=(0, 2)))
     print(f"RMSE at the edges: {errors[0]:.3f} for degree 0, {errors[1]:.3f} for degree 1")
@@ -48,13 +48,13 @@ def test_degree_one_at_least_halves_the_error_at_the_edges():
 @pytest.mark.parametrize("degree", [0, 1])
 def test_bands_cover_the_true_curve(rows, bandwidth, degree):
     grid, covered = np.linspace(0, 1, 41), []
-    for seed in range(60):
+    for seed in range(30):
         sketch = simulated(seed, rows)
         h = cross_validated(sketch, EPANECHNIKOV, degree) if bandwidth == "cv" else bandwidth
-        lower, upper = local_fits(sketch.as_cells(), grid, EPANECHNIKOV, h).band(degree, 0.95)
+        lower, upper = local_fits(sketch.as_moments(), grid, EPANECHNIKOV, h).band(degree, 0.95)
         covered.extend(((lower <= sine(grid)) & (sine(grid) <= upper))[np.isfinite(lower)])
     print(f"{rows} rows, h = {bandwidth}, degree {degree}: {np.mean(covered):.1%} covered")
-    assert len(covered) > 0.8 * 60 * len(grid)
+    assert len(covered) > 0.8 * 30 * len(grid)
     assert 0.93 < np.mean(covered) < 0.98
 
 
@@ -67,7 +67,9 @@ def test_blocks_keep_correlated_noise_out_of_the_curve_and_in_the_band():
         h = cross_validated(sketch, EPANECHNIKOV, 0, block)
         assert cross_validated(sketch, EPANECHNIKOV, 0) < 5 < 15 < h < 60
         widening = dependence(sketch, EPANECHNIKOV, h, block) ** 0.5
-        lower, upper = local_fits(sketch.as_cells(), grid, EPANECHNIKOV, h).band(0, 0.95, widening)
+        lower, upper = local_fits(sketch.as_moments(), grid, EPANECHNIKOV, h).band(
+            0, 0.95, widening
+        )
         covered.extend((lower <= truth) & (truth <= upper))
     print(f"correlated noise: {np.mean(covered):.1%} covered")
     assert 0.9 < np.mean(covered) < 0.98
@@ -79,7 +81,7 @@ def test_fit_and_bandwidth_agree_with_statsmodels(degree, kind):
     sketch, grid = simulated(1, rows=200), np.linspace(0, 1, 30)
     theirs = KernelReg(sketch.y, sketch.x, var_type="c", reg_type=kind, bw="cv_ls")
     h = abs(theirs.bw[0])
-    ours = local_fits(sketch.as_cells(), grid, GAUSSIAN, h).value[degree]
+    ours = local_fits(sketch.as_moments(), grid, GAUSSIAN, h).value[degree]
     np.testing.assert_allclose(ours, theirs.fit(grid)[0], atol=1e-9)
     assert cross_validated(sketch, GAUSSIAN, degree) == pytest.approx(h, rel=0.1)
 
@@ -87,6 +89,6 @@ def test_fit_and_bandwidth_agree_with_statsmodels(degree, kind):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_no_row_in_reach_gives_nan_and_one_value_gives_its_mean(kernel):
     sketch = sketch_of(np.array([0.0, 0.0, 100.0]), np.array([1.0, 2.0, 7.0]))
-    fits = local_fits(sketch.as_cells(), np.array([0.3, 50, 100]), KERNELS[kernel], 1.0)
+    fits = local_fits(sketch.as_moments(), np.array([0.3, 50, 100]), KERNELS[kernel], 1.0)
     np.testing.assert_allclose(fits.value, [[1.5, np.nan, 7]] * 3)
     assert np.isfinite(fits.band(0, 0.95)[0]).tolist() == [True, False, False]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.kernels import direct
 
+from emberfit.kernels import reduce, table
 from emberfit.kernels.shapes import KERNELS
 
 GRIDS = {
@@ -16,7 +17,7 @@ GRIDS = {
 
 
 def hard_cases(seed):
-    """With h = 0.5 these put rows on the edges of kernels and cells, and make h tiny or huge."""
+    """With h = 0.5 these put rows on the edges of kernels and bins, and make h tiny or huge."""
     rng = np.random.default_rng(seed)
     xs = {
         "normal": rng.normal(2, 3, 400),
@@ -62,13 +63,20 @@ def assert_fits(source, cases, kernel, h, weight=None, **settings):
 
 @pytest.mark.parametrize("grid", GRIDS)
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_estimates_equal_the_direct_sums(spark, kernel, grid):
+def test_estimates_equal_the_direct_sums(tmp_path, kernel, grid):
     seed = list(GRIDS).index(grid) + list(KERNELS).index(kernel)
     cases = hard_cases(seed)
-    source = direct.groups(spark, cases, partitions=1 + seed % 3)
+    source = direct.groups(tmp_path, cases, partitions=1 + seed % 3)
     weights = ("w", None) if seed % 2 else (None, "w")
     assert_densities(source, cases, kernel, 0.5, weights[0], grid=GRIDS[grid])
     assert_fits(source, cases, kernel, 0.5, weights[1], grid=GRIDS[grid])
+
+
+def test_many_blocks_and_slices_add_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_ROWS", 900)
+    monkeypatch.setattr(reduce, "_SLICE", 100)
+    cases = {"only": {"x": np.random.default_rng(0).normal(size=5000)}}
+    assert_densities(direct.groups(tmp_path, cases, 3), cases, "triangular", 0.5, grid=20)
 
 
 @settings(max_examples=5)
@@ -80,7 +88,9 @@ def test_estimates_equal_the_direct_sums(spark, kernel, grid):
     spacing=st.sampled_from(["even", "random"]),
     partitions=st.integers(1, 5),
 )
-def test_any_bandwidth_grid_and_partitioning(spark, seed, kernel, h, points, spacing, partitions):
+def test_any_bandwidth_grid_and_partitioning(
+    tmp_path, seed, kernel, h, points, spacing, partitions
+):
     cases = hard_cases(seed)
-    source = direct.groups(spark, cases, partitions)
+    source = direct.groups(tmp_path, cases, partitions)
     assert_densities(source, cases, kernel, h, grid={"points": points, "spacing": spacing})

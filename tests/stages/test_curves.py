@@ -1,5 +1,6 @@
 """Scheduled kernel runs: intervals, references, and the check that follows the report."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from emberfit.errors import DataError
 from emberfit.spec.load import load_spec, parse_spec
 from emberfit.spec.trigger import Trigger
 from emberfit.stages.order import tasks
-from emberfit.stages.runner import result, run_task
+from emberfit.stages.runner import result, run_pipeline, run_task
 from emberfit.stages.start import start_run
 
 SHIPPED = Path(__file__).parents[2] / "include" / "pipelines"
@@ -40,7 +41,7 @@ def finish(run):
     for task in tasks(run.spec):
         if task != "validate":  # which has its own tests, and is slow
             run_task(run, task)
-    return run.summary(run.spec.kind)["result"]
+    return result_of(run, run.spec.kind)
 
 
 def test_a_shift_fails_the_check_after_the_report_is_out(workspace, daily):
@@ -67,6 +68,45 @@ def test_a_fit_is_compared_with_a_pinned_run(workspace, daily):
     spec = parse_spec(values | {"compare": {"reference": str(pinned.folder)}})
     (curve,) = finish(start(workspace, spec, 3))["curves"]
     assert curve["distance"] == pytest.approx(1 / 2, abs=0.03)  # y moved by 1, and its σ is 2
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_the_scale_of_y_changes_neither_the_comparison_nor_the_report(workspace, tmp_path, scale):
+    def smooth(shift, **settings):
+        x, noise = np.random.default_rng(shift).normal(size=(2, 2000))
+        pd.DataFrame({"x": x, "y": (2 * x + shift + noise) * scale}).to_parquet(path)
+        values = {"name": "scaled", "kind": "smooth", "data": {"train": str(path)}}
+        spec = parse_spec(values | {"x": "x", "y": "y", "bandwidth": 0.3} | settings)
+        return run_pipeline(workspace, spec, Trigger(one_off=True))
+
+    path = tmp_path / "rows.parquet"
+    run = smooth(1, compare={"reference": str(smooth(0).folder)})
+    assert result(run)["curves"][0]["distance"] == pytest.approx(1 / 5**0.5, abs=0.04)
+    page = run.report.read_text()
+    assert re.search(r">(79|80|81)%<", page)  # of the variance explained
+    assert page.count("y (×1e") == 2
+
+
+@pytest.mark.usefixtures("spark")
+@pytest.mark.parametrize(
+    "settings", [{"kind": "density", "columns": ["x", "y"]}, {"kind": "smooth", "x": "x", "y": "y"}]
+)
+def test_both_executors_give_the_same_curves(workspace, tmp_path, settings):
+    x, noise, w = np.random.default_rng(0).normal(size=(3, 3000))
+    rows = pd.DataFrame({"x": x, "y": np.sin(x) + noise, "w": w + 2, "g": ["a", "b", None] * 1000})
+    rows.to_parquet(path := tmp_path / "rows.parquet", row_group_size=700)
+    values = {"name": "both", "data": {"train": str(path)}, "by": "g", "weight": "w"}
+    runs = [
+        run_pipeline(each, parse_spec(values | settings), Trigger(one_off=True))
+        for each in (workspace, workspace.with_spark())
+    ]
+    assert type(runs[0].executor) is not type(runs[1].executor)
+    for local, on_spark in zip(*(result(run)["curves"] for run in runs), strict=True):
+        for key in ("column", "group", "rows", "left_out"):
+            assert on_spark[key] == local[key]
+        for key in {"bandwidth", "x", "y", "lower", "upper"} & set(local):
+            found, expected = np.array([on_spark[key], local[key]], float)
+            np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize(

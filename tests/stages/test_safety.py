@@ -98,7 +98,7 @@ def test_parquet_that_changes_in_place_stops_the_run(cli, tmp_path, monkeypatch,
 def test_parquet_in_place_leaves_out_a_new_file(cli, tmp_path, monkeypatch):
     rows().assign(day=[1, 2] * 200).to_parquet(folder := tmp_path / "days", partition_cols="day")
     half_written = folder / "day=2/new.parquet"
-    before(monkeypatch, opening, "_read_in_place", lambda: write(half_written, "PAR1"))
+    before(monkeypatch, opening, "InputTable", lambda: write(half_written, "PAR1"))
     found = cli("density", folder, "--column", "x", "--by", "day")
     assert (found["rows"]["read"], len(found["curves"])) == (400, 2)
 

@@ -19,7 +19,6 @@ from upath import UPath
 
 from emberfit.dataset.columns import folded
 from emberfit.errors import DataError, EngineError, InputChangedError, SpecError
-from emberfit.execution.spark.expressions import column
 from emberfit.execution.spark.paths import spark_path
 from emberfit.ingest.locations import JDBC, TABLE, File, data_files, list_files
 from emberfit.ingest.window import ANY_ZONE, Span
@@ -70,6 +69,11 @@ def _identifier(name: str) -> str:
         written if re.fullmatch(r"[A-Za-z_]\w*", written) else '"' + part.replace('"', '""') + '"'
         for written, part in zip(name.split("."), parts, strict=True)
     )
+
+
+def column(name: str) -> Column:
+    """A user's column, whose name may hold any character."""
+    return F.col("`" + name.replace("`", "``") + "`")
 
 
 def _near(rows: DataFrame, span: Span) -> DataFrame:

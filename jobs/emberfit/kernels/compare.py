@@ -43,7 +43,7 @@ def compare_densities(
     x = np.union1d(*(np.linspace(*span, enough_points(span, kernel, bandwidth)) for span in spans))
     mirror = Mirror.of(x, bounds, kernel.reach(bandwidth))
     y, reference = (
-        mirror.fold(density(sketch.as_cells(), mirror.points, kernel, bandwidth, sketch.total))
+        mirror.fold(density(sketch.as_moments(), mirror.points, kernel, bandwidth, sketch.total))
         for sketch in (now, before)
     )
     return distance(x, y, reference), {"x": x, "y": y, "reference": reference}
@@ -59,13 +59,17 @@ def compare_fits(
     kernel, span = KERNELS[spec.kernel], now.bulk()
     x = np.linspace(*span, enough_points(span, kernel, bandwidth))
     y, reference = (
-        local_fits(sketch.as_cells(), x, kernel, bandwidth).value[spec.degree]
+        local_fits(sketch.as_moments(), x, kernel, bandwidth).value[spec.degree]
         for sketch in (now, before)
     )
     points = {"x": x, "y": y, "reference": reference}
-    weight = density(now.as_cells(), x, kernel, bandwidth, now.total)
-    both = np.isfinite(y - reference) & (weight > 0)
+    weight = density(now.as_moments(), x, kernel, bandwidth, now.total)
+    both = np.isfinite(y) & np.isfinite(reference) & (weight > 0)
     if not both.any():
         return math.inf, points
-    gap = math.sqrt(np.average((y - reference)[both] ** 2, weights=weight[both]))
-    return gap / (before.y_deviation or now.y_deviation or gap or 1), points
+    unit = float(np.abs([y[both], reference[both]]).max()) or 1.0
+    gap = math.sqrt(
+        np.average((y[both] / unit - reference[both] / unit) ** 2, weights=weight[both])
+    )
+    deviation = before.y_deviation * before.y_unit or now.y_deviation * now.y_unit
+    return (gap / (deviation / unit or math.ulp(0)) if deviation else float(gap > 0)), points

@@ -41,7 +41,7 @@ class Lattice:
         squares = np.bincount(at, bulk.scatter + bulk.weight * (y - means[at]) ** 2, size)
         return cls(step, rows, weight, means, squares)
 
-    def fit(self, kernel: Kernel, bandwidth: float, degree: int, block: float) -> "Fit":
+    def fit(self, kernel: Kernel, bandwidth: float, degree: int, block: float) -> "LatticeFit":
         """Fit each bin, without the bins within `block` of it if that is above 0."""
         size = len(self.rows)
         lags = np.fft.fftfreq(2 * size, 1 / (2 * size))
@@ -60,9 +60,9 @@ class Lattice:
                 sloped = spread > 1e-9 * s[0].max() * min(1, u.max() ** 2)
                 value -= np.where(sloped, centre * (t[1] - centre * t[0]) / spread, 0)
                 leverage += np.where(sloped, taps[0] * centre**2 / spread, 0)
-            return Fit(np.where(reached, value, np.nan), leverage * self.weight / self.rows)
+            return LatticeFit(np.where(reached, value, np.nan), leverage * self.weight / self.rows)
 
-    def errors(self, fit: "Fit") -> np.ndarray:
+    def errors(self, fit: "LatticeFit") -> np.ndarray:
         """Each bin's squared error when each row is left out in turn; NaN if none is left."""
         kept = np.where(fit.leverage < 1 - 1e-6, 1 - fit.leverage, np.nan)
         return (self.squares + self.weight * (self.y - fit.value) ** 2) / kept**2
@@ -73,7 +73,7 @@ class Lattice:
 
 
 @dataclass(frozen=True)
-class Fit:
+class LatticeFit:
     value: np.ndarray
     leverage: np.ndarray
     """The share that one of a bin's rows has in the bin's value."""

@@ -63,7 +63,8 @@ def load_curves(folder: UPath, described: list[dict[str, Any]]) -> list[Curve]:
     for entry, points, bins, compared in zip(described, *parts, strict=True):
         facts = dict(entry)
         column, group, bandwidth = map(facts.pop, ("column", "group", "bandwidth"))
-        curves.append(Curve(column, group, bandwidth, points, Sketch(**bins), facts, compared))
+        sketch = Sketch.of_columns(bins)
+        curves.append(Curve(column, group, bandwidth, points, sketch, facts, compared))
     return curves
 
 

@@ -8,17 +8,17 @@ from typing import Self
 import numpy as np
 
 from emberfit.errors import SpecError
-from emberfit.kernels.cells import Cells, windows
+from emberfit.kernels.moments import BinMoments, neighbourhoods
 from emberfit.kernels.shapes import Kernel
 
 _MAX_REFLECTIONS = 32
 
 
 def density(
-    cells: Cells, grid: np.ndarray, kernel: Kernel, bandwidth: float, total: float
+    bins: BinMoments, grid: np.ndarray, kernel: Kernel, bandwidth: float, total: float
 ) -> np.ndarray:
     """On a sorted grid. `total` is the weight of all rows, those out of reach too."""
-    sums = [window.total(window.kernel) for window in windows(cells, grid, kernel, bandwidth)]
+    sums = [near.total(near.kernel) for near in neighbourhoods(bins, grid, kernel, bandwidth)]
     return np.maximum(np.concatenate(sums), 0) / total / bandwidth
 
 

@@ -1,6 +1,4 @@
-"""From a spec and its rows to curves: a census, a sketch where one is needed, and exact sums."""
-
-from __future__ import annotations
+"""From a spec and its rows to curves: statistics, a sketch where one is needed, and exact sums."""
 
 import math
 from dataclasses import dataclass
@@ -8,22 +6,21 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from pyspark.sql import Column
 
 from emberfit.errors import DataError
 from emberfit.kernels import grids
 from emberfit.kernels.bandwidth import by_rule
-from emberfit.kernels.cells import Cells
 from emberfit.kernels.crossvalidation import cross_validated, default_block, dependence
 from emberfit.kernels.curve import Curve
 from emberfit.kernels.density import Mirror, density, modes
-from emberfit.kernels.observations import Census, Observations
+from emberfit.kernels.moments import BinMoments
+from emberfit.kernels.observations import CurveStatistics, describe_curves
 from emberfit.kernels.regression import local_fits
 from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketch import Sketch
 from emberfit.kernels.sketching import sketch_curves
-from emberfit.kernels.source import Source
-from emberfit.kernels.summing import Request, sum_cells
+from emberfit.kernels.summing import Request, exact_moments
+from emberfit.kernels.table import InputTable
 from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
 
 MAX_POINTS_IN_ALL = 5_000_000
@@ -39,26 +36,25 @@ class Estimate:
     """All rows read, usable or not."""
 
 
-def estimate_density(source: Source, spec: DensitySpec) -> Estimate:
+def estimate_density(table: InputTable, spec: DensitySpec) -> Estimate:
     kernel = KERNELS[spec.kernel]
-    observations = _observe(source, spec, None, spec.bounds.limits)
-    everyone = observations.census()
-    census, skipped = _triage(everyone, spec)
+    everyone = describe_curves(table, spec)
+    usable, skipped = _triage(everyone, spec)
     is_settled = not isinstance(spec.bandwidth, str) and (spec.grid.points or spec.grid.at)
-    sketches = [] if is_settled else sketch_curves(observations, census)
+    sketches = [] if is_settled else sketch_curves(table, spec, usable)
     plans = [
-        _plan_density(spec, curve, sketch, _finest(census))
-        for curve, sketch in zip_longest(census, sketches)
+        _plan_density(spec, curve, sketch, _finest(usable))
+        for curve, sketch in zip_longest(usable, sketches)
     ]
-    all_cells = sum_cells(observations, [request for request, _ in plans], kernel)
-    sketches = sketches or _sketch_after(observations, census, all_cells)
+    all_moments = exact_moments(table, spec, [request for request, _ in plans])
+    sketches = sketches or _sketch_after(table, spec, usable, all_moments)
 
     curves = []
-    for (request, mirror), cells, sketch in zip(plans, all_cells, sketches, strict=True):
-        x, h, curve = mirror.grid, request.bandwidth, request.census
-        y = mirror.fold(density(cells, mirror.points, kernel, h, curve.weight))
+    for (request, mirror), bins, sketch in zip(plans, all_moments, sketches, strict=True):
+        x, h, curve = mirror.grid, request.bandwidth, request.curve
+        y = mirror.fold(density(bins, mirror.points, kernel, h, sketch.total))
         name = spec.measured()[curve.column]
-        facts = _facts(curve, sketch, x, source.is_time(name)) | {
+        facts = _facts(curve, sketch, x, name in table.times) | {
             "quantiles": {f"{share:g}": sketch.quantile(share) for share in QUANTILES},
             "modes": modes(x, y, kernel, sketch.size * h),
         }
@@ -66,22 +62,21 @@ def estimate_density(source: Source, spec: DensitySpec) -> Estimate:
     return Estimate(curves, skipped, _rows_read(everyone))
 
 
-def estimate_regression(source: Source, spec: SmoothSpec) -> Estimate:
-    kernel, is_time = KERNELS[spec.kernel], source.is_time(spec.x)
-    observations = _observe(source, spec, source.number(spec.x))
-    everyone = observations.census()
-    census, skipped = _triage(everyone, spec)
-    sketches = sketch_curves(observations, census)
+def estimate_regression(table: InputTable, spec: SmoothSpec) -> Estimate:
+    kernel, is_time = KERNELS[spec.kernel], spec.x in table.times
+    everyone = describe_curves(table, spec)
+    usable, skipped = _triage(everyone, spec)
+    sketches = sketch_curves(table, spec, usable)
     plans = [
-        _plan_regression(spec, curve, sketch, _finest(census), is_time)
-        for curve, sketch in zip(census, sketches, strict=True)
+        _plan_regression(spec, curve, sketch, _finest(usable), is_time)
+        for curve, sketch in zip(usable, sketches, strict=True)
     ]
-    all_cells = sum_cells(observations, [request for request, _ in plans], kernel)
+    all_moments = exact_moments(table, spec, [request for request, _ in plans])
 
     curves = []
-    for (request, block), cells, sketch in zip(plans, all_cells, sketches, strict=True):
-        x, h, curve = request.grid, request.bandwidth, request.census
-        fits = local_fits(cells, x, kernel, h)
+    for (request, block), bins, sketch in zip(plans, all_moments, sketches, strict=True):
+        x, h, curve = request.grid, request.bandwidth, request.curve
+        fits = local_fits(bins, x, kernel, h)
         widening = math.sqrt(dependence(sketch, kernel, h, block)) if block else 1.0
         lower, upper = fits.band(spec.degree, spec.level, widening)
         points = {"x": x, "y": fits.value[spec.degree], "lower": lower, "upper": upper}
@@ -92,7 +87,7 @@ def estimate_regression(source: Source, spec: SmoothSpec) -> Estimate:
 
 
 def _plan_density(
-    spec: DensitySpec, curve: Census, sketch: Sketch, finest: int
+    spec: DensitySpec, curve: CurveStatistics, sketch: Sketch, finest: int
 ) -> tuple[Request, Mirror]:
     """The sketch is read only for what the spec leaves open."""
     kernel, bounds, h = KERNELS[spec.kernel], spec.bounds.limits, spec.bandwidth
@@ -100,14 +95,15 @@ def _plan_density(
     if not (spec.grid.points or spec.grid.at):
         span = grids.density_span(sketch, kernel, h, finest, bounds)
     else:
-        span = (curve.low, curve.high) if curve.low < curve.high else (curve.low - h, curve.low + h)
+        low, high = curve.ranges["x"]
+        span = (low, high) if low < high else (low - h, low + h)
     x = grids.make_grid(spec.grid, span, grids.enough_points(span, kernel, h, finest), spec.seed)
     mirror = Mirror.of(x, bounds, kernel.reach(h))
     return Request(curve, mirror.points, h), mirror
 
 
 def _plan_regression(
-    spec: SmoothSpec, curve: Census, sketch: Sketch, finest: int, is_time: bool
+    spec: SmoothSpec, curve: CurveStatistics, sketch: Sketch, finest: int, is_time: bool
 ) -> tuple[Request, float]:
     """The sums to ask for, and the distance within which rows count as dependent."""
     kernel, block, h = KERNELS[spec.kernel], spec.leave_out, spec.bandwidth
@@ -116,50 +112,36 @@ def _plan_regression(
     if h == "cv":
         h = cross_validated(sketch, kernel, spec.degree, block)
     h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
-    span = (curve.low, curve.high) if spec.grid.points else sketch.bulk()
+    span = curve.ranges["x"] if spec.grid.points else sketch.bulk()
     x = grids.make_grid(spec.grid, span, grids.enough_points(span, kernel, h, finest), spec.seed)
     return Request(curve, x, h, sketch.y_median), block
 
 
-def _observe(
-    source: Source,
-    spec: KernelSpec,
-    against: Column | None,
-    bounds: tuple[float, float] = (-math.inf, math.inf),
-) -> Observations:
-    return Observations.stack(
-        source.frame,
-        [source.number(name) for name in spec.measured()],
-        against,
-        weight=source.number(spec.weight) if spec.weight else None,
-        group=source.group(spec.by) if spec.by else None,
-        bounds=bounds,
-    )
-
-
-def _triage(everyone: list[Census], spec: KernelSpec) -> tuple[list[Census], list[dict[str, Any]]]:
+def _triage(
+    everyone: list[CurveStatistics], spec: KernelSpec
+) -> tuple[list[CurveStatistics], list[dict[str, Any]]]:
     """The curves that can be estimated, and why the others cannot."""
-    census, skipped = [], []
+    usable, skipped = [], []
     for curve in everyone:
         if reason := _obstacle(curve, spec):
             name = spec.measured()[curve.column]
             skipped.append({"column": name, "group": curve.group, "reason": reason})
         else:
-            census.append(curve)
+            usable.append(curve)
     each = spec.grid.points or len(spec.grid.at or ())
-    if each * len(census) > MAX_POINTS_IN_ALL:
+    if each * len(usable) > MAX_POINTS_IN_ALL:
         raise DataError(
-            f"{len(census):,} curves of {each:,} points come to more than "
+            f"{len(usable):,} curves of {each:,} points come to more than "
             f"{MAX_POINTS_IN_ALL:,} points. Ask for a smaller grid."
         )
-    return census, skipped
+    return usable, skipped
 
 
-def _obstacle(curve: Census, spec: KernelSpec) -> str | None:
+def _obstacle(curve: CurveStatistics, spec: KernelSpec) -> str | None:
     if not curve.rows:
         counts = ", ".join(f"{count:,} {why}" for why, count in curve.left_out.items() if count)
-        return f"no row can be used ({counts or 'there are none'})"
-    if curve.low < curve.high:
+        return f"no row can be used ({counts})"
+    if curve.ranges["x"][0] < curve.ranges["x"][1]:
         return None
     if isinstance(spec, SmoothSpec):
         return f"{spec.x} is constant, so there is no curve to follow"
@@ -170,26 +152,29 @@ def _obstacle(curve: Census, spec: KernelSpec) -> str | None:
 
 
 def _sketch_after(
-    observations: Observations, census: list[Census], all_cells: list[Cells]
+    table: InputTable,
+    spec: KernelSpec,
+    usable: list[CurveStatistics],
+    all_moments: list[BinMoments],
 ) -> list[Sketch]:
-    """Cells that hold every row, finely enough, are a sketch already and save a pass."""
+    """Bins that hold every row, finely enough, are a sketch already and save a pass."""
     sketches = {
         at: sketch
-        for at, cells in enumerate(all_cells)
-        if cells.rows.sum() == census[at].rows and (sketch := Sketch.of_cells(cells)).resolves(20)
+        for at, bins in enumerate(all_moments)
+        if bins.rows.sum() == usable[at].rows and (sketch := Sketch.of_moments(bins)).resolves(20)
     }
-    others = [at for at in range(len(census)) if at not in sketches]
-    found = sketch_curves(observations, [census[at] for at in others])
+    others = [at for at in range(len(usable)) if at not in sketches]
+    found = sketch_curves(table, spec, [usable[at] for at in others])
     sketches.update(zip(others, found, strict=True))
-    return [sketches[at] for at in range(len(census))]
+    return [sketches[at] for at in range(len(usable))]
 
 
-def _finest(census: list[Census]) -> int:
+def _finest(usable: list[CurveStatistics]) -> int:
     """Default grids coarsen when there are thousands of curves."""
-    return min(max(1_000_000 // len(census), 128), grids.FINEST)
+    return min(max(1_000_000 // len(usable), 128), grids.FINEST)
 
 
-def _facts(curve: Census, sketch: Sketch, x: np.ndarray, is_time: bool) -> dict[str, Any]:
+def _facts(curve: CurveStatistics, sketch: Sketch, x: np.ndarray, is_time: bool) -> dict[str, Any]:
     return {
         "rows": curve.rows,
         "left_out": curve.left_out,
@@ -198,5 +183,5 @@ def _facts(curve: Census, sketch: Sketch, x: np.ndarray, is_time: bool) -> dict[
     }
 
 
-def _rows_read(everyone: list[Census]) -> int:
+def _rows_read(everyone: list[CurveStatistics]) -> int:
     return sum(each.rows + sum(each.left_out.values()) for each in everyone if each.column == 0)

@@ -46,10 +46,3 @@ def enough_points(
     """A power of two, from 256, that puts three points within the kernel's deviation."""
     needed = 3 * (span[1] - span[0]) * kernel.per_gaussian / bandwidth
     return min(2 ** math.ceil(math.log2(min(max(needed, 256), finest))), finest)
-
-
-def is_even(grid: np.ndarray) -> bool:
-    """Whether arithmetic alone can find a value's nearest point."""
-    if len(grid) < 2 or not np.array_equal(grid, np.linspace(grid[0], grid[-1], len(grid))):
-        return False
-    return bool(grid[1] - grid[0] > 64 * np.spacing(np.abs(grid[[0, -1]]).max()))

@@ -1,178 +1,170 @@
-"""Rows in the shape that every pass reads, and the first pass: a census of each curve's rows.
-
-Columns are stacked and groups are keys, so a pass is one query however many curves there are.
-"""
-
-from __future__ import annotations
+"""Each curve's x, y and w (weight), and the first pass, which finds their ranges."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from operator import and_, or_
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
 from emberfit.errors import DataError
+from emberfit.ingest.formats.parquet import simple
+from emberfit.kernels.table import InputTable, floats
+from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
 
 MAX_CURVES = 20_000
+_LARGEST_X, _FAR = 1e300, 1e100
 
-_LARGEST = {"x": 1e300, "y": 1e100, "w": 1e100}
-"""Larger values count as infinite, since their sums and squares would be."""
+Fields = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Census:
-    """The rows of one column in one group."""
+class CurveStatistics:
+    """The usable rows of one column in one group, and the others' count by reason."""
 
     column: int
     group: Any
     rows: int
-    """Those that can be used."""
     left_out: dict[str, int]
-    """The others, counted by reason."""
-    weight: float
-    low: float
-    high: float
-    y_mean: float
+    ranges: dict[str, tuple[float, float]]
 
-
-@dataclass(frozen=True)
-class Observations:
-    """A frame of `x` and, where they apply, `y`, `w`, `column` (a position) and `group`."""
-
-    frame: DataFrame
-    fields: tuple[str, ...]
-    bounds: tuple[float, float] = (-math.inf, math.inf)
-
-    @classmethod
-    def stack(
-        cls,
-        frame: DataFrame,
-        measured: Sequence[Column],
-        against: Column | None = None,
-        weight: Column | None = None,
-        group: Column | None = None,
-        bounds: tuple[float, float] = (-math.inf, math.inf),
-    ) -> Observations:
-        """The measured columns, all doubles, become x; or y, if they are set `against` an x."""
-        name = "x" if against is None else "y"
-        optional = {"x": against, "w": weight, "group": group}
-        shared = {field: value for field, value in optional.items() if value is not None}
-        fields = [name] if len(measured) == 1 else ["column", name]
-        values = measured[0] if len(measured) == 1 else F.posexplode(F.array(*measured))
-        others = (value.alias(field) for field, value in shared.items())
-        return cls(frame.select(values.alias(*fields), *others), (*fields, *shared), bounds)
+    def size(self, field: str) -> float:
+        return max(map(abs, self.ranges.get(field, [1])))
 
     @property
-    def keys(self) -> list[str]:
-        return [field for field in ("column", "group") if field in self.fields]
+    def y_unit(self) -> float:
+        """A power of two that keeps the squares of y well within a double. Usually 1."""
+        exponent = math.frexp(self.size("y"))[1]
+        return 2.0 ** (exponent - min(max(exponent, -64), 256))
 
-    def census(self) -> list[Census]:
-        """One pass. Curves come in the order of their columns, then of their groups."""
-        usable, reasons = self._usable(), self._reasons()
-        kept = {field: F.when(usable, F.col(field)) for field in self._numbers}
-        totals = [
-            F.count("*").alias("all"),
-            F.count(kept["x"]).alias("rows"),
-            F.min(kept["x"]).alias("low"),
-            F.max(kept["x"]).alias("high"),
-            *([F.sum(kept["w"]).alias("weight")] if "w" in kept else []),
-            *([F.avg(kept["y"]).alias("y_mean")] if "y" in kept else []),
-            *(F.count_if(test).alias(reason) for reason, test in reasons.items()),
-        ]
-        counted = self.frame.groupBy(*self.keys).agg(*totals)
-        rows = (counted.limit(MAX_CURVES + 1) if "group" in self.keys else counted).toArrow()
-        if len(rows) > MAX_CURVES:
-            raise DataError(
-                f"Columns times groups come to more than {MAX_CURVES:,} curves. "
-                "Group by a column with fewer values, or take fewer columns."
-            )
-        rows = rows.sort_by([(key, "ascending") for key in self.keys]) if self.keys else rows
-        return [_as_census(row, list(reasons)) for row in rows.to_pylist()]
 
-    def with_settings(
-        self, curves: Sequence[Census], settings: Sequence[dict[str, float]]
-    ) -> DataFrame:
-        """These curves' usable rows, each with its curve's settings and position, `curve`."""
-        is_clean = not any(count for curve in curves for count in curve.left_out.values())
-        usable = self.frame if is_clean else self.frame.where(self._usable())
-        if not self.keys:
-            constants = (F.lit(float(value)).alias(name) for name, value in settings[0].items())
-            return usable.select("*", F.lit(0).alias("curve"), *constants)
-        table = pa.table(
-            {f"its_{key}": _keys([getattr(curve, key) for curve in curves]) for key in self.keys}
-            | {name: [float(each[name]) for each in settings] for name in settings[0]}
-            | {"curve": range(len(curves))}
+class KeyedTotals(NamedTuple):
+    """Sums, least and greatest values, whose last axis runs over the keys."""
+
+    keys: pa.Array
+    sums: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def merge(self, other: "KeyedTotals") -> "KeyedTotals":
+        at, keys = encode(pa.concat_arrays([self.keys, other.keys]))
+        at, merged = at[len(self.keys) :], []
+        ways = (np.add, 0), (np.minimum, np.inf), (np.maximum, -np.inf)
+        for ours, theirs, (combine, empty) in zip(self[1:], other[1:], ways, strict=True):
+            merged.append(both := np.full((*ours.shape[:-1], len(keys)), float(empty)))
+            both[..., : len(self.keys)] = ours
+            both[..., at] = combine(both[..., at], theirs)
+        return KeyedTotals(keys, *merged)
+
+
+def encode(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each key's position among the distinct keys, and those in the order that they appear."""
+    encoded = pc.dictionary_encode(keys, null_encoding="encode")
+    return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
+
+
+def observe(block: pa.Table, spec: KernelSpec) -> Iterator[Fields]:
+    """The fields of each measured column in turn."""
+    shared = {"x": spec.x if isinstance(spec, SmoothSpec) else None, "w": spec.weight}
+    fields = {field: floats(block[name]) for field, name in shared.items() if name}
+    for name in spec.measured():
+        yield fields | {"y" if "x" in fields else "x": floats(block[name])}
+
+
+def groups_of(block: pa.Table, by: str | None) -> tuple[Any, pa.Array]:
+    """Each row's position among the block's groups, or just 0 if there is no `by`; and those."""
+    if not by:
+        return 0, pa.nulls(1, pa.bool_())
+    if pa.types.is_floating(block[by].type) or pa.types.is_decimal(block[by].type):
+        values = floats(block[by]) + 0.0  # which makes one group of 0 and −0
+        return encode(pa.array(values, mask=~np.isfinite(values)))
+    keys = block[by] if pa.types.is_integer(block[by].type) else simple(block[by])
+    return encode(keys.combine_chunks())
+
+
+def describe_curves(table: InputTable, spec: KernelSpec) -> list[CurveStatistics]:
+    """In the order of their columns, then of their groups."""
+    curves = _describe(table, spec, float(np.finfo(float).max))
+    if not any(curve.rows and max(map(curve.size, "yw")) > _FAR for curve in curves):
+        return curves
+    # No one unit holds the squares of most rows and of a few that are 1e100 times as large.
+    return [
+        near
+        if 2 * near.rows > every.rows
+        and any(0 < near.size(field) < every.size(field) / _FAR for field in "yw")
+        else every
+        for every, near in zip(curves, _describe(table, spec, _FAR), strict=True)
+    ]
+
+
+def _describe(table: InputTable, spec: KernelSpec, largest: float) -> list[CurveStatistics]:
+    def merge(first: KeyedTotals, second: KeyedTotals) -> KeyedTotals:
+        _check_count(spec, (both := first.merge(second)).keys)
+        return both
+
+    if not (found := table.reduce(partial(map, partial(_totals, spec, largest)), merge)):
+        return []
+    names = ["x", *"y" * isinstance(spec, SmoothSpec), *"w" * bool(spec.weight)]
+    reasons = list(_faults(dict.fromkeys(names, np.empty(0)), spec, largest))
+    groups, curves = found.keys.to_pylist(), []
+    for column, at in np.ndindex(len(spec.measured()), len(groups)):
+        rows, *counts = map(int, found.sums[column, :, at])
+        ends = zip(
+            found.low[column, :, at].tolist(), found.high[column, :, at].tolist(), strict=True
         )
-        same = [_same(key, has_nulls=table[f"its_{key}"].null_count > 0) for key in self.keys]
-        return usable.join(broadcast(usable, table), same, "inner")
+        left_out = dict(zip(reasons, counts, strict=True))
+        ranges = dict(zip(names, ends, strict=True))
+        curves.append(CurveStatistics(column, groups[at], rows, left_out, ranges))
+    return sorted(curves, key=lambda curve: (curve.column, curve.group is None, curve.group))
 
-    @property
-    def _numbers(self) -> list[str]:
-        return [field for field in ("x", "y", "w") if field in self.fields]
 
-    def _usable(self) -> Column:
-        return reduce(and_, (~test for test in self._refusals().values()), self._finite())
+def _totals(spec: KernelSpec, largest: float, block: pa.Table) -> KeyedTotals:
+    group, keys = groups_of(block, spec.by)
+    _check_count(spec, keys)
+    columns = []
+    for observed in observe(block, spec):
+        fields, at = {name: observed[name] for name in "xyw" if name in observed}, group
+        ends = {name: np.array([values.min(), values.max()]) for name, values in fields.items()}
+        faults = list(_faults(ends, spec, largest).values())
+        counts = np.zeros((1 + len(faults), len(keys)))
+        if np.any(faults):  # else the ends have cleared every row
+            at, usable = np.broadcast_to(group, len(block)), np.ones(len(block), bool)
+            for count, fault in zip(
+                counts[1:], _faults(fields, spec, largest).values(), strict=True
+            ):
+                count += np.bincount(at[usable & fault], minlength=len(keys))
+                usable &= ~fault
+            fields, at = {name: values[usable] for name, values in fields.items()}, at[usable]
+        counts[0] = np.bincount(at, minlength=len(keys)) if np.ndim(at) else len(block)
+        if not np.ndim(at):
+            fields, at = ends, [0, 0]
+        low = np.full((len(fields), len(keys)), np.inf)
+        high = -low
+        for values, least, greatest in zip(fields.values(), low, high, strict=True):
+            np.minimum.at(least, at, values)
+            np.maximum.at(greatest, at, values)
+        columns.append((counts, low, high))
+    return KeyedTotals(keys, *map(np.array, zip(*columns, strict=True)))
 
-    def _finite(self) -> Column:
-        """NaN fails too, as Spark sorts it above infinity."""
-        return reduce(and_, (F.abs(field) <= _LARGEST[field] for field in self._numbers))
 
-    def _refusals(self) -> dict[str, Column]:
-        diagnostics = {}
-        if "w" in self.fields:
-            diagnostics["weight not above 0"] = F.col("w") <= 0
-        if any(map(math.isfinite, self.bounds)):
-            diagnostics["out of bounds"] = ~F.col("x").between(*self.bounds)
-        return diagnostics
+def _faults(fields: Fields, spec: KernelSpec, largest: float) -> Fields:
+    """The rows that cannot be used, by reason. The first reason that applies is counted."""
+    missing = np.any([np.isnan(values) for values in fields.values()], axis=0)
+    large = [np.abs(v) > (_LARGEST_X if name == "x" else largest) for name, v in fields.items()]
+    faults = {"infinite": np.any(large, axis=0)}
+    if spec.weight:
+        faults["weight not above 0"] = (fields["w"] <= 0) & ~missing
+    if isinstance(spec, DensitySpec) and any(map(math.isfinite, bounds := spec.bounds.limits)):
+        faults["out of bounds"] = ((fields["x"] < bounds[0]) | (fields["x"] > bounds[1])) & ~missing
+    return faults | {"missing": missing}
 
-    def _reasons(self) -> dict[str, Column]:
-        """Tests of which a row that is left out meets one, unless it has a missing value."""
-        too_large = (
-            F.abs(field).between(math.nextafter(_LARGEST[field], math.inf), math.inf)
-            for field in self._numbers
+
+def _check_count(spec: KernelSpec, groups: pa.Array) -> None:
+    if len(groups) * len(spec.measured()) > MAX_CURVES:
+        raise DataError(
+            f"Columns times groups come to more than {MAX_CURVES:,} curves. "
+            "Group by a column with fewer values, or take fewer columns."
         )
-        infinite = reduce(or_, too_large)
-        reasons, so_far = {"infinite": infinite}, self._finite()
-        for reason, test in self._refusals().items():
-            reasons[reason] = so_far & test
-            so_far &= ~test
-        return reasons
-
-
-def broadcast(beside: DataFrame, table: pa.Table) -> DataFrame:
-    return F.broadcast(beside.sparkSession.createDataFrame(table))
-
-
-def _same(key: str, *, has_nulls: bool) -> Column:
-    """Equality under which null is a key too. Sail forgets `eqNullSafe` when a join follows."""
-    ours, its = F.col(key), F.col(f"its_{key}")
-    if has_nulls:
-        ours, its = (
-            F.coalesce(F.concat(F.lit("="), side.cast("string")), F.lit("")) for side in (ours, its)
-        )
-    return ours == its
-
-
-def _keys(values: list[Any]) -> pa.Array:
-    keys = pa.array(values)
-    return keys.cast(pa.string()) if pa.types.is_null(keys.type) else keys
-
-
-def _as_census(row: dict[str, Any], reasons: list[str]) -> Census:
-    counts = {reason: row[reason] or 0 for reason in reasons}
-    counts["missing"] = row["all"] - row["rows"] - sum(counts.values())
-    return Census(
-        column=row.get("column", 0),
-        group=row.get("group"),
-        rows=row["rows"],
-        left_out=counts,
-        weight=row.get("weight", row["rows"]),
-        low=row["low"],
-        high=row["high"],
-        y_mean=row.get("y_mean", 0.0),
-    )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emberfit.kernels.cells import Cells, Window, windows
+from emberfit.kernels.moments import BinMoments, Neighbourhood, neighbourhoods
 from emberfit.kernels.shapes import Kernel, Series, plus, times
 
 _GAUSSIAN_REACH = 8
@@ -36,26 +36,26 @@ class LocalFits:
         return np.minimum(centre - margin, fit), np.maximum(centre + margin, fit)
 
 
-def local_fits(cells: Cells, grid: np.ndarray, kernel: Kernel, bandwidth: float) -> LocalFits:
+def local_fits(bins: BinMoments, grid: np.ndarray, kernel: Kernel, bandwidth: float) -> LocalFits:
     with np.errstate(all="ignore"):  # 0/0 is how a point with no rows becomes NaN
-        blocks = [_fit(window) for window in windows(cells, grid, kernel, bandwidth)]
+        blocks = [_fit(near) for near in neighbourhoods(bins, grid, kernel, bandwidth)]
     fits = np.concatenate(blocks, axis=1)
     if not kernel.compact:
         reach = _GAUSSIAN_REACH * bandwidth
-        first = np.searchsorted(cells.high, grid - reach, "left")
-        fits[:, first >= np.searchsorted(cells.low, grid + reach, "right")] = np.nan
-    return LocalFits(cells.y_origin + fits[:3], fits[3], fits[4])
+        first = np.searchsorted(bins.high, grid - reach, "left")
+        fits[:, first >= np.searchsorted(bins.low, grid + reach, "right")] = np.nan
+    return LocalFits((bins.y_origin + fits[:3]) * bins.y_unit, fits[3] * bins.y_unit, fits[4])
 
 
-def _fit(window: Window) -> np.ndarray:
+def _fit(near: Neighbourhood) -> np.ndarray:
     """Weighted least squares at each point: with orthogonal terms, each degree adds one."""
-    total = window.total
-    weight = total(window.kernel)
+    total = near.total
+    weight = total(near.kernel)
     weight[weight <= 0] = np.nan
     values = [0 * weight]
-    residual, unspent = total(window.kernel, "wyy"), weight
+    residual, unspent = total(near.kernel, "wyy"), weight
     influence: Series = []  # of a row's y on the fit
-    for weighted, at_point, per_norm in _orthogonal_terms(window, weight):
+    for weighted, at_point, per_norm in _orthogonal_terms(near, weight):
         projection = total(weighted, "wy")
         values.append(values[-1] + projection * per_norm * at_point)
         influence = plus(influence, times(weighted, [(per_norm * at_point)[:, None]]))
@@ -63,22 +63,22 @@ def _fit(window: Window) -> np.ndarray:
         unspent = unspent - total(times(weighted, weighted), "ww") * per_norm
     noise = np.where(unspent > 1e-3 * weight, np.maximum(residual, 0) / unspent, np.nan)
     error = np.sqrt(noise * total(times(influence, influence), "ww"))
-    freedom = unspent * weight / total(times(window.kernel, window.kernel), "ww")
+    freedom = unspent * weight / total(times(near.kernel, near.kernel), "ww")
     return np.array([*values[1:], error, np.maximum(freedom, 1)])
 
 
 def _orthogonal_terms(
-    window: Window, weight: np.ndarray
+    near: Neighbourhood, weight: np.ndarray
 ) -> Iterator[tuple[Series, np.ndarray, np.ndarray]]:
     """K·p, p(0) and 1/Σ w K p² for the polynomials p of degree 0, 1 and 2 that are orthogonal.
 
     The last is 0 where x has too few values for that degree, so the fit falls back to a lower one.
     """
-    kernel, total, one = window.kernel, window.total, np.ones(())
+    kernel, total, one = near.kernel, near.total, np.ones(())
     yield kernel, one, 1 / weight
 
-    centre = total(times(kernel, [window.u, one])) / weight
-    line = [window.u - centre[:, None], one]
+    centre = total(times(kernel, [near.u, one])) / weight
+    line = [near.u - centre[:, None], one]
     square = times(line, line)
     variance = total(times(kernel, square)) / weight
     sloped = variance > 1e-20 * centre**2

@@ -1,4 +1,4 @@
-"""Densities of values that are already in memory, by the same estimator and with no Spark."""
+"""Densities of values that are already in memory, by the same estimator."""
 
 import numpy as np
 
@@ -24,4 +24,4 @@ def default_grid(values: np.ndarray, finest: int = 512) -> tuple[np.ndarray, flo
 def sample_density(values: np.ndarray, grid: np.ndarray, bandwidth: float) -> np.ndarray:
     """The Epanechnikov density of the finite values, of which there must be one, on a grid."""
     sketch = Sketch.of_values(values)
-    return density(sketch.as_cells(), grid, _KERNEL, bandwidth, sketch.total)
+    return density(sketch.as_moments(), grid, _KERNEL, bandwidth, sketch.total)

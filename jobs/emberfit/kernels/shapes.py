@@ -1,7 +1,7 @@
 """The kernels K(u), each as its Taylor series about any point.
 
 A series is a list of coefficient arrays, lowest power first. For a compact kernel it ends, so a
-cell's power sums give its kernel sum exactly.
+bin's power sums give its kernel sum exactly.
 """
 
 import math
@@ -72,7 +72,7 @@ def _gaussian(u: np.ndarray, side: np.ndarray) -> Series:
 
 
 _GAUSSIAN_DEGREE = 7
-"""In cells of h/8, a row's weight is right to 1e-7 of itself even eight bandwidths away."""
+"""In bins of h/8, a row's weight is right to 1e-7 of itself even eight bandwidths away."""
 
 KERNELS = {
     "epanechnikov": Kernel(lambda u, side: _parabola(u, 3 / 4), 2, 1 / 5, 3 / 5),

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from emberfit.kernels.cells import Cells
+from emberfit.kernels.moments import BinMoments
 
 _NORMAL_SPREADS = {0.25: 1.349, 0.1: 2.563, 0.025: 3.920, 0.005: 5.152, 0.0: 6.0}
 """For a share cut from each tail, the width of the rest of a standard normal."""
@@ -27,15 +27,18 @@ class Sketch:
     """The bins' means."""
     scatter: np.ndarray
     """Σ w (y − the bin's mean)²."""
+    y_unit: float = 1.0
+    """What `y`, `scatter` and all that follows from them count y in."""
 
     @classmethod
-    def of_cells(cls, cells: Cells) -> Self:
-        weight, offset = cells.sums["w"][:2]
-        y, squares = (cells.sums.get(name, [0 * weight])[0] for name in ("wy", "wyy"))
-        x = np.fmin(np.fmax(cells.origin + cells.unit * (offset / weight), cells.low), cells.high)
+    def of_moments(cls, bins: BinMoments) -> Self:
+        weight, offset = bins.sums["w"][:2]
+        y, squares = (bins.sums.get(name, [0 * weight])[0] for name in ("wy", "wyy"))
+        x = np.fmin(np.fmax(bins.origin + bins.unit * (offset / weight), bins.low), bins.high)
         scatter = np.maximum(squares - y * y / weight, 0)
-        mean = cells.y_origin + y / weight
-        return cls(cells.rows, cells.low, cells.high, weight, cells.sums["ww"][0], x, mean, scatter)
+        mean = bins.y_origin + y / weight
+        weights = weight, bins.sums["ww"][0]
+        return cls(bins.rows, bins.low, bins.high, *weights, x, mean, scatter, bins.y_unit)
 
     @classmethod
     def of_values(cls, values: np.ndarray) -> Self:
@@ -44,7 +47,7 @@ class Sketch:
         weight, zeros = rows.astype(float), np.zeros(len(x))
         return cls(rows, x, x, weight, weight, x, zeros, zeros)
 
-    def as_cells(self) -> Cells:
+    def as_moments(self) -> BinMoments:
         """The rows as if each sat at its bin's mean."""
         offset = self.y - self.y_median
         sums = {
@@ -54,14 +57,21 @@ class Sketch:
             "wyy": self.scatter + self.weight * offset**2,
         }
         powers = {name: total[None, :] for name, total in sums.items()}
-        return Cells(self.rows, self.x, self.x, self.x, 1.0, powers, self.y_median)
+        return BinMoments(
+            self.rows, self.x, self.x, self.x, 1.0, powers, self.y_median, self.y_unit
+        )
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {f.name: np.broadcast_to(getattr(self, f.name), len(self.x)) for f in fields(self)}
+
+    @classmethod
+    def of_columns(cls, columns: dict[str, Any]) -> Self:
+        """Format 1 has no `y_unit`."""
+        return cls(**columns | {"y_unit": float(next(iter(columns.get("y_unit", ())), 1))})
 
     def only(self, bins: np.ndarray) -> Self:
-        return type(self)(**{name: values[bins] for name, values in self.columns.items()})
+        return self.of_columns({name: values[bins] for name, values in self.columns.items()})
 
     @cached_property
     def total(self) -> float:

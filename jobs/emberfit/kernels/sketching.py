@@ -1,73 +1,83 @@
 """Passes that sketch each curve's rows, at any scale and however far its outliers lie."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from pyspark.sql import functions as F
 
-from emberfit.kernels.cells import Cells
-from emberfit.kernels.observations import Census, Observations
-from emberfit.kernels.reduce import power_sums
+from emberfit.kernels.moments import BinMoments
+from emberfit.kernels.observations import CurveStatistics
+from emberfit.kernels.reduce import sum_moments
 from emberfit.kernels.sketch import Sketch
+from emberfit.kernels.table import InputTable
+from emberfit.spec.kernels import KernelSpec
+
+Focus = tuple[float, float, float]
+"""The centre and the scale of x, and what to take from y."""
 
 _MOST_BINS, _FEWEST_BINS, _BINS_IN_ALL = 8192, 256, 2_000_000
 _MAX_PASSES = 6
 
 
-def sketch_curves(observations: Observations, curves: Sequence[Census]) -> list[Sketch]:
+def sketch_curves(
+    table: InputTable, spec: KernelSpec, curves: Sequence[CurveStatistics]
+) -> list[Sketch]:
     """One pass for most data. Where outliers squeeze the rest into a few bins, zoom in."""
     bins = min(max(_BINS_IN_ALL // max(len(curves), 1), _FEWEST_BINS), _MOST_BINS)
-    views = {
-        at: {"centre": curve.low, "scale": curve.high - curve.low or 1, "y_origin": curve.y_mean}
-        for at, curve in enumerate(curves)
-    }
+    views = dict(enumerate(map(_whole, curves)))
     sketches: dict[int, Sketch] = {}
     for attempt in range(_MAX_PASSES):
         if not views:
             break
-        found = _sketch(observations, [curves[at] for at in views], list(views.values()), bins)
+        found = _sketch(table, spec, [curves[at] for at in views], list(views.values()), bins)
         sketches.update(zip(views, found, strict=True))
         views = {
             at: _zoom(sketches[at])
             for at, view in views.items()
             if not sketches[at].resolves(bins / 32)
-            or (attempt == 0 and _lost_digits(sketches[at], view["y_origin"]))
+            or (attempt == 0 and _lost_digits(sketches[at], view[2]))
         }
     return list(sketches.values())
 
 
 def _sketch(
-    observations: Observations, curves: list[Census], views: list[dict[str, float]], bins: int
+    table: InputTable,
+    spec: KernelSpec,
+    curves: list[CurveStatistics],
+    views: list[Focus],
+    bins: int,
 ) -> list[Sketch]:
     """Bins are even near the centre and widen away from it, so their number is bounded."""
-    offset = F.col("x") - F.col("centre")
-    place = offset / (F.abs(offset) + F.col("scale")) * bins
-    cell = F.floor(place) + (offset > 0).cast("long")  # a spike at the centre gets its own bin
-    degrees = {"w": 1, "ww": 0} | ({"wy": 0, "wyy": 0} if "y" in observations.fields else {})
-    rows = observations.with_settings(curves, views)
-    found = power_sums(rows, cell, offset, degrees, "w" in observations.fields, len(curves))
+    centre, scale, y_origin = np.array(views).T
+    starts = 1 + (2 * bins + 2) * np.arange(len(curves) + 1)
+
+    def locate(x: np.ndarray, curve: Any) -> tuple[np.ndarray, np.ndarray]:
+        offset = x - centre[curve]
+        at = np.floor(offset / (np.abs(offset) + scale[curve]) * bins).astype(np.intp)
+        at += offset > 0  # a spike at the centre gets its own bin
+        return at + (starts[curve] + bins), offset
+
+    degrees = {"w": 1, "ww": 0} | ({"wy": 0, "wyy": 0} if "y" in curves[0].ranges else {})
+    found = sum_moments(table, spec, curves, y_origin, lambda: (starts, locate), degrees)
     return [
-        Sketch.of_cells(
-            Cells(
-                **extents,
-                origin=np.array(view["centre"]),
-                unit=1,
-                sums=sums,
-                y_origin=view["y_origin"],
-            )
-        )
-        for view, (extents, sums) in zip(views, found, strict=True)
+        Sketch.of_moments(BinMoments(**each, origin=origin, unit=1))
+        for origin, each in zip(centre, found, strict=True)
     ]
 
 
+def _whole(curve: CurveStatistics) -> Focus:
+    (low, high), (y_low, y_high) = curve.ranges["x"], curve.ranges.get("y", (0, 0))
+    return low, high - low or 1, min(max(y_low, 0), y_high) / curve.y_unit
+
+
 def _lost_digits(sketch: Sketch, y_origin: float) -> bool:
-    """Whether an outlier dragged the mean so far from most y that their squares lost them."""
+    """Whether an outlier dragged the origin so far from most y that their squares lost them."""
     return abs(y_origin - sketch.y_median) > 1e4 * sketch.y_spread
 
 
-def _zoom(sketch: Sketch) -> dict[str, float]:
+def _zoom(sketch: Sketch) -> Focus:
     low, high, _ = sketch.core
     core = (sketch.high >= low) & (sketch.low <= high)
     middle = np.searchsorted(np.cumsum(sketch.weight), sketch.total / 2)
     scale = sketch.high[core][-1] - sketch.low[core][0]
-    return {"centre": sketch.low[middle], "scale": scale or 1, "y_origin": sketch.y_median}
+    return sketch.low[middle], scale or 1, sketch.y_median

@@ -1,191 +1,130 @@
 """The pass that makes kernel sums exact: it cuts x wherever a kernel's formula changes.
 
-All rows of a cell reach the same grid points, from the same side. Cells are also cut at multiples
-of a small unit, which keeps the powers small and so keeps the digits.
+All rows of a stretch between cuts reach the same grid points, from the same side. Stretches are cut
+into bins at multiples of a small unit, which keeps the powers small and so keeps the digits.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
-from emberfit.kernels.cells import Cells
-from emberfit.kernels.grids import is_even
-from emberfit.kernels.observations import Census, Observations, broadcast
-from emberfit.kernels.reduce import power_sums
-from emberfit.kernels.shapes import Kernel
-
-_BUCKETS = 2**16
+from emberfit.kernels.moments import BinMoments
+from emberfit.kernels.observations import CurveStatistics
+from emberfit.kernels.reduce import Binning, sum_moments
+from emberfit.kernels.shapes import KERNELS, Kernel
+from emberfit.kernels.table import InputTable
+from emberfit.spec.kernels import KernelSpec, SmoothSpec
 
 
 @dataclass(frozen=True)
 class Request:
     """Sums that are wanted for one curve, on a sorted grid."""
 
-    census: Census
+    curve: CurveStatistics
     grid: np.ndarray
     bandwidth: float
-    y_origin: float | None = None
-    """For a regression: a typical y, to take from each before summing."""
-
-    @property
-    def largest(self) -> float:
-        return max(abs(self.census.low), abs(self.census.high))
+    y_origin: float = 0.0
+    """A typical y, to take from each before summing."""
 
     @property
     def unit(self) -> float:
         """A power of two, so that x / unit and its distance from a whole number are exact."""
-        width = (self.census.high - self.census.low) / 256 or math.inf
+        low, high = self.curve.ranges["x"]
         # A fit far from its rows magnifies any error in their weights.
-        per_bandwidth = 8 if self.y_origin is None else 16
-        return 2.0 ** math.floor(math.log2(min(self.bandwidth / per_bandwidth, width)))
+        widest = self.bandwidth / (16 if "y" in self.curve.ranges else 8)
+        return 2.0 ** math.floor(math.log2(min(widest, (high - low) / 256 or math.inf)))
 
 
-def sum_cells(
-    observations: Observations, requests: Sequence[Request], kernel: Kernel
-) -> list[Cells]:
+def exact_moments(
+    table: InputTable, spec: KernelSpec, requests: Sequence[Request]
+) -> list[BinMoments]:
     """One pass, whose result does not grow with the rows."""
-    if not requests:
-        return []
-    even = all(is_even(request.grid) for request in requests)
-    rows, stretch = (_by_arithmetic if even else _by_join)(observations, requests, kernel)
-    units = F.col("x") * F.col("per_unit")
-    # Both terms only rise with x, so their sum changes wherever either does.
-    cell, t = stretch + _rounded(units), units - _rounded(units)
-    if all(request.largest < 2**51 * request.unit for request in requests):
-        cell = cell.cast("long")  # which the JVM groups by a third faster
-    degrees = _degrees(kernel, regression="y" in observations.fields)
-    found = power_sums(rows, cell, t, degrees, "w" in observations.fields, len(requests))
-    cells = []
-    for request, (extents, sums) in zip(requests, found, strict=True):
-        origin = _rounded(extents["low"] / request.unit) * request.unit
-        y_origin = request.y_origin or 0
-        cells.append(
-            Cells(**extents, origin=origin, unit=request.unit, sums=sums, y_origin=y_origin)
-        )
-    return cells
-
-
-def _rounded(value: Any) -> Any:
-    """The nearest whole number, the same in NumPy and on any engine: `rint`s differ on halves."""
-    return value + 1.5 * 2**52 - 1.5 * 2**52
-
-
-def _degrees(kernel: Kernel, regression: bool) -> dict[str, int]:
+    kernel = KERNELS[spec.kernel]
     degree = kernel.degree
-    if not regression:
-        return {"w": max(degree, 1), "ww": 0}
-    # K² needs more powers to be exact, but they would move a band by under a thousandth.
-    return {"w": degree + 4, "ww": degree + 4, "wy": degree + 2, "wyy": degree}
-
-
-def _rows(
-    observations: Observations, requests: Sequence[Request], settings: list[dict[str, float]]
-) -> DataFrame:
-    shared = [
-        {"per_unit": 1 / request.unit, "y_origin": request.y_origin or 0} for request in requests
+    degrees = {"w": max(degree, 1), "ww": 0}
+    if isinstance(spec, SmoothSpec):
+        # K² needs more powers to be exact, but they would move a band by under a thousandth.
+        degrees = {"w": degree + 4, "ww": degree + 4, "wy": degree + 2, "wyy": degree}
+    curves, y_origins = [r.curve for r in requests], [r.y_origin for r in requests]
+    binning = partial(_binning, requests, kernel)
+    found = sum_moments(table, spec, curves, y_origins, binning, degrees)
+    return [
+        BinMoments(
+            **bins, origin=np.rint(bins["low"] / request.unit) * request.unit, unit=request.unit
+        )
+        for request, bins in zip(requests, found, strict=True)
     ]
-    merged = [common | own for common, own in zip(shared, settings, strict=True)]
-    return observations.with_settings([request.census for request in requests], merged)
 
 
-def _by_arithmetic(
-    observations: Observations, requests: Sequence[Request], kernel: Kernel
-) -> tuple[DataFrame, Column]:
-    """The rows, and a number for each stretch between cuts: null where no point is in reach."""
-    settings = [
-        {
-            "start": grid[0],
-            "end": grid[-1],
-            "last": len(grid) - 1,
-            "step": (grid[-1] - grid[0]) / (len(grid) - 1),
-            "reach": kernel.reach(request.bandwidth),
-        }
-        for request in requests
-        for grid in [request.grid]
-    ]
-    x, reach = F.col("x"), F.col("reach")
-    # A row reaches the grid points from `first` up to, but not including, `stop`.
-    first, point = _nearest(x - reach)
-    first += (x - point > reach).cast("double")
-    stop, point = _nearest(x + reach)
-    stop += (point - x <= reach).cast("double")
-    rows = _rows(observations, requests, settings).withColumns({"first": first, "stop": stop})
-    stretch = F.col("first") + F.col("stop") if kernel.compact else F.lit(0.0)
-    if kernel.bent:
-        middle, point = _nearest(x)
-        stretch += middle + (point <= x).cast("double")
-    return rows, F.when(F.col("first") < F.col("stop"), stretch)
+@np.errstate(all="ignore")
+def _binning(requests: Sequence[Request], kernel: Kernel) -> Binning:
+    """All curves' stretches in a row. Even buckets name the few that a value may lie in."""
+    most_buckets = min(2**22 // len(requests), 2**16)
+    tables = [_stretches(request, kernel, most_buckets) for request in requests]
+    ends, first_unit, counts, per_bucket, scales = map(np.concatenate, zip(*tables, strict=True))
+    start, scale, last, unit, stretches = scales.T.copy()
+    first_bucket = np.cumsum(last + 1) - (last + 1)
+    before, first_bin = np.cumsum(np.append(0, per_bucket)), np.cumsum(np.append(1.0, counts))
+    starts = first_bin[np.cumsum(np.append(0, stretches)).astype(int)].astype(int)
+    first_bin[:-1][counts == 0] = 0
+
+    def locate(x: np.ndarray, curve: Any) -> tuple[np.ndarray, np.ndarray]:
+        bucket = _bucket(x, start[curve], scale[curve], last[curve])
+        bucket += first_bucket[curve].astype(np.intp)
+        at = before.take(bucket)
+        unsure = np.flatnonzero(x >= ends.take(at))
+        low, high, value = at[unsure] + 1, before[bucket[unsure] + 1], x[unsure]
+        while (low < high).any():
+            past = value >= ends.take(middle := (low + high) >> 1, mode="clip")
+            low, high = np.where(past, middle + 1, low), np.where(past, high, middle)
+        at[unsure] = low
+        t = x / unit[curve]
+        t -= (whole := np.rint(t))
+        whole -= first_unit.take(at)
+        return (np.fmax(whole, 0, out=whole) + first_bin.take(at)).astype(np.intp), t
+
+    return starts, locate
 
 
-def _nearest(value: Column) -> tuple[Column, Column]:
-    """The nearest grid point's position and, bit for bit as `np.linspace` has it, its value.
+def _stretches(request: Request, kernel: Kernel, most_buckets: int) -> tuple[np.ndarray, ...]:
+    """Their ends, first units and bins (none out of reach); the ends in each bucket; constants."""
+    grid, reach, unit = request.grid, kernel.reach(request.bandwidth), request.unit
+    low, high = request.curve.ranges["x"]
+    enters, leaves = _edges(grid, reach)
+    cuts = np.concatenate([enters, leaves, grid if kernel.bent else []])
+    lefts = np.append(low, np.unique(cuts[(cuts > low) & (cuts <= high)]))
+    reached = np.searchsorted(enters, lefts, "right") > np.searchsorted(leaves, lefts, "right")
+    if not kernel.compact:  # one formula holds throughout
+        changes = np.append(True, np.diff(reached))
+        lefts, reached = lefts[changes], reached[changes]
+    ends = np.append(lefts[1:], np.inf)
+    first, final = np.rint(np.array([lefts, np.minimum(np.nextafter(ends, -np.inf), high)]) / unit)
+    counts = np.where(reached, np.fmax(final - first, 0) + 1, 0)
 
-    Testing a row against that value settles ties at a kernel's edge as a direct sum does.
-    """
-    start, step, last = F.col("start"), F.col("step"), F.col("last")
-    position = _clipped(_rounded((value - start) * (1 / step)), last)
-    return position, F.when(position < last, position * step + start).otherwise(F.col("end"))
-
-
-def _clipped(position: Column, last: Column) -> Column:
-    return F.least(F.greatest(position, F.lit(0.0)), last)
-
-
-def _by_join(
-    observations: Observations, requests: Sequence[Request], kernel: Kernel
-) -> tuple[DataFrame, Column]:
-    """For uneven grids: a row's even bucket names the few stretches that it may lie in."""
-    settings, tables = zip(
-        *(_stretches(request, kernel, curve) for curve, request in enumerate(requests)), strict=True
-    )
-    rows = _rows(observations, requests, list(settings))
-    x = F.col("x")
-    bucket = _clipped((x - F.col("start")) * F.col("per_bucket"), F.col("last")).cast("long")
-    its_bucket = bucket + F.col("curve").cast("long") * _BUCKETS == F.col("bucket")
-    within = (x >= F.col("left")) & (x < F.col("right"))
-    stretches = broadcast(rows, pa.concat_tables(tables))
-    return rows.join(stretches, its_bucket & within, "inner"), F.col("stretch")
+    start, last = min(ends[0], high), min(32 * len(ends), most_buckets)
+    scale = min(last / abs(lefts[-1] - start), 1e308)
+    per_bucket = np.bincount(_bucket(ends, start, scale, last), minlength=last + 1)
+    constants = np.array([[start, scale, last, unit, len(ends)]])
+    return ends, np.where(reached, first, np.inf), counts, per_bucket, constants
 
 
-def _stretches(request: Request, kernel: Kernel, curve: int) -> tuple[dict[str, float], pa.Table]:
-    """How to find a row's bucket, and the stretches in reach that overlap each bucket."""
-    grid, reach = request.grid, kernel.reach(request.bandwidth)
-    enters = _edge(grid, -reach)
-    leaves = np.nextafter(_edge(grid, reach), np.inf)
-    cuts = np.unique(np.concatenate([enters, leaves, grid if kernel.bent else []]))
-    reached = np.searchsorted(enters, cuts, "right") > np.searchsorted(leaves, cuts, "right")
-    stretch = np.flatnonzero(reached)
-
-    start, end = max(cuts[0], request.census.low), min(cuts[-1], request.census.high)
-    last = min(4 * len(cuts), _BUCKETS - 1)
-    per_bucket = last / (end - start) if end > start else 0.0
-    buckets = np.clip((cuts - start) * per_bucket, 0, last).astype(int)
-    counts = buckets[stretch + 1] - buckets[stretch] + 1
-    stretch = np.repeat(stretch, counts)
-    nth = np.arange(len(stretch)) - np.repeat(np.cumsum(counts) - counts, counts)
-    table = {
-        "bucket": curve * _BUCKETS + buckets[stretch] + nth,
-        "left": cuts[stretch],
-        "right": cuts[stretch + 1],
-        "stretch": stretch * float(kernel.compact),
-    }
-    return {"start": start, "per_bucket": per_bucket, "last": last}, pa.table(table)
+def _bucket(x: np.ndarray, start: Any, scale: Any, last: Any) -> np.ndarray:
+    return np.clip((x - start) * scale, 0, last).astype(np.intp)
 
 
-def _edge(grid: np.ndarray, offset: float) -> np.ndarray:
-    """The furthest float from each point whose rounded distance is within the offset."""
-    slack = math.copysign(4, offset) * np.spacing(np.maximum(np.abs(grid), abs(offset)))
+def _edges(grid: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """The first float in each point's reach and the first past it, as a direct sum rounds them."""
+    offset = np.array([[-reach], [reach]])
+    slack = np.copysign(4, offset) * np.spacing(np.maximum(np.abs(grid), reach))
     inside, outside = grid + offset - slack, grid + offset + slack
-    inside = np.where(np.abs(inside - grid) <= abs(offset), inside, grid)
+    inside = np.where(np.abs(inside - grid) <= reach, inside, grid)
     while True:
         middle = inside + (outside - inside) / 2
         if np.all((middle == inside) | (middle == outside)):
-            return inside
-        within = np.abs(middle - grid) <= abs(offset)
+            return inside[0], np.nextafter(inside[1], np.inf)
+        within = np.abs(middle - grid) <= reach
         inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)

@@ -22,12 +22,15 @@ MAX_DRAWN, MAX_LISTED = 12, 200
 _DRAWABLE_DAYS = 500_000
 """Either side of 1970. Matplotlib's dates end at the years 1 and 9999."""
 
+Draw = Callable[[Curve, float, Axes], None]
+"""Draws a curve, with y divided by the unit."""
+
 
 def render_curves(
     page: Page,
     result: CurvesResult,
     curves: list[Curve],
-    draw: Callable[[Curve, Axes], None],
+    draw: Draw,
     names: Callable[[Curve], tuple[str, str]],
     **values: Any,
 ) -> str:
@@ -39,15 +42,19 @@ def render_curves(
 
     title = partial(_title, spec)
 
-    def plot_each(chosen: list[Curve], draw: Callable[[Curve, Axes], None]) -> list[Any]:
+    def plot_each(chosen: list[Curve], draw: Draw) -> list[Any]:
         size = plots.WIDE if len(chosen) == 1 else plots.HALF
-        return [plot(curve, partial(draw, curve), title(curve), size) for curve in chosen]
+        return [plot([curve], draw, title(curve), size) for curve in chosen]
 
-    def plot(curve: Curve, draw: Callable[[Axes], None], heading: str, size: Any) -> Any:
+    def plot(together: list[Curve], draw: Draw, heading: str, size: Any) -> Any:
+        heights = [y for c in together for y in (c.points["y"], c.compared.get("reference", []))]
+        curve, (unit, suffix) = together[0], plots.axis_unit(np.concatenate(heights))
+
         def on(axes: Axes) -> None:
-            draw(axes)
+            for each in together:
+                draw(each, unit, axes)
             xlabel, ylabel = map(plots.shorten, names(curve))
-            axes.set(xlabel=xlabel, ylabel=ylabel)
+            axes.set(xlabel=xlabel, ylabel=ylabel + suffix)
             if len(curves) > 1:
                 axes.set_title(plots.shorten(heading, round(9 * size[0])))
             if curve.facts["is_time"]:
@@ -64,7 +71,7 @@ def render_curves(
         compared=compared[:MAX_LISTED],
         coarse=[curve for curve in curves if _is_coarse(curve, spec)],
         overlays=[
-            plot(group[0], partial(_draw_together, group), f"{name} by {spec.by}", plots.WIDE)
+            plot(group, _draw_group, f"{name} by {spec.by}", plots.WIDE)
             for name, group in _by_column(ranked).items()
         ],
         plots=plot_each(ranked[:MAX_DRAWN], draw),
@@ -103,7 +110,7 @@ def position(curve: Curve, x: float) -> str:
 
 def to_within(value: float, scale: float) -> str:
     """A number with enough digits to show a change of a tenth of the scale, even near 1e9."""
-    needed = 1 + math.ceil(math.log10(abs(value) + scale) - math.log10(scale)) if scale else 0
+    needed = 1 + math.ceil(math.log10(min(abs(value) / scale, 1e15) + 1)) if scale else 0
     return number(value, min(max(needed, 4), 15))
 
 
@@ -143,14 +150,13 @@ def _by_column(ranked: list[Curve]) -> dict[str, list[Curve]]:
     return dict(several[:4])
 
 
-def _draw_together(curves: list[Curve], axes: Axes) -> None:
-    for curve in curves:
-        group = plots.shorten(_group(curve), 20)
-        axes.plot(curve.points["x"], curve.points["y"], label=group)
+def _draw_group(curve: Curve, unit: float, axes: Axes) -> None:
+    axes.plot(curve.points["x"], curve.points["y"] / unit, label=plots.shorten(_group(curve), 20))
 
 
-def _draw_comparison(curve: Curve, axes: Axes) -> None:
-    x, y, reference = (curve.compared[name] for name in ("x", "y", "reference"))
+def _draw_comparison(curve: Curve, unit: float, axes: Axes) -> None:
+    x = curve.compared["x"]
+    y, reference = (curve.compared[name] / unit for name in ("y", "reference"))
     axes.fill_between(x, y, reference, color=plots.GREY, alpha=0.4, linewidth=0)
     axes.plot(x, y, color=plots.EMBER, label="This run")
     axes.plot(x, reference, color=plots.BLUE, linestyle="--", label="Reference")

@@ -20,17 +20,19 @@ def render(page: Page, result: CurvesResult, curves: list[Curve]) -> str:
     return render_curves(page, result, curves, draw, lambda curve: (curve.column, "Density"))
 
 
-def _draw(spec: DensitySpec, curve: Curve, axes: Axes) -> None:
-    x, y = curve.points["x"], curve.points["y"]
+def _draw(spec: DensitySpec, curve: Curve, unit: float, axes: Axes) -> None:
+    x, y = curve.points["x"], curve.points["y"] / unit
     if x[-1] > x[0]:
         edges = _edges(curve)
-        heights = np.diff(curve.sketch.share_below(edges)) / np.diff(edges)
+        heights = np.diff(curve.sketch.share_below(edges)) / np.diff(edges) / unit
         axes.stairs(heights, edges, fill=True, color="#dde1e6", label="Histogram")
     axes.plot(x, y, color=plots.EMBER, marker="o" if len(x) < 20 else "", label="Estimate")
     if spec.truth and shows_truth(spec):
         z = (x - spec.truth.mean) / spec.truth.deviation
         true = np.exp(-z * z / 2) / (spec.truth.deviation * math.sqrt(2 * math.pi))
-        axes.plot(x, true, color=plots.INK, linestyle="--", linewidth=1.1, label="True density")
+        axes.plot(
+            x, true / unit, color=plots.INK, linestyle="--", linewidth=1.1, label="True density"
+        )
     axes.set_ylim(bottom=0)
 
 

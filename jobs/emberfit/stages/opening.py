@@ -1,148 +1,145 @@
 """Opening an estimate's rows: those that ingest published, or Parquet where it lies."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
-from pyspark.sql.pandas.types import from_arrow_schema
-from upath import UPath
+import pyarrow.parquet as pq
 
+from emberfit.dataset.columns import folded
+from emberfit.dataset.partitions import parquet_reader
 from emberfit.errors import DataError, InputChangedError, did_you_mean
-from emberfit.execution.spark.expressions import column
-from emberfit.execution.spark.paths import read_parquet, spark_path
+from emberfit.ingest.diagnostics import undeclared_codes
 from emberfit.ingest.locations import File, list_files
+from emberfit.ingest.profile import USUAL_CODES, Statistics
 from emberfit.ingest.result import IngestResult
+from emberfit.ingest.rules import Rules
 from emberfit.ingest.watch import watching
-from emberfit.kernels.codes import refuse_undeclared_codes
-from emberfit.kernels.source import Source
-from emberfit.spec.data import ColumnType, Data
+from emberfit.kernels.table import InputTable, RowGroups, floats
+from emberfit.runs.run import Run
+from emberfit.spec.data import Data
 from emberfit.spec.kernels import KernelSpec
-from emberfit.workspace import GLOB
 
-if TYPE_CHECKING:
-    from emberfit.runs.run import Run
+InPlace = tuple[list[RowGroups], dict[str, pa.Field], set[str]]
+"""The row groups, how each named column is stored, and the stored columns that may hold codes."""
 
 
 @contextmanager
-def open_source(run: Run, spec: KernelSpec) -> Iterator[Source]:
+def open_table(run: Run, spec: KernelSpec) -> Iterator[InputTable]:
     """Make every pass inside the block, whose end checks that they all read the same files."""
     if run.finished("ingest"):
-        types = {name: profile.type for name, profile in run.read(IngestResult).profiles.items()}
-        yield Source(
-            read_parquet(run.executor.on_spark().session, run.folder / "ingest" / "train"), types
-        )
+        yield _ingested(run, spec)
         return
     with watching() as watch:
         files = list_files(spec.data.train)
         watch.add(spec.data.train, files)
-        if (stored := parquet_in_place(spec)) is None:  # it could be, when ingest was skipped
+        if not (found := parquet_in_place(spec, files)):  # it could be, when ingest was skipped
             raise InputChangedError.of(spec.data.train)
-        source = _read_in_place(run, spec, files, stored)
-        stored_as = {name: field.name for name, field in stored.items()}
-        refuse_undeclared_codes(source, spec, files, stored_as)
-        yield source
+        items, fields, doubtful = found
+        times = {name for name, field in fields.items() if pa.types.is_temporal(field.type)}
+        table = InputTable(run.executor, items, {n: f.name for n, f in fields.items()}, times)
+        for name in spec.numeric_columns():
+            if fields[name].name in doubtful and name not in times:
+                _refuse_undeclared_codes(table, spec, name)
+        yield table
 
 
-def parquet_in_place(spec: KernelSpec) -> dict[str, pa.Field] | None:
-    """How each named column is stored, if the input needs no ingest and no checks.
-
-    That is a local Parquet file, or a folder of them with one schema, and no setting on how to
-    read it.
-    """
-    path = Path(spec.data.train)
-    if spec.data != Data(train=spec.data.train) or spec.checks != type(spec.checks)():
+def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPlace | None:
+    """None unless it is local Parquet with one schema, and no key says how to read or check it."""
+    is_plain = spec.data == Data(train=spec.data.train) and spec.checks == type(spec.checks)()
+    if not (is_plain and Path(spec.data.train).is_absolute()):
         return None
-    if not path.is_absolute() or GLOB.search(str(path)):
+    files = files or list_files(spec.data.train)
+    if len({tuple(file.partition) for file in files}) > 1:
         return None
-    files = list_files(spec.data.train)  # refuses a Delta table, whose files hold deleted rows
-    if not _is_one_table(files) or any(GLOB.search(file.relative) for file in files):
+    folders = pa.table({key: _partition_values(files, key) for key in files[0].partition})
+    items, schemas, doubtful = [], set(), set()
+    for at, file in enumerate(files):
+        try:
+            with file.path.open("rb") as stream:
+                parquet = parquet_reader(stream)
+                footer, schema = parquet.metadata, parquet.schema_arrow.remove_metadata()
+        except (OSError, pa.ArrowException):  # ingest reads it, or says what is wrong with it
+            return None
+        schemas.add(schema)
+        named = {folded(name) for name in spec.named_columns()}
+        extra = [f for f in folders.schema if folded(f.name) not in map(folded, schema.names)]
+        constants = {f.name: folders[f.name][at] for f in extra if folded(f.name) in named}
+        items += [RowGroups(str(file.path), [i], constants) for i in range(footer.num_row_groups)]
+        doubtful |= {*constants, *_ending_in_codes(footer, named)}
+    if len(schemas) > 1:
         return None
-    try:
-        parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")  # as Spark reads them
-        dataset = ds.dataset(path, format=parquet, partitioning="hive")
-        schemas = {part.physical_schema.remove_metadata() for part in dataset.get_fragments()}
-    except (OSError, pa.ArrowException):  # ingest reads it, or says what is wrong with it
-        return None
-    if len(schemas) != 1:
-        return None
-    stored = {name: _find(name, dataset.schema, path) for name in spec.named_columns()}
-    types = {name: _column_type(field.type) for name, field in stored.items()}
-    is_numeric = all(types[name] != "text" for name in spec.numeric_columns())
-    return stored if is_numeric and all(types.values()) else None
+    fields = {name: _find(name, [*schema, *extra], spec) for name in spec.named_columns()}
+    is_usable = (_is_usable(f.type, name in spec.numeric_columns()) for name, f in fields.items())
+    return (items, fields, doubtful) if all(is_usable) else None
 
 
-def _read_in_place(
-    run: Run, spec: KernelSpec, files: list[File], stored: dict[str, pa.Field]
-) -> Source:
-    types = {name: _column_type(field.type) or "text" for name, field in stored.items()}
-    on_sail = run.workspace.spark == "sail"
-    # A JVM reads nanosecond timestamps only as integers.
-    nanoseconds = {name for name in stored if not on_sail and _in_nanoseconds(stored[name].type)}
-    as_read = {
-        field.name: pa.int64() if name in nanoseconds else _as_spark_reads(field.type)
-        for name, field in stored.items()
-    }
-    schema = from_arrow_schema(pa.schema(as_read), prefer_timestamp_ntz=True)
-    if on_sail:  # which converts no type as it reads
-        frame = run.executor.on_spark().session.read.parquet(spec.data.train)
-    else:  # given the schema, it runs no job to find one, and ignores columns it cannot read
-        reader = run.executor.on_spark().session.read.schema(schema)
-        if files[0].partition:
-            reader = reader.option("basePath", spark_path(UPath(spec.data.train)))
-        frame = reader.parquet(*(spark_path(file.path) for file in files))  # and no newer ones
-    named = (
-        column(field.name).try_cast(schema[field.name].dataType).alias(name)
-        for name, field in stored.items()
-    )
-    return Source(frame.select(*named), types, frozenset(nanoseconds))
+def _ingested(run: Run, spec: KernelSpec) -> InputTable:
+    types = {name: run.read(IngestResult).profiles[name].type for name in spec.named_columns()}
+    for name in spec.numeric_columns():
+        if types[name] == "text":
+            raise DataError(
+                f"Column {name!r} holds text, not numbers or dates. `emberfit inspect` shows how "
+                f"it was read; if it is numeric, add --set data.types.{name}=number."
+            )
+    items = [RowGroups(path) for path in run.partitions("ingest", "train")]
+    times = {name for name, kind in types.items() if kind in ("date", "timestamp")}
+    return InputTable(run.executor, items, {name: name for name in types}, times)
 
 
-def _is_one_table(files: list[File]) -> bool:
-    """Whether Spark would read them all: it passes over folders that are not named key=value."""
-    layouts = {
-        tuple(folder.partition("=")[:2] for folder in file.relative.split("/")[:-1])
-        for file in files
-    }
-    return len(layouts) == 1 and all(equals for _, equals in layouts.pop())
+def _partition_values(files: list[File], key: str) -> pa.Array:
+    values = pa.array([file.partition[key] or None for file in files], pa.string())
+    is_whole = all(re.fullmatch(r"(-?[0-9]{1,18})?", file.partition[key]) for file in files)
+    return values.cast(pa.int64()) if is_whole else values
 
 
-def _find(name: str, schema: pa.Schema, path: Path) -> pa.Field:
-    alike = [field for field in schema if field.name.casefold() == name.casefold()]
+def _find(name: str, fields: list[pa.Field], spec: KernelSpec) -> pa.Field:
+    alike = [field for field in fields if folded(field.name) == folded(name)]
     if not alike:
-        raise DataError(f"{path} has no column {name!r}. {did_you_mean(name, schema.names)}")
+        advice = did_you_mean(name, [field.name for field in fields])
+        raise DataError(f"{spec.data.train} has no column {name!r}. {advice}")
     if len(alike) > 1:
         names = " and ".join(repr(field.name) for field in alike)
-        raise DataError(f"{path}: Spark cannot tell the columns {names} apart. Rename one.")
+        raise DataError(f"{spec.data.train}: the columns {names} have one name. Rename one.")
     return alike[0]
 
 
-def _column_type(stored: pa.DataType) -> ColumnType | None:
+def _is_usable(kind: pa.DataType, as_number: bool) -> bool:
+    if kind in (pa.string(), pa.large_string()):
+        return not as_number
+    if pa.types.is_dictionary(kind):
+        return not as_number and kind.value_type in (pa.string(), pa.large_string())
     is_a = pa.types
-    tests: dict[ColumnType, bool] = {
-        "integer": is_a.is_integer(stored),
-        "number": stored in (pa.float32(), pa.float64()) or is_a.is_decimal128(stored),
-        "boolean": is_a.is_boolean(stored),
-        "date": is_a.is_date32(stored),
-        "timestamp": is_a.is_timestamp(stored),
-        "text": stored in (pa.string(), pa.large_string()),
-    }
-    if is_a.is_dictionary(stored):
-        return _column_type(stored.value_type)
-    return next((kind for kind, holds in tests.items() if holds), None)
+    tests = is_a.is_integer, is_a.is_decimal, is_a.is_timestamp, is_a.is_date, is_a.is_boolean
+    return is_a.is_floating(kind) or any(test(kind) for test in tests)
 
 
-def _in_nanoseconds(stored: pa.DataType) -> bool:
-    return pa.types.is_timestamp(stored) and stored.unit == "ns"
+def _ending_in_codes(footer: pq.FileMetaData, named: set[str]) -> Iterator[str]:
+    """Columns whose least or greatest value in some row group is a code, or is not recorded."""
+    for at, column in enumerate(footer.schema):
+        for group in range(footer.num_row_groups if folded(column.path) in named else 0):
+            ends = footer.row_group(group).column(at).statistics
+            known = (ends.min, ends.max) if ends and ends.has_min_max else ()
+            numeric = [float(end) for end in known if isinstance(end, int | float | Decimal)]
+            if not known or USUAL_CODES.intersection(numeric):
+                yield column.path
 
 
-def _as_spark_reads(stored: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(stored):
-        return _as_spark_reads(stored.value_type)
-    if stored == pa.uint64():
-        return pa.decimal128(20, 0)
-    return pa.int64() if pa.types.is_unsigned_integer(stored) else stored
+def _refuse_undeclared_codes(table: InputTable, spec: KernelSpec, name: str) -> None:
+    """As ingest would. The files' footers clear most columns, which then cost no pass."""
+
+    def work(blocks: Iterator[pa.Table]) -> Iterator[Statistics]:
+        for values in (floats(block[name]) for block in blocks):
+            yield Statistics.of(pa.array(values[np.isfinite(values)]))
+
+    def merge(total: Statistics, more: Statistics) -> Statistics:
+        total.add(more)
+        return total
+
+    found = {name: table.reduce(work, merge) or Statistics()}
+    for concern in undeclared_codes(Rules(spec), spec.data.train, found):
+        raise DataError(concern)
