@@ -58,7 +58,7 @@ def _open(spark, path, kind, **settings):
     spec = parse_spec(values | named | settings)
     items, fields, _ = parquet_in_place(spec)
     executor = SparkExecutor(harness.workspace(), spark)
-    return InputTable(executor, items, {name: name for name in fields}, set()), spec
+    return InputTable(spec, executor, items, {name: name for name in fields}, set()), spec
 
 
 def _estimate(spark, path, kind="density", **settings):
@@ -113,8 +113,8 @@ def _search(spark):
     path = generated("sine.parquet", lambda path: pq.write_table(pa.table({"x": x, "y": y}), path))
 
     def search():
-        table, spec = _open(spark, path, "smooth")
-        (sketch,) = sketch_curves(table, spec, describe_curves(table, spec))
+        table, _ = _open(spark, path, "smooth")
+        (sketch,) = sketch_curves(table, describe_curves(table))
         return cross_validated(sketch, KERNELS["gaussian"], degree=0)
 
     with_fit = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5)

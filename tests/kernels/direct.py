@@ -56,14 +56,16 @@ def groups(folder, cases, partitions=1):
     pq.write_table(table, path, row_group_size=-(-len(table) // partitions))
     items = [RowGroups(path, [at]) for at in range(pq.read_metadata(path).num_row_groups)]
     executor = LocalExecutor(Workspace(folder, str(folder), None, cores=2))
-    return InputTable(executor, items, {name: name for name in table.column_names}, set())
+    return (executor, items, {name: name for name in table.column_names}, set())
 
 
 def estimate(source, kind, **settings):
     named = {"columns": "x"} if kind == "density" else {"x": "x", "y": "y"}
     values = {"name": "test", "kind": kind, "data": {"train": "rows"}, "by": "case"}
     spec = parse_spec(values | named | settings)
-    return (estimate_density if kind == "density" else estimate_regression)(source, spec)
+    return (estimate_density if kind == "density" else estimate_regression)(
+        InputTable(spec, *source), spec
+    )
 
 
 def curves(source, kind, **settings):

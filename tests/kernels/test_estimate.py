@@ -1,6 +1,9 @@
 """Defaults on hard data, bounds, and rows that cannot be used."""
 
+from datetime import datetime
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import stats
 from tests.kernels import direct
@@ -103,6 +106,12 @@ def test_the_scale_of_y_and_of_the_weights_changes_nothing_else(tmp_path):
             np.testing.assert_allclose(fit.points[name] / scale, fits["0"].points[name], atol=1e-6)
 
 
+def test_a_vanishing_weight_spoils_no_fit(tmp_path):
+    case = {"x": Z[:200], "y": NOISE[:200], "w": np.append(np.full(199, 50.0), 5e-324)}
+    fits = direct.curves(direct.groups(tmp_path, {"only": case}), "smooth", weight="w", grid=[0])
+    assert np.isfinite(fits["only"].points["upper"]).all()
+
+
 def test_ties_do_not_shrink_the_bandwidth_to_spikes(curves):
     assert curves["counts"].bandwidth > 1
     assert curves["mostly zero"].bandwidth > 0.3
@@ -148,6 +157,21 @@ def test_no_mass_leaks_past_bounds(tmp_path, kernel, h, bounds):
     assert np.trapezoid(y[inside], at[inside]) == pytest.approx(1, abs=1e-4)
     assert not y[~inside].any()
     assert curve.facts["left_out"]["out of bounds"] == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "groups"),
+    [
+        (pa.array([0.0, -0.0, np.nan, np.inf]), [0, None]),
+        (pa.array([2**64 - 1, 1, 1, None], pa.uint64()), [1, 2**64 - 1, None]),
+        (pa.array([True, False, None, None]), [False, True, None]),
+        (pa.array([1, 2, 999, None], pa.timestamp("ns")), [datetime(1970, 1, 1), None]),
+    ],
+)
+def test_groups_of_any_type(tmp_path, keys, groups):
+    source = direct.groups(tmp_path, {"only": {"x": Z[:4], "key": keys}}, 3)
+    found = direct.curves(source, "density", by="key", bandwidth=1)
+    assert list(found) == groups
 
 
 def test_too_many_groups_are_refused(hard, monkeypatch):

@@ -1,1 +1,1 @@
-"""Kernel density and kernel regression from per-cell power sums."""
+"""Kernel density and kernel regression from the moments of narrow bins."""

@@ -68,8 +68,7 @@ def compare_fits(
     if not both.any():
         return math.inf, points
     unit = float(np.abs([y[both], reference[both]]).max()) or 1.0
-    gap = math.sqrt(
-        np.average((y[both] / unit - reference[both] / unit) ** 2, weights=weight[both])
-    )
+    gaps = y[both] / unit - reference[both] / unit  # whose squares fit in a double
+    gap = math.sqrt(np.average(gaps**2, weights=weight[both]))
     deviation = before.y_deviation * before.y_unit or now.y_deviation * now.y_unit
     return (gap / (deviation / unit or math.ulp(0)) if deviation else float(gap > 0)), points

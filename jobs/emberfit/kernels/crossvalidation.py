@@ -41,8 +41,8 @@ class Lattice:
         squares = np.bincount(at, bulk.scatter + bulk.weight * (y - means[at]) ** 2, size)
         return cls(step, rows, weight, means, squares)
 
-    def fit(self, kernel: Kernel, bandwidth: float, degree: int, block: float) -> "LatticeFit":
-        """Fit each bin, without the bins within `block` of it if that is above 0."""
+    def fit(self, kernel: Kernel, bandwidth: float, degree: int, block: float) -> np.ndarray:
+        """Each bin's fit, and one row's share in it. A `block` leaves out the bins that near."""
         size = len(self.rows)
         lags = np.fft.fftfreq(2 * size, 1 / (2 * size))
         u = lags * (self.step / bandwidth)
@@ -60,23 +60,16 @@ class Lattice:
                 sloped = spread > 1e-9 * s[0].max() * min(1, u.max() ** 2)
                 value -= np.where(sloped, centre * (t[1] - centre * t[0]) / spread, 0)
                 leverage += np.where(sloped, taps[0] * centre**2 / spread, 0)
-            return LatticeFit(np.where(reached, value, np.nan), leverage * self.weight / self.rows)
+            return np.array([np.where(reached, value, np.nan), leverage * self.weight / self.rows])
 
-    def errors(self, fit: "LatticeFit") -> np.ndarray:
+    def errors(self, value: np.ndarray, leverage: np.ndarray) -> np.ndarray:
         """Each bin's squared error when each row is left out in turn; NaN if none is left."""
-        kept = np.where(fit.leverage < 1 - 1e-6, 1 - fit.leverage, np.nan)
-        return (self.squares + self.weight * (self.y - fit.value) ** 2) / kept**2
+        kept = np.where(leverage < 1 - 1e-6, 1 - leverage, np.nan)
+        return (self.squares + self.weight * (self.y - value) ** 2) / kept**2
 
     @cached_property
     def _spectra(self) -> np.ndarray:
         return np.fft.rfft([self.weight, self.weight * self.y], 2 * len(self.rows))
-
-
-@dataclass(frozen=True)
-class LatticeFit:
-    value: np.ndarray
-    leverage: np.ndarray
-    """The share that one of a bin's rows has in the bin's value."""
 
 
 def default_block(sketch: Sketch) -> float:
@@ -99,7 +92,7 @@ def cross_validated(sketch: Sketch, kernel: Kernel, degree: int, block: float = 
         """A row with no neighbours keeps its error at the wider candidate before."""
         best = candidates[0], errors
         for bandwidth in candidates:
-            found = lattice.errors(lattice.fit(kernel, bandwidth, degree, block))[occupied]
+            found = lattice.errors(*lattice.fit(kernel, bandwidth, degree, block))[occupied]
             alone = np.isnan(found)
             if lattice.weight[occupied][alone].sum() > 0.05 * lattice.weight.sum():
                 break
@@ -116,8 +109,8 @@ def cross_validated(sketch: Sketch, kernel: Kernel, degree: int, block: float = 
 def dependence(sketch: Sketch, kernel: Kernel, bandwidth: float, block: float) -> float:
     """How much correlated residuals inflate a local mean's variance (Newey and West, 1987)."""
     lattice = Lattice.of(sketch)
-    fit = lattice.fit(kernel, bandwidth, degree=1, block=block)
-    residuals = np.nan_to_num(lattice.y - fit.value)
+    value, _ = lattice.fit(kernel, bandwidth, degree=1, block=block)
+    residuals = np.nan_to_num(lattice.y - value)
     variances = lattice.squares + lattice.weight * residuals**2
     independent = variances @ (lattice.weight / np.maximum(lattice.rows, 1))
     width = min(round(2 * block / lattice.step) + 1, len(residuals))

@@ -1,7 +1,5 @@
 """An estimated curve, and how a run's curves are stored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -72,13 +70,9 @@ def with_points(folder: UPath, described: list[dict[str, Any]]) -> list[dict[str
     """The stored curves as JSON, whole."""
     every = _unstack(folder / "curves.parquet", len(described))
     return [
-        entry | {name: _listed(v) for name, v in points.items()}
+        entry | {n: pa.array(v, mask=~np.isfinite(v)).to_pylist() for n, v in points.items()}
         for entry, points in zip(described, every, strict=True)
     ]
-
-
-def _listed(values: np.ndarray) -> list[float | None]:
-    return pa.array(values, mask=~np.isfinite(values)).to_pylist()
 
 
 def _stack(parts: Sequence[Points]) -> pa.Table:
@@ -93,10 +87,8 @@ def _unstack(path: UPath, curves: int) -> list[Points]:
     if not path.exists():
         return [{} for _ in range(curves)]
     table = read_partition(path)
-    names = [
-        name for name in table.column_names[1:] if name not in ("column", "group", "bandwidth")
-    ]
-    columns = {name: table[name].to_numpy() for name in names}
+    others = ("curve", "column", "group", "bandwidth")
+    columns = {name: table[name].to_numpy() for name in table.column_names if name not in others}
     ends = np.searchsorted(table["curve"].to_numpy(), np.arange(curves + 1))
     return [
         {name: values[start:stop] for name, values in columns.items() if stop > start}

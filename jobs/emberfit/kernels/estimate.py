@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
-
 from emberfit.errors import DataError
 from emberfit.kernels import grids
 from emberfit.kernels.bandwidth import by_rule
 from emberfit.kernels.crossvalidation import cross_validated, default_block, dependence
-from emberfit.kernels.curve import Curve
+from emberfit.kernels.curve import Curve, Points
 from emberfit.kernels.density import Mirror, density, modes
 from emberfit.kernels.moments import BinMoments
 from emberfit.kernels.observations import CurveStatistics, describe_curves
@@ -37,73 +35,61 @@ class Estimate:
 
 
 def estimate_density(table: InputTable, spec: DensitySpec) -> Estimate:
-    kernel = KERNELS[spec.kernel]
-    everyone = describe_curves(table, spec)
-    usable, skipped = _triage(everyone, spec)
+    kernel, (usable, estimate) = KERNELS[spec.kernel], _triage(table, spec)
+    if not usable:
+        return estimate
     is_settled = not isinstance(spec.bandwidth, str) and (spec.grid.points or spec.grid.at)
-    sketches = [] if is_settled else sketch_curves(table, spec, usable)
-    plans = [
-        _plan_density(spec, curve, sketch, _finest(usable))
-        for curve, sketch in zip_longest(usable, sketches)
-    ]
-    all_moments = exact_moments(table, spec, [request for request, _ in plans])
-    sketches = sketches or _sketch_after(table, spec, usable, all_moments)
-
-    curves = []
-    for (request, mirror), bins, sketch in zip(plans, all_moments, sketches, strict=True):
-        x, h, curve = mirror.grid, request.bandwidth, request.curve
+    sketches = [] if is_settled else sketch_curves(table, usable)
+    plans = [_plan_density(spec, *each, len(usable)) for each in zip_longest(usable, sketches)]
+    moments = exact_moments(table, [request for request, _ in plans])
+    sketches = sketches or _sketch_after(table, usable, moments)
+    for (request, mirror), bins, sketch in zip(plans, moments, sketches, strict=True):
+        x, h = mirror.grid, request.bandwidth
         y = mirror.fold(density(bins, mirror.points, kernel, h, sketch.total))
-        name = spec.measured()[curve.column]
-        facts = _facts(curve, sketch, x, name in table.times) | {
-            "quantiles": {f"{share:g}": sketch.quantile(share) for share in QUANTILES},
-            "modes": modes(x, y, kernel, sketch.size * h),
-        }
-        curves.append(Curve(name, curve.group, h, {"x": x, "y": y}, sketch, facts))
-    return Estimate(curves, skipped, _rows_read(everyone))
+        curve = _curve(request, {"x": x, "y": y}, sketch, request.curve.column in table.times)
+        curve.facts["quantiles"] = {f"{share:g}": sketch.quantile(share) for share in QUANTILES}
+        curve.facts["modes"] = modes(x, y, kernel, sketch.size * h)
+        estimate.curves.append(curve)
+    return estimate
 
 
 def estimate_regression(table: InputTable, spec: SmoothSpec) -> Estimate:
-    kernel, is_time = KERNELS[spec.kernel], spec.x in table.times
-    everyone = describe_curves(table, spec)
-    usable, skipped = _triage(everyone, spec)
-    sketches = sketch_curves(table, spec, usable)
-    plans = [
-        _plan_regression(spec, curve, sketch, _finest(usable), is_time)
-        for curve, sketch in zip(usable, sketches, strict=True)
-    ]
-    all_moments = exact_moments(table, spec, [request for request, _ in plans])
-
-    curves = []
-    for (request, block), bins, sketch in zip(plans, all_moments, sketches, strict=True):
-        x, h, curve = request.grid, request.bandwidth, request.curve
+    kernel, (usable, estimate) = KERNELS[spec.kernel], _triage(table, spec)
+    if not usable:
+        return estimate
+    sketches, is_time = sketch_curves(table, usable), spec.x in table.times
+    pairs = zip(usable, sketches, strict=True)
+    plans = [_plan_regression(spec, *each, len(usable), is_time) for each in pairs]
+    moments = exact_moments(table, [request for request, _ in plans])
+    for (request, block), bins, sketch in zip(plans, moments, sketches, strict=True):
+        x, h = request.grid, request.bandwidth
         fits = local_fits(bins, x, kernel, h)
         widening = math.sqrt(dependence(sketch, kernel, h, block)) if block else 1.0
         lower, upper = fits.band(spec.degree, spec.level, widening)
         points = {"x": x, "y": fits.value[spec.degree], "lower": lower, "upper": upper}
         points |= {"degree_0": fits.value[0], "degree_1": fits.value[1]}
-        facts = _facts(curve, sketch, x, is_time) | {"leave_out": block, "widening": widening}
-        curves.append(Curve(spec.measured()[curve.column], curve.group, h, points, sketch, facts))
-    return Estimate(curves, skipped, _rows_read(everyone))
+        estimate.curves.append(curve := _curve(request, points, sketch, is_time))
+        curve.facts |= {"leave_out": block, "widening": widening}
+    return estimate
 
 
 def _plan_density(
-    spec: DensitySpec, curve: CurveStatistics, sketch: Sketch, finest: int
+    spec: DensitySpec, curve: CurveStatistics, sketch: Sketch, curves: int
 ) -> tuple[Request, Mirror]:
     """The sketch is read only for what the spec leaves open."""
     kernel, bounds, h = KERNELS[spec.kernel], spec.bounds.limits, spec.bandwidth
     h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
     if not (spec.grid.points or spec.grid.at):
-        span = grids.density_span(sketch, kernel, h, finest, bounds)
+        span = grids.density_span(sketch, kernel, h, grids.most_points(curves), bounds)
     else:
         low, high = curve.ranges["x"]
         span = (low, high) if low < high else (low - h, low + h)
-    x = grids.make_grid(spec.grid, span, grids.enough_points(span, kernel, h, finest), spec.seed)
-    mirror = Mirror.of(x, bounds, kernel.reach(h))
+    mirror = Mirror.of(grids.make_grid(spec, span, h, curves), bounds, kernel.reach(h))
     return Request(curve, mirror.points, h), mirror
 
 
 def _plan_regression(
-    spec: SmoothSpec, curve: CurveStatistics, sketch: Sketch, finest: int, is_time: bool
+    spec: SmoothSpec, curve: CurveStatistics, sketch: Sketch, curves: int, is_time: bool
 ) -> tuple[Request, float]:
     """The sums to ask for, and the distance within which rows count as dependent."""
     kernel, block, h = KERNELS[spec.kernel], spec.leave_out, spec.bandwidth
@@ -113,19 +99,16 @@ def _plan_regression(
         h = cross_validated(sketch, kernel, spec.degree, block)
     h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
     span = curve.ranges["x"] if spec.grid.points else sketch.bulk()
-    x = grids.make_grid(spec.grid, span, grids.enough_points(span, kernel, h, finest), spec.seed)
-    return Request(curve, x, h, sketch.y_median), block
+    return Request(curve, grids.make_grid(spec, span, h, curves), h, sketch.y_median), block
 
 
-def _triage(
-    everyone: list[CurveStatistics], spec: KernelSpec
-) -> tuple[list[CurveStatistics], list[dict[str, Any]]]:
-    """The curves that can be estimated, and why the others cannot."""
-    usable, skipped = [], []
-    for curve in everyone:
+def _triage(table: InputTable, spec: KernelSpec) -> tuple[list[CurveStatistics], Estimate]:
+    """The curves that can be estimated, and an estimate that says why the others cannot."""
+    usable, skipped, rows = [], [], 0
+    for curve in describe_curves(table):
+        rows += curve.rows + sum(curve.left_out.values())
         if reason := _obstacle(curve, spec):
-            name = spec.measured()[curve.column]
-            skipped.append({"column": name, "group": curve.group, "reason": reason})
+            skipped.append({"column": curve.column, "group": curve.group, "reason": reason})
         else:
             usable.append(curve)
     each = spec.grid.points or len(spec.grid.at or ())
@@ -134,7 +117,7 @@ def _triage(
             f"{len(usable):,} curves of {each:,} points come to more than "
             f"{MAX_POINTS_IN_ALL:,} points. Ask for a smaller grid."
         )
-    return usable, skipped
+    return usable, Estimate([], skipped, rows // len(spec.measured()))
 
 
 def _obstacle(curve: CurveStatistics, spec: KernelSpec) -> str | None:
@@ -152,36 +135,20 @@ def _obstacle(curve: CurveStatistics, spec: KernelSpec) -> str | None:
 
 
 def _sketch_after(
-    table: InputTable,
-    spec: KernelSpec,
-    usable: list[CurveStatistics],
-    all_moments: list[BinMoments],
+    table: InputTable, usable: list[CurveStatistics], moments: list[BinMoments]
 ) -> list[Sketch]:
     """Bins that hold every row, finely enough, are a sketch already and save a pass."""
     sketches = {
         at: sketch
-        for at, bins in enumerate(all_moments)
+        for at, bins in enumerate(moments)
         if bins.rows.sum() == usable[at].rows and (sketch := Sketch.of_moments(bins)).resolves(20)
     }
     others = [at for at in range(len(usable)) if at not in sketches]
-    found = sketch_curves(table, spec, [usable[at] for at in others])
-    sketches.update(zip(others, found, strict=True))
+    sketches.update(zip(others, sketch_curves(table, [usable[at] for at in others]), strict=True))
     return [sketches[at] for at in range(len(usable))]
 
 
-def _finest(usable: list[CurveStatistics]) -> int:
-    """Default grids coarsen when there are thousands of curves."""
-    return min(max(1_000_000 // len(usable), 128), grids.FINEST)
-
-
-def _facts(curve: CurveStatistics, sketch: Sketch, x: np.ndarray, is_time: bool) -> dict[str, Any]:
-    return {
-        "rows": curve.rows,
-        "left_out": curve.left_out,
-        "outside": sketch.share_outside(x[0], x[-1]),
-        "is_time": is_time,
-    }
-
-
-def _rows_read(everyone: list[CurveStatistics]) -> int:
-    return sum(each.rows + sum(each.left_out.values()) for each in everyone if each.column == 0)
+def _curve(request: Request, points: Points, sketch: Sketch, is_time: bool) -> Curve:
+    curve, outside = request.curve, sketch.share_outside(*points["x"][[0, -1]])
+    facts = {"rows": curve.rows, "left_out": curve.left_out, "outside": outside, "is_time": is_time}
+    return Curve(curve.column, curve.group, request.bandwidth, points, sketch, facts)

@@ -4,27 +4,31 @@ import math
 
 import numpy as np
 
-from emberfit.kernels.shapes import Kernel
+from emberfit.kernels.shapes import KERNELS, Kernel
 from emberfit.kernels.sketch import Sketch
-from emberfit.spec.kernels import Grid
+from emberfit.spec.kernels import KernelSpec
 
 FINEST = 4096
 
 
-def make_grid(grid: Grid, span: tuple[float, float], points: int, seed: int) -> np.ndarray:
-    """Sorted points as the spec asks. `span` and `points` stand in for what it leaves unset."""
-    if grid.at:
+def most_points(curves: int) -> int:
+    """Default grids coarsen when there are thousands of curves."""
+    return min(max(1_000_000 // curves, 128), FINEST)
+
+
+def make_grid(spec: KernelSpec, span: tuple[float, float], h: float, curves: int) -> np.ndarray:
+    """Sorted points as the spec asks. `span` stands in for the ends that it leaves unset."""
+    if (grid := spec.grid).at:
         return np.sort(grid.at)
     low = span[0] if grid.lower is None else grid.lower
     high = span[1] if grid.upper is None else grid.upper
     if low >= high:  # the one end that is set lies past all of the data
         width = span[1] - span[0]
         low, high = (high - width, high) if grid.lower is None else (low, low + width)
+    points = grid.points or enough_points(span, KERNELS[spec.kernel], h, most_points(curves))
     if grid.spacing == "random":
-        return np.sort(
-            low + (high - low) * np.random.default_rng(seed).random(grid.points or points)
-        )
-    return np.linspace(low, high, grid.points or points)
+        return np.sort(low + (high - low) * np.random.default_rng(spec.seed).random(points))
+    return np.linspace(low, high, points)
 
 
 def density_span(

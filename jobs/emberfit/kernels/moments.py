@@ -26,9 +26,8 @@ class BinMoments:
     sums: dict[str, np.ndarray]
     """`sums["wy"][k, bin]` is Σ w·y·tᵏ with t = (x − origin) / unit; likewise w, ww and wyy."""
     y_origin: float = 0.0
-    """What was taken from y before summing."""
     y_unit: float = 1.0
-    """What y was divided by before that."""
+    """The sums are of y / y_unit − y_origin."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,11 @@ def neighbourhoods(
     bins: BinMoments, grid: np.ndarray, kernel: Kernel, bandwidth: float
 ) -> Iterator[Neighbourhood]:
     """Cover a sorted grid, block by block. No bin may straddle the edge of a point's reach."""
-    origin, sums = _in_bandwidths(bins, bandwidth)
-    reach = kernel.reach(bandwidth)
+    single = bins.low == bins.high  # such a bin becomes its own origin, and so stays exact
+    origin, reach, sums = np.where(single, bins.low, bins.origin), kernel.reach(bandwidth), {}
+    for name, powers in bins.sums.items():  # with t in bandwidths
+        sums[name] = powers * (bins.unit / bandwidth) ** np.arange(len(powers))[:, None]
+        sums[name][1:, single] = 0
     size = max(32, _BLOCK // max(1, len(origin)))
     for start in range(0, len(grid), size):
         points = grid[start : start + size, None]
@@ -65,13 +67,3 @@ def neighbourhoods(
         series = kernel.expand(u, np.copysign(1, distance))
         nearby = {name: powers[:, near] for name, powers in sums.items()}
         yield Neighbourhood(u, [reached * coefficient for coefficient in series], nearby)
-
-
-def _in_bandwidths(bins: BinMoments, bandwidth: float) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Rescale t to bandwidths. A bin of one value becomes its own origin, and so stays exact."""
-    single = bins.low == bins.high
-    sums = {}
-    for name, powers in bins.sums.items():
-        sums[name] = powers * (bins.unit / bandwidth) ** np.arange(len(powers))[:, None]
-        sums[name][1:, single] = 0
-    return np.where(single, bins.low, bins.origin), sums

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from emberfit.errors import DataError
 from emberfit.ingest.formats.parquet import simple
-from emberfit.kernels.table import InputTable, floats
+from emberfit.kernels.table import InputTable, KeyedTotals, encode, floats
 from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
 
 MAX_CURVES = 20_000
@@ -25,7 +24,7 @@ Fields = dict[str, np.ndarray]
 class CurveStatistics:
     """The usable rows of one column in one group, and the others' count by reason."""
 
-    column: int
+    column: str
     group: Any
     rows: int
     left_out: dict[str, int]
@@ -41,37 +40,11 @@ class CurveStatistics:
         return 2.0 ** (exponent - min(max(exponent, -64), 256))
 
 
-class KeyedTotals(NamedTuple):
-    """Sums, least and greatest values, whose last axis runs over the keys."""
-
-    keys: pa.Array
-    sums: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    def merge(self, other: "KeyedTotals") -> "KeyedTotals":
-        at, keys = encode(pa.concat_arrays([self.keys, other.keys]))
-        at, merged = at[len(self.keys) :], []
-        ways = (np.add, 0), (np.minimum, np.inf), (np.maximum, -np.inf)
-        for ours, theirs, (combine, empty) in zip(self[1:], other[1:], ways, strict=True):
-            merged.append(both := np.full((*ours.shape[:-1], len(keys)), float(empty)))
-            both[..., : len(self.keys)] = ours
-            both[..., at] = combine(both[..., at], theirs)
-        return KeyedTotals(keys, *merged)
-
-
-def encode(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Each key's position among the distinct keys, and those in the order that they appear."""
-    encoded = pc.dictionary_encode(keys, null_encoding="encode")
-    return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
-
-
 def observe(block: pa.Table, spec: KernelSpec) -> Iterator[Fields]:
-    """The fields of each measured column in turn."""
-    shared = {"x": spec.x if isinstance(spec, SmoothSpec) else None, "w": spec.weight}
-    fields = {field: floats(block[name]) for field, name in shared.items() if name}
-    for name in spec.measured():
-        yield fields | {"y" if "x" in fields else "x": floats(block[name])}
+    """The fields of each measured column in turn, in the order x, y, w."""
+    x = {"x": floats(block[spec.x])} if isinstance(spec, SmoothSpec) else {}
+    w = {"w": floats(block[spec.weight])} if spec.weight else {}
+    return (x | {"y" if x else "x": floats(block[name])} | w for name in spec.measured())
 
 
 def groups_of(block: pa.Table, by: str | None) -> tuple[Any, pa.Array]:
@@ -85,69 +58,65 @@ def groups_of(block: pa.Table, by: str | None) -> tuple[Any, pa.Array]:
     return encode(keys.combine_chunks())
 
 
-def describe_curves(table: InputTable, spec: KernelSpec) -> list[CurveStatistics]:
+def describe_curves(table: InputTable) -> list[CurveStatistics]:
     """In the order of their columns, then of their groups."""
-    curves = _describe(table, spec, float(np.finfo(float).max))
+    curves = _describe(table, float(np.finfo(float).max))
     if not any(curve.rows and max(map(curve.size, "yw")) > _FAR for curve in curves):
         return curves
     # No one unit holds the squares of most rows and of a few that are 1e100 times as large.
-    return [
-        near
-        if 2 * near.rows > every.rows
-        and any(0 < near.size(field) < every.size(field) / _FAR for field in "yw")
-        else every
-        for every, near in zip(curves, _describe(table, spec, _FAR), strict=True)
-    ]
+    for at, near in enumerate(_describe(table, _FAR)):
+        has_gap = any(0 < near.size(field) < curves[at].size(field) / _FAR for field in "yw")
+        if has_gap and 2 * near.rows > curves[at].rows:
+            curves[at] = near
+    return curves
 
 
-def _describe(table: InputTable, spec: KernelSpec, largest: float) -> list[CurveStatistics]:
+def _describe(table: InputTable, largest: float) -> list[CurveStatistics]:
+    spec = table.spec
+
+    def work(blocks: Iterator[pa.Table]) -> Iterator[KeyedTotals]:
+        for block in blocks:
+            group, keys = groups_of(block, spec.by)
+            count = _count(spec, keys)
+            columns = [_totals(each, group, count, spec, largest) for each in observe(block, spec)]
+            yield KeyedTotals(keys, *map(np.array, zip(*columns, strict=True)))
+
     def merge(first: KeyedTotals, second: KeyedTotals) -> KeyedTotals:
-        _check_count(spec, (both := first.merge(second)).keys)
+        _count(spec, (both := first.merge(second)).keys)
         return both
 
-    if not (found := table.reduce(partial(map, partial(_totals, spec, largest)), merge)):
+    if not (found := table.reduce(work, merge)):
         return []
     names = ["x", *"y" * isinstance(spec, SmoothSpec), *"w" * bool(spec.weight)]
     reasons = list(_faults(dict.fromkeys(names, np.empty(0)), spec, largest))
-    groups, curves = found.keys.to_pylist(), []
-    for column, at in np.ndindex(len(spec.measured()), len(groups)):
+    groups = sorted(enumerate(found.keys.to_pylist()), key=lambda g: (g[1] is None, g[1]))
+    ends, curves = np.stack([found.low, found.high], axis=-1), []
+    for (column, name), (at, group) in product(enumerate(spec.measured()), groups):
         rows, *counts = map(int, found.sums[column, :, at])
-        ends = zip(
-            found.low[column, :, at].tolist(), found.high[column, :, at].tolist(), strict=True
-        )
         left_out = dict(zip(reasons, counts, strict=True))
-        ranges = dict(zip(names, ends, strict=True))
-        curves.append(CurveStatistics(column, groups[at], rows, left_out, ranges))
-    return sorted(curves, key=lambda curve: (curve.column, curve.group is None, curve.group))
+        ranges = dict(zip(names, map(tuple, ends[column, :, at].tolist()), strict=True))
+        curves.append(CurveStatistics(name, group, rows, left_out, ranges))
+    return curves
 
 
-def _totals(spec: KernelSpec, largest: float, block: pa.Table) -> KeyedTotals:
-    group, keys = groups_of(block, spec.by)
-    _check_count(spec, keys)
-    columns = []
-    for observed in observe(block, spec):
-        fields, at = {name: observed[name] for name in "xyw" if name in observed}, group
-        ends = {name: np.array([values.min(), values.max()]) for name, values in fields.items()}
-        faults = list(_faults(ends, spec, largest).values())
-        counts = np.zeros((1 + len(faults), len(keys)))
-        if np.any(faults):  # else the ends have cleared every row
-            at, usable = np.broadcast_to(group, len(block)), np.ones(len(block), bool)
-            for count, fault in zip(
-                counts[1:], _faults(fields, spec, largest).values(), strict=True
-            ):
-                count += np.bincount(at[usable & fault], minlength=len(keys))
-                usable &= ~fault
-            fields, at = {name: values[usable] for name, values in fields.items()}, at[usable]
-        counts[0] = np.bincount(at, minlength=len(keys)) if np.ndim(at) else len(block)
-        if not np.ndim(at):
-            fields, at = ends, [0, 0]
-        low = np.full((len(fields), len(keys)), np.inf)
-        high = -low
-        for values, least, greatest in zip(fields.values(), low, high, strict=True):
-            np.minimum.at(least, at, values)
-            np.maximum.at(greatest, at, values)
-        columns.append((counts, low, high))
-    return KeyedTotals(keys, *map(np.array, zip(*columns, strict=True)))
+def _totals(fields: Fields, at: Any, groups: int, spec: KernelSpec, largest: float) -> list[Any]:
+    """By group: the count of usable rows and of each fault, and each field's least and greatest."""
+    ends = {name: np.array([values.min(), values.max()]) for name, values in fields.items()}
+    faults, rows = _faults(ends, spec, largest), len(fields["x"])
+    counts = np.zeros((1 + len(faults), groups))
+    if np.any(list(faults.values())):  # else the ends have cleared every row
+        at, usable = np.broadcast_to(at, rows), np.ones(rows, bool)
+        for count, fault in zip(counts[1:], _faults(fields, spec, largest).values(), strict=True):
+            count += np.bincount(at[usable & fault], minlength=groups)
+            usable &= ~fault
+        fields, at = {name: values[usable] for name, values in fields.items()}, at[usable]
+    counts[0] = np.bincount(at, minlength=groups) if np.ndim(at) else rows
+    fields, at = (fields, at) if np.ndim(at) else (ends, [0, 0])
+    low, high = (np.full((len(fields), groups), end) for end in (np.inf, -np.inf))
+    for values, least, greatest in zip(fields.values(), low, high, strict=True):
+        np.minimum.at(least, at, values)
+        np.maximum.at(greatest, at, values)
+    return [counts, low, high]
 
 
 def _faults(fields: Fields, spec: KernelSpec, largest: float) -> Fields:
@@ -162,9 +131,10 @@ def _faults(fields: Fields, spec: KernelSpec, largest: float) -> Fields:
     return faults | {"missing": missing}
 
 
-def _check_count(spec: KernelSpec, groups: pa.Array) -> None:
+def _count(spec: KernelSpec, groups: pa.Array) -> int:
     if len(groups) * len(spec.measured()) > MAX_CURVES:
         raise DataError(
             f"Columns times groups come to more than {MAX_CURVES:,} curves. "
             "Group by a column with fewer values, or take fewer columns."
         )
+    return len(groups)

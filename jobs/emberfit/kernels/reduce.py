@@ -1,21 +1,14 @@
 """The one aggregation behind every pass after the first: from rows to the moments of bins."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from emberfit.kernels.observations import (
-    CurveStatistics,
-    Fields,
-    KeyedTotals,
-    encode,
-    groups_of,
-    observe,
-)
-from emberfit.kernels.table import InputTable
+from emberfit.kernels.observations import CurveStatistics, Fields, groups_of, observe
+from emberfit.kernels.table import InputTable, KeyedTotals, encode
 from emberfit.spec.kernels import KernelSpec
 
 Binning = tuple[np.ndarray, Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]]
@@ -31,23 +24,21 @@ _CURVE_BIT = 40
 
 def sum_moments(
     table: InputTable,
-    spec: KernelSpec,
-    curves: Sequence[CurveStatistics],
-    y_origins: Sequence[float],
+    curves: list[CurveStatistics],
+    y_origins: np.ndarray,
     make_binning: Callable[[], Binning],
     degrees: dict[str, int],
 ) -> Iterator[dict[str, Any]]:
     """Each curve's `BinMoments`, but for x's origin and unit. `degrees` are t's top powers."""
+    spec = table.spec
     terms = degrees if spec.weight else {n: d for n, d in degrees.items() if n != "ww"}
 
     def work(blocks: Iterator[pa.Table]) -> Iterator[KeyedTotals]:
         binning = make_binning()  # here, since its tables can be too large to send
-        for fields, curve in _usable(blocks, spec, curves, np.array(y_origins)):
-            with np.errstate(all="ignore"):  # rows out of reach may overflow
-                totals = _sum(fields, curve, binning, terms)
-            yield totals
+        for fields, curve in _usable(blocks, spec, curves, y_origins):
+            yield _sum(fields, curve, binning, terms)
 
-    if not curves or not (found := table.reduce(work, KeyedTotals.merge)):
+    if not (found := table.reduce(work, KeyedTotals.merge)):
         return
     order = np.argsort(keys := found.keys.to_numpy())
     splits = np.searchsorted(keys[order] >> _CURVE_BIT, np.arange(1, len(curves)))
@@ -60,10 +51,7 @@ def sum_moments(
 
 
 def _usable(
-    blocks: Iterator[pa.Table],
-    spec: KernelSpec,
-    curves: Sequence[CurveStatistics],
-    y_origin: np.ndarray,
+    blocks: Iterator[pa.Table], spec: KernelSpec, curves: list[CurveStatistics], y_origin: Any
 ) -> Iterator[tuple[Fields, Any]]:
     """These curves' usable rows, with y and w rescaled, and the curve of each row or of all."""
     positions = {(curve.column, curve.group): at for at, curve in enumerate(curves)}
@@ -73,11 +61,12 @@ def _usable(
     w_unit = np.ldexp(0.5, np.frexp([curve.size("w") for curve in curves])[1])
     for block in blocks:
         group, keys = groups_of(block, spec.by)
-        for column, fields in enumerate(observe(block, spec)):
-            own = np.array([positions.get((column, key), -1) for key in keys.to_pylist()])
-            curve = own[group]
+        groups = keys.to_pylist()
+        for column, fields in zip(spec.measured(), observe(block, spec), strict=True):
+            own = np.array([positions.get((column, key), -1) for key in groups])
             if own.max() < 0:
                 continue
+            curve = own[group]
             if own.min() < 0 or not is_clean[own].all():
                 kept = curve >= 0
                 for name, (low, high) in ranges.items():  # any fault puts a value outside these
@@ -87,10 +76,11 @@ def _usable(
             if "y" in fields:
                 fields["y"] = fields["y"] / y_unit[curve] - y_origin[curve]
             if "w" in fields:
-                fields["w"] = fields["w"] / w_unit[curve]
+                fields["w"] = np.maximum(fields["w"] / w_unit[curve], 1e-305)  # never 0
             yield fields, curve
 
 
+@np.errstate(all="ignore")  # rows out of reach may overflow
 def _sum(fields: Fields, curve: Any, binning: Binning, terms: dict[str, int]) -> KeyedTotals:
     (starts, locate), count = binning, len(fields["x"])
     parts = [slice(start, start + _SLICE) for start in range(0, count, _SLICE)]
@@ -112,7 +102,7 @@ def _sum(fields: Fields, curve: Any, binning: Binning, terms: dict[str, int]) ->
     if "w" not in fields:
         sums[0] = sums[1]
     kept = (sums[0] > 0) & (bins > 0)
-    keys = bins[kept] + (np.searchsorted(starts, bins[kept], "right") - 1 << _CURVE_BIT)
+    keys = bins[kept] + ((np.searchsorted(starts, bins[kept], "right") - 1) << _CURVE_BIT)
     return KeyedTotals(pa.array(keys), sums[:, kept], low[kept], high[kept])
 
 

@@ -68,7 +68,8 @@ class Sketch:
     @classmethod
     def of_columns(cls, columns: dict[str, Any]) -> Self:
         """Format 1 has no `y_unit`."""
-        return cls(**columns | {"y_unit": float(next(iter(columns.get("y_unit", ())), 1))})
+        unit: dict[str, Any] = {"y_unit": float(next(iter(columns.get("y_unit", ())), 1))}
+        return cls(**columns | unit)
 
     def only(self, bins: np.ndarray) -> Self:
         return self.of_columns({name: values[bins] for name, values in self.columns.items()})

@@ -17,7 +17,7 @@ from emberfit.kernels.observations import CurveStatistics
 from emberfit.kernels.reduce import Binning, sum_moments
 from emberfit.kernels.shapes import KERNELS, Kernel
 from emberfit.kernels.table import InputTable
-from emberfit.spec.kernels import KernelSpec, SmoothSpec
+from emberfit.spec.kernels import SmoothSpec
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,18 @@ class Request:
         return 2.0 ** math.floor(math.log2(min(widest, (high - low) / 256 or math.inf)))
 
 
-def exact_moments(
-    table: InputTable, spec: KernelSpec, requests: Sequence[Request]
-) -> list[BinMoments]:
+def exact_moments(table: InputTable, requests: Sequence[Request]) -> list[BinMoments]:
     """One pass, whose result does not grow with the rows."""
-    kernel = KERNELS[spec.kernel]
-    degree = kernel.degree
+    degree = (kernel := KERNELS[table.spec.kernel]).degree
     degrees = {"w": max(degree, 1), "ww": 0}
-    if isinstance(spec, SmoothSpec):
+    if isinstance(table.spec, SmoothSpec):
         # K² needs more powers to be exact, but they would move a band by under a thousandth.
         degrees = {"w": degree + 4, "ww": degree + 4, "wy": degree + 2, "wyy": degree}
-    curves, y_origins = [r.curve for r in requests], [r.y_origin for r in requests]
-    binning = partial(_binning, requests, kernel)
-    found = sum_moments(table, spec, curves, y_origins, binning, degrees)
+    curves, y_origins = [r.curve for r in requests], np.array([r.y_origin for r in requests])
+    found = sum_moments(table, curves, y_origins, partial(_binning, requests, kernel), degrees)
     return [
-        BinMoments(
-            **bins, origin=np.rint(bins["low"] / request.unit) * request.unit, unit=request.unit
-        )
-        for request, bins in zip(requests, found, strict=True)
+        BinMoments(**bins, origin=np.rint(bins["low"] / unit) * unit, unit=unit)
+        for unit, bins in zip((request.unit for request in requests), found, strict=True)
     ]
 
 

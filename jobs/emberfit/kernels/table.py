@@ -1,4 +1,4 @@
-"""The rows that an estimate reads, and how a pass over them is handed to an executor."""
+"""The rows that an estimate reads, how an executor passes over them, and what tasks hand back."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -13,20 +13,22 @@ from upath import UPath
 from emberfit.dataset.partitions import PARTITION_VALUES, numbers, parquet_reader
 from emberfit.execution.executor import Executor, Result
 from emberfit.ingest.formats.parquet import simple
+from emberfit.spec.kernels import KernelSpec
 
 _BLOCK_ROWS = 2**20
 
 
 class RowGroups(NamedTuple):
+    """Some of a file's, or by default all, with the columns that its folders' names give."""
+
     path: str
     indices: list[int] | None = None
-    """None for the whole file."""
     constants: dict[str, pa.Scalar] = {}
-    """The columns that its folders' names give."""
 
 
 @dataclass(frozen=True)
 class InputTable:
+    spec: KernelSpec
     executor: Executor
     items: list[RowGroups]
     stored_as: dict[str, str]
@@ -42,13 +44,37 @@ class InputTable:
         """One pass: `work` gets each task's blocks of rows. None if it yields nothing."""
         stored_as = self.stored_as
 
-        def merged(results: Iterator[Result]) -> list[Result]:
+        def task(own: Iterable[RowGroups]) -> list[Result]:
+            results = work(_blocks(own, stored_as))
             return [reduce(merge, results, first) for first in results]
 
-        found = self.executor.map_partitions(
-            lambda own: merged(work(_blocks(own, stored_as))), self.items
-        )
+        found = self.executor.map_partitions(task, self.items)
         return reduce(merge, found) if found else None
+
+
+class KeyedTotals(NamedTuple):
+    """Sums, least and greatest values, whose last axis runs over the keys."""
+
+    keys: pa.Array
+    sums: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def merge(self, other: "KeyedTotals") -> "KeyedTotals":
+        at, keys = encode(pa.concat_arrays([self.keys, other.keys]))
+        at, merged = at[len(self.keys) :], []
+        ways = (np.add, 0), (np.minimum, np.inf), (np.maximum, -np.inf)
+        for ours, theirs, (combine, empty) in zip(self[1:], other[1:], ways, strict=True):
+            merged.append(both := np.full((*ours.shape[:-1], len(keys)), float(empty)))
+            both[..., : len(self.keys)] = ours
+            both[..., at] = combine(both[..., at], theirs)
+        return KeyedTotals(keys, *merged)
+
+
+def encode(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each key's position among the distinct keys, and those in the order that they appear."""
+    encoded = keys.dictionary_encode(null_encoding="encode")
+    return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
 
 
 def floats(column: pa.ChunkedArray) -> np.ndarray:

@@ -47,7 +47,8 @@ def render_curves(
         return [plot([curve], draw, title(curve), size) for curve in chosen]
 
     def plot(together: list[Curve], draw: Draw, heading: str, size: Any) -> Any:
-        heights = [y for c in together for y in (c.points["y"], c.compared.get("reference", []))]
+        heights = [each.points["y"] for each in together]
+        heights += [each.compared["reference"] for each in together if each.compared]
         curve, (unit, suffix) = together[0], plots.axis_unit(np.concatenate(heights))
 
         def on(axes: Axes) -> None:

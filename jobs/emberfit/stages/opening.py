@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.types import is_temporal
 
 from emberfit.dataset.columns import folded
 from emberfit.dataset.partitions import parquet_reader
-from emberfit.errors import DataError, InputChangedError, did_you_mean
+from emberfit.errors import DataError, InputChangedError
 from emberfit.ingest.diagnostics import undeclared_codes
 from emberfit.ingest.locations import File, list_files
 from emberfit.ingest.profile import USUAL_CODES, Statistics
@@ -40,11 +40,11 @@ def open_table(run: Run, spec: KernelSpec) -> Iterator[InputTable]:
         if not (found := parquet_in_place(spec, files)):  # it could be, when ingest was skipped
             raise InputChangedError.of(spec.data.train)
         items, fields, doubtful = found
-        times = {name for name, field in fields.items() if pa.types.is_temporal(field.type)}
-        table = InputTable(run.executor, items, {n: f.name for n, f in fields.items()}, times)
-        for name in spec.numeric_columns():
-            if fields[name].name in doubtful and name not in times:
-                _refuse_undeclared_codes(table, spec, name)
+        times = {name for name, field in fields.items() if is_temporal(field.type)}
+        stored_as = {name: field.name for name, field in fields.items()}
+        table = InputTable(spec, run.executor, items, stored_as, times)
+        if names := sorted(name for name in spec.numeric_columns() if stored_as[name] in doubtful):
+            _refuse_undeclared_codes(table, names)
         yield table
 
 
@@ -57,6 +57,7 @@ def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPla
     if len({tuple(file.partition) for file in files}) > 1:
         return None
     folders = pa.table({key: _partition_values(files, key) for key in files[0].partition})
+    named = {folded(name) for name in spec.named_columns()}
     items, schemas, doubtful = [], set(), set()
     for at, file in enumerate(files):
         try:
@@ -66,16 +67,17 @@ def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPla
         except (OSError, pa.ArrowException):  # ingest reads it, or says what is wrong with it
             return None
         schemas.add(schema)
-        named = {folded(name) for name in spec.named_columns()}
         extra = [f for f in folders.schema if folded(f.name) not in map(folded, schema.names)]
         constants = {f.name: folders[f.name][at] for f in extra if folded(f.name) in named}
         items += [RowGroups(str(file.path), [i], constants) for i in range(footer.num_row_groups)]
-        doubtful |= {*constants, *_ending_in_codes(footer, named)}
-    if len(schemas) > 1:
-        return None
-    fields = {name: _find(name, [*schema, *extra], spec) for name in spec.named_columns()}
-    is_usable = (_is_usable(f.type, name in spec.numeric_columns()) for name, f in fields.items())
-    return (items, fields, doubtful) if all(is_usable) else None
+        doubtful |= {*constants, *_ending_in_codes(footer, schema, spec)}
+    fields = {}
+    for name in spec.named_columns():
+        alike = [field for field in (*schema, *extra) if folded(field.name) == folded(name)]
+        if len(alike) != 1 or not _is_usable(alike[0].type, name in spec.numeric_columns()):
+            return None
+        fields[name] = alike[0]
+    return (items, fields, doubtful) if len(schemas) == 1 else None
 
 
 def _ingested(run: Run, spec: KernelSpec) -> InputTable:
@@ -88,7 +90,7 @@ def _ingested(run: Run, spec: KernelSpec) -> InputTable:
             )
     items = [RowGroups(path) for path in run.partitions("ingest", "train")]
     times = {name for name, kind in types.items() if kind in ("date", "timestamp")}
-    return InputTable(run.executor, items, {name: name for name in types}, times)
+    return InputTable(spec, run.executor, items, {name: name for name in types}, times)
 
 
 def _partition_values(files: list[File], key: str) -> pa.Array:
@@ -97,49 +99,38 @@ def _partition_values(files: list[File], key: str) -> pa.Array:
     return values.cast(pa.int64()) if is_whole else values
 
 
-def _find(name: str, fields: list[pa.Field], spec: KernelSpec) -> pa.Field:
-    alike = [field for field in fields if folded(field.name) == folded(name)]
-    if not alike:
-        advice = did_you_mean(name, [field.name for field in fields])
-        raise DataError(f"{spec.data.train} has no column {name!r}. {advice}")
-    if len(alike) > 1:
-        names = " and ".join(repr(field.name) for field in alike)
-        raise DataError(f"{spec.data.train}: the columns {names} have one name. Rename one.")
-    return alike[0]
-
-
 def _is_usable(kind: pa.DataType, as_number: bool) -> bool:
-    if kind in (pa.string(), pa.large_string()):
-        return not as_number
-    if pa.types.is_dictionary(kind):
-        return not as_number and kind.value_type in (pa.string(), pa.large_string())
     is_a = pa.types
+    if (kind.value_type if is_a.is_dictionary(kind) else kind) in (pa.string(), pa.large_string()):
+        return not as_number
     tests = is_a.is_integer, is_a.is_decimal, is_a.is_timestamp, is_a.is_date, is_a.is_boolean
-    return is_a.is_floating(kind) or any(test(kind) for test in tests)
+    return kind in (pa.float32(), pa.float64()) or any(test(kind) for test in tests)
 
 
-def _ending_in_codes(footer: pq.FileMetaData, named: set[str]) -> Iterator[str]:
+def _ending_in_codes(footer: pq.FileMetaData, schema: pa.Schema, spec: KernelSpec) -> Iterator[str]:
     """Columns whose least or greatest value in some row group is a code, or is not recorded."""
+    names = {f.name for f in schema if _is_usable(f.type, True) and not is_temporal(f.type)}
+    names = {name for name in names if folded(name) in map(folded, spec.numeric_columns())}
     for at, column in enumerate(footer.schema):
-        for group in range(footer.num_row_groups if folded(column.path) in named else 0):
+        for group in range(footer.num_row_groups if column.path in names else 0):
             ends = footer.row_group(group).column(at).statistics
-            known = (ends.min, ends.max) if ends and ends.has_min_max else ()
-            numeric = [float(end) for end in known if isinstance(end, int | float | Decimal)]
-            if not known or USUAL_CODES.intersection(numeric):
+            if not (ends and ends.has_min_max) or USUAL_CODES & {float(ends.min), float(ends.max)}:
                 yield column.path
 
 
-def _refuse_undeclared_codes(table: InputTable, spec: KernelSpec, name: str) -> None:
+def _refuse_undeclared_codes(table: InputTable, names: list[str]) -> None:
     """As ingest would. The files' footers clear most columns, which then cost no pass."""
 
-    def work(blocks: Iterator[pa.Table]) -> Iterator[Statistics]:
-        for values in (floats(block[name]) for block in blocks):
-            yield Statistics.of(pa.array(values[np.isfinite(values)]))
+    def work(blocks: Iterator[pa.Table]) -> Iterator[dict[str, Statistics]]:
+        for block in blocks:
+            columns = {name: floats(block[name]) for name in names}
+            yield {name: Statistics.of(pa.array(v[np.isfinite(v)])) for name, v in columns.items()}
 
-    def merge(total: Statistics, more: Statistics) -> Statistics:
-        total.add(more)
+    def merge(total: dict[str, Statistics], more: dict[str, Statistics]) -> dict[str, Statistics]:
+        for name in total:
+            total[name].add(more[name])
         return total
 
-    found = {name: table.reduce(work, merge) or Statistics()}
-    for concern in undeclared_codes(Rules(spec), spec.data.train, found):
+    found = table.reduce(work, merge) or {}
+    for concern in undeclared_codes(Rules(table.spec), table.spec.data.train, found):
         raise DataError(concern)
