@@ -57,19 +57,29 @@ def exact_moments(table: InputTable, requests: Sequence[Request]) -> list[BinMom
 @np.errstate(all="ignore")
 def _binning(requests: Sequence[Request], kernel: Kernel) -> Binning:
     """All curves' stretches in a row. Even buckets name the few that a value may lie in."""
-    most_buckets = min(2**22 // len(requests), 2**16)
-    tables = [_stretches(request, kernel, most_buckets) for request in requests]
-    ends, first_unit, counts, per_bucket, scales = map(np.concatenate, zip(*tables, strict=True))
-    start, scale, last, unit, stretches = scales.T.copy()
-    first_bucket = np.cumsum(last + 1) - (last + 1)
-    before, first_bin = np.cumsum(np.append(0, per_bucket)), np.cumsum(np.append(1.0, counts))
-    starts = first_bin[np.cumsum(np.append(0, stretches)).astype(int)].astype(int)
-    first_bin[:-1][counts == 0] = 0
+    owner, left, reached = _stretches(requests, kernel)
+    unit, greatest = np.array([(r.unit, r.curve.ranges["x"][1]) for r in requests]).T
+    first = np.searchsorted(owner, np.arange(len(requests) + 1))
+    ends = np.append(np.where(np.diff(owner), np.inf, left[1:]), np.inf)
+    right = np.minimum(np.nextafter(ends, -np.inf), greatest[owner])
+    first_unit, last_unit = np.rint([left / unit[owner], right / unit[owner]])
+    counts = np.where(reached, np.fmax(last_unit - first_unit, 0) + 1, 0)
+    first_bin = np.cumsum(np.append(1.0, counts))
+    starts = first_bin[first].astype(int)
+    first_bin[:-1][~reached], first_unit[~reached] = 0, np.inf  # which leads to bin 0
+
+    buckets = min(32 * np.diff(first).max(), 2**22 // len(requests), 2**16)
+    start = np.minimum(ends[first[:-1]], greatest)
+    scale = np.minimum(buckets / np.abs(left[first[1:] - 1] - start), 1e308)
+
+    def bucket_of(x: np.ndarray, curve: Any) -> np.ndarray:
+        own = np.clip((x - start[curve]) * scale[curve], 0, buckets - 1)
+        return own.astype(np.intp) + curve * buckets
+
+    before = np.append(0, np.bincount(bucket_of(ends, owner)).cumsum())
 
     def locate(x: np.ndarray, curve: Any) -> tuple[np.ndarray, np.ndarray]:
-        bucket = _bucket(x, start[curve], scale[curve], last[curve])
-        bucket += first_bucket[curve].astype(np.intp)
-        at = before.take(bucket)
+        at = before.take(bucket := bucket_of(x, curve))
         unsure = np.flatnonzero(x >= ends.take(at))
         low, high, value = at[unsure] + 1, before[bucket[unsure] + 1], x[unsure]
         while (low < high).any():
@@ -84,41 +94,36 @@ def _binning(requests: Sequence[Request], kernel: Kernel) -> Binning:
     return starts, locate
 
 
-def _stretches(request: Request, kernel: Kernel, most_buckets: int) -> tuple[np.ndarray, ...]:
-    """Their ends, first units and bins (none out of reach); the ends in each bucket; constants."""
-    grid, reach, unit = request.grid, kernel.reach(request.bandwidth), request.unit
-    low, high = request.curve.ranges["x"]
-    enters, leaves = _edges(grid, reach)
-    cuts = np.concatenate([enters, leaves, grid if kernel.bent else []])
-    lefts = np.append(low, np.unique(cuts[(cuts > low) & (cuts <= high)]))
-    reached = np.searchsorted(enters, lefts, "right") > np.searchsorted(leaves, lefts, "right")
-    if not kernel.compact:  # one formula holds throughout
-        changes = np.append(True, np.diff(reached))
-        lefts, reached = lefts[changes], reached[changes]
-    ends = np.append(lefts[1:], np.inf)
-    first, final = np.rint(np.array([lefts, np.minimum(np.nextafter(ends, -np.inf), high)]) / unit)
-    counts = np.where(reached, np.fmax(final - first, 0) + 1, 0)
-
-    start, last = min(ends[0], high), min(32 * len(ends), most_buckets)
-    scale = min(last / abs(lefts[-1] - start), 1e308)
-    per_bucket = np.bincount(_bucket(ends, start, scale, last), minlength=last + 1)
-    constants = np.array([[start, scale, last, unit, len(ends)]])
-    return ends, np.where(reached, first, np.inf), counts, per_bucket, constants
+def _stretches(requests: Sequence[Request], kernel: Kernel) -> tuple[np.ndarray, ...]:
+    """Each one's curve, its least value, and whether it is in a grid point's reach."""
+    grid = np.concatenate([request.grid for request in requests])
+    owner = np.repeat(np.arange(len(requests)), [len(request.grid) for request in requests])
+    low, high = np.array([request.curve.ranges["x"] for request in requests]).T
+    reach = np.array([kernel.reach(request.bandwidth) for request in requests])[owner]
+    enters, leaves = _edge(grid, -reach), np.nextafter(_edge(grid, reach), np.inf)
+    # Complex numbers sort by curve, then by x.
+    cuts = owner + 1j * np.array([enters, leaves, *[grid] * kernel.bent])
+    inner = cuts[(cuts.imag > low[owner]) & (cuts.imag <= high[owner])]
+    left = np.sort(np.append(np.arange(len(requests)) + 1j * low, inner), kind="stable")
+    left = left[np.append(True, left[1:] != left[:-1])]
+    reached = np.searchsorted(cuts[0], left, "right") > np.searchsorted(cuts[1], left, "right")
+    kept = np.append(True, np.diff(reached) | (np.diff(left.real) > 0) | kernel.compact)
+    return left.real[kept].astype(np.intp), left.imag[kept], reached[kept]
 
 
-def _bucket(x: np.ndarray, start: Any, scale: Any, last: Any) -> np.ndarray:
-    return np.clip((x - start) * scale, 0, last).astype(np.intp)
+def _edge(grid: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """The furthest float from each point whose rounded distance is within the offset.
 
-
-def _edges(grid: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """The first float in each point's reach and the first past it, as a direct sum rounds them."""
-    offset = np.array([[-reach], [reach]])
-    slack = np.copysign(4, offset) * np.spacing(np.maximum(np.abs(grid), reach))
+    That settles ties at a kernel's edge as a direct sum does.
+    """
+    slack = np.copysign(4, offset) * np.spacing(np.maximum(np.abs(grid), np.abs(offset)))
     inside, outside = grid + offset - slack, grid + offset + slack
-    inside = np.where(np.abs(inside - grid) <= reach, inside, grid)
-    while True:
-        middle = inside + (outside - inside) / 2
-        if np.all((middle == inside) | (middle == outside)):
-            return inside[0], np.nextafter(inside[1], np.inf)
-        within = np.abs(middle - grid) <= reach
-        inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)
+    inside = np.where(np.abs(inside - grid) <= np.abs(offset), inside, grid)
+    at = np.arange(len(grid))
+    while len(at):
+        middle = inside[at] + (outside[at] - inside[at]) / 2
+        is_open = (middle != inside[at]) & (middle != outside[at]) & np.isfinite(middle)
+        at, middle = at[is_open], middle[is_open]
+        within = np.abs(middle - grid[at]) <= np.abs(offset[at])
+        inside[at[within]], outside[at[~within]] = middle[within], middle[~within]
+    return inside
