@@ -32,4 +32,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 	  --constraint constraints.txt --editable '.[dev,postgres]'
+	$(BIN)/python -m compileall -q jobs
 	touch $@

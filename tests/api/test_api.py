@@ -118,7 +118,8 @@ def test_a_fit_needs_no_java_and_shows_progress_on_a_terminal(tmp_path):
         "import sys, emberfit, emberfit.stages.progress as progress\n"
         "progress.DELAY_SECONDS = 0\n"
         "emberfit.fit('rows.csv', target='y')\n"
-        "assert not {'emberfit.execution.spark.session', 'great_expectations', 'airflow'} & set(sys.modules)\n"
+        "heavy = {'emberfit.execution.spark.session', 'great_expectations', 'airflow'}\n"
+        "assert not heavy & set(sys.modules)\n"
     )
     ours, its = pty.openpty()
     variables, shown = os.environ | {"JAVA_HOME": "/none", "COLUMNS": "80"}, b""

@@ -51,13 +51,6 @@ def placed(workspace: Workspace, assignments: tuple[str, ...]) -> dict[str, Any]
     return {"settings": settings, "home": workspace.home, "spark": workspace.spark}
 
 
-def start_sidecar(workspace: Workspace) -> None:
-    """For a command that will use the registry."""
-    from emberfit.registry import sidecar, tracking
-
-    sidecar.start(lambda: tracking.prepare(workspace))
-
-
 def common_options(command: Callable[..., Printout]) -> Callable[..., None]:
     """Give a command the workspace as its first argument, and print its outcome or its error."""
 

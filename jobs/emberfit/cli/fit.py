@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from emberfit.cli.common import Printout, common_options, overrides_option, placed, start_sidecar
+from emberfit.cli.common import Printout, common_options, overrides_option, placed
 from emberfit.workspace import Workspace
 
 
@@ -21,7 +21,9 @@ from emberfit.workspace import Workspace
 @common_options
 def fit(workspace: Workspace, file: str, assignments: tuple[str, ...], **options: Any) -> Printout:
     """Fit a regression to a file, and save the spec that was used."""
-    start_sidecar(workspace)
+    from emberfit.registry import sidecar, tracking
+
+    sidecar.start(lambda: tracking.prepare(workspace))
     from emberfit.api.models import SPEC_FILE, fit
 
     run = fit(file, **options, **placed(workspace, assignments)).run

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from emberfit.cli.common import Printout, common_options, overrides_option, placed, start_sidecar
+from emberfit.cli.common import Printout, common_options, overrides_option, placed
 from emberfit.cli.registry import registry_option
 from emberfit.workspace import Workspace
 
@@ -28,7 +28,6 @@ def score(
     **options: Any,
 ) -> Printout:
     """Predict every row of FILE with the champion of NAME."""
-    start_sidecar(workspace)
     from emberfit import api
 
     done = api.score(name, file, registry=uri, **options, **placed(workspace, assignments))

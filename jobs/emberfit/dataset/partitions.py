@@ -119,5 +119,6 @@ def matrix(table: pa.Table, names: Sequence[str], limits: Sequence[float]) -> np
 
 
 def _within(values: np.ndarray, limit: float | np.ndarray) -> np.ndarray:
-    far = np.abs(values) >= limit
-    return np.where(far, np.nan, values) if far.any() else values
+    low, high = (end.reduce(values, initial=0) for end in (np.fmin, np.fmax))
+    is_within = np.all(np.maximum(-low, high) < limit)
+    return values if is_within else np.where(np.abs(values) >= limit, np.nan, values)

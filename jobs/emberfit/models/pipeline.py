@@ -80,7 +80,8 @@ class Pipeline(Stored):
 
         With units, pass whole histories, in any order. A `__life` column tells lives apart.
         """
-        if absent := [name for name in self.inputs if name not in table.schema.names]:
+        present = set(table.column_names)
+        if absent := [name for name in self.inputs if name not in present]:
             raise DataError(f"The model needs the missing columns {', '.join(map(repr, absent))}.")
         order, arranged = self._arranged(table)
         prediction = np.empty(table.num_rows)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock
 
@@ -98,7 +100,6 @@ class ModelRegistry:
         number = model.aliases.get(CHAMPION) if model else None
         return self.version(name, int(number)) if number else None
 
-    @in_sidecar
     def require_champion(self, name: str) -> Version:
         self._require(name)
         if champion := self.champion(name):
@@ -139,12 +140,10 @@ class ModelRegistry:
 
     @in_sidecar
     def add_version(
-        self, name: str, record: str, run_dir: str, model: VersionTags, save: Callable[[Path], None]
+        self, name: str, record: str, run_dir: str, model: VersionTags, folder: str
     ) -> Version:
-        """Register the model that `save` writes to a folder."""
-        with TemporaryDirectory() as scratch:
-            save(Path(scratch))
-            self.client.log_artifacts(record, scratch, "model")
+        """Register the MLflow model in a local folder."""
+        self.client.log_artifacts(record, folder, "model")
         with _unless("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(name, {"emberfit": "true"})
         tags = {
@@ -164,16 +163,22 @@ class ModelRegistry:
         self.client.set_tag(record, "emberfit.decision", decision)
         self.client.set_terminated(record)
 
-    @in_sidecar
-    def download(self, version: Version, folder: str, only: str = "") -> Path:
-        """Copy the version's MLflow model, or only one of its folders, and return its path."""
-        self.client.download_artifacts(version.record, f"model/{only}".rstrip("/"), folder)
-        return Path(folder, "model")
-
     @contextmanager
     def model_folder(self, version: Version, only: str = "") -> Iterator[Path]:
+        """A local copy of the version's MLflow model, perhaps with only one of its folders."""
         with TemporaryDirectory() as scratch:
-            yield self.download(version, scratch, only)
+            self.client.download_artifacts(version.record, f"model/{only}".rstrip("/"), scratch)
+            yield Path(scratch, "model")
+
+    @contextmanager
+    def open(self, name: str, number: int | None) -> Iterator[tuple[Version, Path]]:
+        """A version, by default the champion, and a folder with its model's data."""
+        if found := tracking.look_up(self._workspace, self._uri, name, number or CHAMPION):
+            yield Version.of(found), Path(url2pathname(urlsplit(found.source).path))
+            return
+        version = self.version(name, number) if number else self.require_champion(name)
+        with self.model_folder(version, only="data") as folder:
+            yield version, folder
 
     def lock(self, name: str) -> FileLock:
         """Held from looking at a champion to replacing it, so that two runs take turns."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 import logging
 import os
 import re
+import sqlite3
+from contextlib import closing, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -25,6 +28,14 @@ _DEFAULTS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # MLflow's own 7 wait for minutes on a dead server
 }
+_VERSION = """
+    SELECT name, version, creation_time, run_id, source, key, value
+    FROM model_versions JOIN model_version_tags USING (name, version)
+    WHERE name = :name AND current_stage != 'Deleted_Internal' AND version IN (
+        SELECT :which UNION
+        SELECT version FROM registered_model_aliases WHERE name = :name AND alias = :which
+    )
+"""
 
 
 def folder_of(workspace: Workspace) -> Path:
@@ -58,6 +69,24 @@ def connect(workspace: Workspace, uri: str | None) -> MlflowClient:
         message = f"Cannot use the MLflow registry at {uri}: {cause:.300}"
         raise EngineError(re.sub(r"(?<=://)[^/@\s]*@", "", message)) from None
     return client
+
+
+def look_up(workspace: Workspace, uri: str | None, name: str, alias_or_number: str | int) -> Any:
+    """A model's version in the embedded registry, read without the second that importing MLflow
+    takes. None if MLflow must be asked, which also says what is wrong."""
+    database = workspace.home / "registry" / "mlflow.db"
+    if uri or os.environ.get("MLFLOW_TRACKING_URI"):
+        return None
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as connection,
+    ):
+        rows = connection.execute(_VERSION, {"name": name, "which": alias_or_number}).fetchall()
+        if rows and rows[0][-3].startswith("file:"):
+            keys = ("name", "version", "creation_timestamp", "run_id", "source")
+            tags = {key: value for *_, key, value in rows}
+            return SimpleNamespace(**dict(zip(keys, rows[0], strict=False)), tags=tags)
+    return None
 
 
 def _configure() -> None:

@@ -7,20 +7,10 @@ from emberfit.spec.data import is_simulated
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.workspace import Workspace
 
-_latest: dict[str, Model] = {}
-
 
 def load_model(workspace: Workspace, spec: ScoringSpec) -> tuple[Version, Model]:
-    registry = ModelRegistry(workspace, spec.registry.uri)
-    if spec.version:
-        version = registry.version(spec.model, spec.version)
-    else:
-        version = registry.require_champion(spec.model)
-    if version.record not in _latest:  # each stage of a run asks for it
-        with registry.model_folder(version, only="data") as folder:
-            _latest.clear()
-            _latest[version.record] = Model.from_mlflow(folder)
-    return version, _latest[version.record]
+    with ModelRegistry(workspace, spec.registry.uri).open(spec.model, spec.version) as found:
+        return found[0], Model.from_mlflow(found[1])
 
 
 def bind(workspace: Workspace, spec: ScoringSpec) -> ScoringSpec:

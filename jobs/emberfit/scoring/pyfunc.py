@@ -1,7 +1,6 @@
 """The model in MLflow's own format: JSON files and this package's code, with no pickle."""
 
-from __future__ import annotations
-
+import json
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 import pyarrow as pa
@@ -32,9 +32,6 @@ from emberfit.spec.data import Data
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.workspace import Workspace
 
-if TYPE_CHECKING:
-    from mlflow.models import ModelSignature
-
 LIBRARIES = (
     *("charset-normalizer", "fsspec", "natsort", "numpy", "pandas", "pyarrow", "pydantic"),
     *("python-calamine", "python-dateutil", "pyyaml", "threadpoolctl", "universal-pathlib"),
@@ -43,24 +40,27 @@ LIBRARIES = (
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Not by `mlflow.pyfunc.save_model`, which is slow and packs any uv.lock that it finds."""
-    from mlflow.models import Model as MlflowModel
-
+    """Without importing MLflow, whose `save_model` is slow and packs any uv.lock that it finds."""
     data, python, pins = f"data/{FOLDER}", python_version(), _requirements(model)
     model.pipeline.save(folder / data)
     model.signature.save(folder / data)
-    described = MlflowModel(signature=_mlflow_signature(model)).add_flavor(
-        "python_function",
-        loader_module=__name__,
-        code=code.write_fallback(folder).name,
-        data=data,
-        env={"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
-        python_version=python,
-    )
+    flavor = {
+        "loader_module": __name__,
+        "code": code.write_fallback(folder).name,
+        "data": data,
+        "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+        "python_version": python,
+    }
+    described = {
+        "flavors": {"python_function": flavor},
+        "signature": _mlflow_signature(model),
+        "mlflow_version": version("mlflow-skinny"),
+        "model_uuid": uuid4().hex,
+    }
     conda = [f"python={python}", "pip", {"pip": pins}]
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)  # a wide signature is slow in Python
     for name, values in (
-        ("MLmodel", described.to_dict()),
+        ("MLmodel", described),
         ("conda.yaml", {"name": "mlflow-env", "channels": ["conda-forge"], "dependencies": conda}),
         ("python_env.yaml", {"python": python, "dependencies": ["-r requirements.txt"]}),
     ):
@@ -76,21 +76,17 @@ def _requirements(model: Model) -> list[str]:
     return [f"{n}=={version(n)}" for n in ("mlflow-skinny", "fastapi", "uvicorn", *LIBRARIES, *own)]
 
 
-def _mlflow_signature(model: Model) -> ModelSignature:
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-    from mlflow.types.schema import AnyType
-
+def _mlflow_signature(model: Model) -> dict[str, str]:
     # MLflow enforces this first, and passes on only the columns that it names exactly. So each
     # comes in the usual letter cases, of any type, and the model itself says what is missing.
     needed = filter(None, [*model.inputs, model.failure])
     names = (spelt for name in needed for spelt in (name, name.lower(), name.upper(), name.title()))
-    inputs: list[Any] = [ColSpec(AnyType(), name, required=False) for name in dict.fromkeys(names)]
-    outputs: list[Any] = [
-        ColSpec(str(field.type), field.name, required=False) for field in ESTIMATES
-    ]
-    params = ParamSchema([ParamSpec("new_units", "boolean", False)])
-    return ModelSignature(Schema(inputs), Schema(outputs), params)
+    columns = {
+        "inputs": [{"type": "any", "name": n, "required": False} for n in dict.fromkeys(names)],
+        "outputs": [{"type": str(f.type), "name": f.name, "required": False} for f in ESTIMATES],
+        "params": [{"type": "boolean", "name": "new_units", "default": False, "shape": None}],
+    }
+    return {key: json.dumps(value) for key, value in columns.items()}
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from upath import UPath
@@ -64,14 +65,14 @@ def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
     }
     # A retry is the same record; a run that was cleared and refitted is another.
     key = sha256(manifest.read_bytes() + (run.folder / "refit" / MANIFEST).read_bytes()).hexdigest()
-    record = registry.record(spec.name, run.folder.name, key, params, metrics)
-    if version := registry.version_of(record):
-        return version
-    registry.attach(record, MANIFEST, manifest.read_bytes().decode())
     target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
-    candidate = VersionTags(target, ingest.sources["train"].simulated)
-    save = partial(save_model, Model(pipeline, signature))
-    return registry.add_version(spec.name, record, str(run.folder), candidate, save)
+    tags = VersionTags(target, ingest.sources["train"].simulated)
+    with TemporaryDirectory() as folder:
+        save_model(Model(pipeline, signature), Path(folder))
+        record = registry.record(spec.name, run.folder.name, key, params, metrics)
+        registry.attach(record, MANIFEST, manifest.read_bytes().decode())
+        retried = registry.version_of(record)
+        return retried or registry.add_version(spec.name, record, str(run.folder), tags, folder)
 
 
 def _judge(run: Run, version: Version, rival: Version | None, scratch: UPath) -> list[Rule]:
