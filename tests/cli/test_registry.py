@@ -9,7 +9,9 @@ def test_tables_show_thousands_and_leave_texts_as_they_are(workspace):
     registry = ModelRegistry(workspace)
     for code, rmse in (("007", 19_579.9), ("1e3", 0.5)):
         record = registry.record("houses", code, code, {"code": code}, {"test.rmse": rmse})
-        registry.add_version("houses", record, "gone", VersionTags("price", simulated=False))
+        registry.add_version(
+            "houses", record, "gone", VersionTags("price", simulated=False), tmp_path
+        )
 
     def shown(*arguments):
         return CliRunner().invoke(main, [*arguments, "--home", str(workspace.home)]).output.split()

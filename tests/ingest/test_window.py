@@ -63,7 +63,7 @@ def test_an_empty_window_is_left_for_validation_to_judge(tmp_path):
     done = ingest(tmp_path, hours(), time="t", window={"last": "1w"})
     assert done.types == {"t": "timestamp", "y": "integer"}
     window = done.summary["window"]
-    assert (done.summary["rows"]["kept"], window["newest"]) == (0, "2024-04-01T23:00:00+00:00")
+    assert (done.summary["rows"]["kept"], window["newest"]) == (0, "2024-04-01T23:00:00Z")
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ class ModelRegistry:
     def add_version(
         self, name: str, record: str, run_dir: str, model: VersionTags, folder: str
     ) -> Version:
-        """Register the MLflow model in a local folder."""
+        """Register the MLflow model that lies in a local folder."""
         self.client.log_artifacts(record, folder, "model")
         with _unless("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(name, {"emberfit": "true"})

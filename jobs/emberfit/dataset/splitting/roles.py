@@ -107,9 +107,9 @@ def _suspicion(profile: Profile, filled: int) -> str | None:
         return None
     if _numbers_rows(profile, filled):
         return _ROW_NUMBER
-    if profile.distinct is None:  # of floats it is not counted, but their span bounds it
-        distinct = int((profile.max or 0) - (profile.min or 0))
-    is_mostly_distinct = distinct > max(_FEW_VALUES, filled / 2)
+    # Distinct floats are not counted, but their span bounds their number.
+    values = distinct or (profile.max or 0) - (profile.min or 0)
+    is_mostly_distinct = values > max(_FEW_VALUES, filled / 2)
     return "an id" if is_mostly_distinct and _named_as_id(profile) else None
 
 
