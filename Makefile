@@ -11,7 +11,7 @@ test: java lint
 	$(BIN)/pytest
 
 check: lint
-	$(BIN)/pytest -m "not server" --numprocesses auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not server" --numprocesses auto --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -7,14 +7,16 @@ from emberfit.spec.load import parse_spec
 
 
 @pytest.fixture
-def registry(workspace):
+def registry(workspace, tmp_path_factory):
     """Versions 1 to 3 of `price`, one on simulated data, and one of another target."""
     registry = ModelRegistry(workspace)
     models = [*[VersionTags("y", False)] * 3, VersionTags("y", True), VersionTags("z", False)]
     for at, model in enumerate(models, 1):
         params = {"family": "ridge", "params.regParam": at}
         record = registry.record("price", f"run {at}", str(at), params, {"test.rmse": 10 / at})
-        registry.add_version("price", record, f"/runs/{at}", model)
+        registry.add_version(
+            "price", record, f"/runs/{at}", model, str(tmp_path_factory.mktemp("model"))
+        )
     return registry
 
 

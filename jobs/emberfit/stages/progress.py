@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from emberfit.runs.run import Run
 
@@ -21,7 +22,8 @@ def showing_progress(run: Run, tasks: list[str]) -> Iterator[None]:
     from tqdm import tqdm
     from tqdm.contrib.logging import logging_redirect_tqdm
 
-    bar = tqdm(total=len(tasks), bar_format=_FORMAT, leave=False, delay=DELAY_SECONDS, miniters=0)
+    size: Any = {"ncols": 80, "nrows": 20}  # a notebook or a container may report none
+    bar = tqdm(tasks, bar_format=_FORMAT, leave=False, delay=DELAY_SECONDS, miniters=0, **size)
     done = threading.Event()
 
     def tick() -> None:
