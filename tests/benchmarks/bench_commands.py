@@ -1,6 +1,6 @@
-"""Each command and each of its stages as whole processes: CLI and DAG, cold and warm.
+"""Each command and its stages on Spark, as whole processes: CLI and DAG, cold and warm.
 
-The peers are cold scripts, so their ratios are to the cold CLI.
+The peer is a cold Spark script, so its ratio is to the cold CLI.
 """
 
 import json
@@ -23,9 +23,10 @@ from tests.benchmarks.harness import (
 )
 
 WORKS = ("inspect", "rank", "fit", "score", "density", "smooth")
+OUT = str(FOLDER / "scored.parquet")
 WAYS = ("CLI, cold", "CLI, warm", "DAG, cold", "DAG, warm")
 HEADER = (
-    f"| Work | {' | '.join(WAYS)} | Cold peers (their time ÷ cold CLI) | Warm CLI ÷ bare scan "
+    f"| Work | {' | '.join(WAYS)} | Spark script (its time ÷ cold CLI) | Warm CLI ÷ bare scan "
     f"| Spark jobs, CLI / DAG | Peak MB, cold CLI |\n{'| --- ' * 9}|"
 )
 SCAN = """
@@ -43,12 +44,12 @@ def rows():
 
 def _rows_of(name, source):
     shutil.rmtree(FOLDER / "home", ignore_errors=True)
-    heap = "8g" if name == "long" else "2g"  # there, MLlib's search fails with our 2 GB
-    scan, peers, ours = float(python("-c", SCAN, source)), _peers(source, heap), {}
+    peers = {} if name == "long" else _peers(source)  # there, MLlib's search fails with our heap
+    scan, ours = float(python("-c", SCAN, source)), {}
     for engine in ("cold", "warm"):
         with warm_engine() if engine == "warm" else nullcontext():
             if engine == "warm":  # the first run loads the JVM's code and starts its workers
-                emberfit("fit", inputs.table(*inputs.SHAPES["small"]), "--target", "y")
+                emberfit("fit", inputs.table(*inputs.SHAPES["small"]), "--target=y", "--spark=auto")
             for way, work, arguments in _runs(source, engine, by_unit=name == "units"):
                 for row, cost in _costs(work, arguments).items():
                     ours.setdefault(row, {})[f"{way}, {engine}"] = cost
@@ -56,30 +57,36 @@ def _rows_of(name, source):
         yield _line(f"{name}: {row}", ours[row], peers.get(row, {}), scan)
 
 
-def _runs(source, engine, by_unit):
-    """Every model gets a new name, so that each is the first of its line."""
-    unit = {"unit": "unit"} if by_unit else {}
+def _settings(by_unit):
     curve = {"bandwidth": local_peers.BANDWIDTH, "grid": local_peers.POINTS}
-    curve |= {"by": "unit"} if by_unit else {}
     search = {"split": {"folds": 0}, "train": {"families": {"ridge": usual.GRIDS["ridge"]}}}
+    return ({"unit": "unit"}, curve | {"by": "unit"}, search) if by_unit else ({}, curve, search)
+
+
+def commands(source, model, by_unit):
+    unit, curve, search = _settings(by_unit)
     settings = [f"--set={key}={json.dumps(value)}" for key, value in search.items()]
-    out = str(FOLDER / "scored.parquet")
-    commands = {
+    return {
         "inspect": [source],
         "rank": [source, "--target=y"],
-        "fit": [source, "--target=y", f"--name={engine}", *_options(unit), *settings],
-        "score": [engine, source, "--out", out],
+        "fit": [source, "--target=y", f"--name={model}", *_options(unit), *settings],
+        "score": [model, source, "--out", OUT],
         "density": [source, "--column=y", *_options(curve)],
         "smooth": [source, "--x=x0", "--y=y", *_options(curve)],
     }
+
+
+def _runs(source, engine, by_unit):
+    """Every model gets a new name, so that each is the first of its line."""
+    unit, curve, search = _settings(by_unit)
     specs = {
         "fit": {"data": {"train": source, "target": "y", **unit}, **search},
-        "score": {"kind": "scoring", "model": engine, "out": out},
+        "score": {"kind": "scoring", "model": engine, "out": OUT},
         "density": {"kind": "density", "columns": "y", **curve},
         "smooth": {"kind": "smooth", "x": "x0", "y": "y", **curve},
     }
-    for work, arguments in commands.items():
-        yield "CLI", work, [work, *arguments]
+    for work, arguments in commands(source, engine, by_unit).items():
+        yield "CLI", work, [work, *arguments, "--spark=auto"]
     for work, spec in specs.items():
         path = FOLDER / f"{work}-{engine}.yaml"
         path.write_text(yaml.safe_dump({"data": {"train": source}} | spec))
@@ -92,6 +99,7 @@ def _options(values):
 
 def _costs(work, arguments):
     """Of the whole command, then of each stage, which ended when it wrote its manifest."""
+    os.sync()
     trace = Trace.of(emberfit, *arguments)
     costs = {f"**{work}**": trace.cost}
     if folder := json.loads(trace.value).get("run_dir"):
@@ -100,17 +108,16 @@ def _costs(work, arguments):
             costs[f"{work} / {path.parent.name}"] = trace.between(end - seconds, end)
         shutil.rmtree(folder)
     if work == "fit":  # the peer's training task includes its refit
-        costs["fit / train_ridge"] += costs.pop("fit / refit")
+        costs["fit / train_ridge"] += costs.pop("fit / select")
     return costs
 
 
-def _peers(source, heap):
+def _peers(source):
     folder, found = FOLDER / "usual", {}
     folder.mkdir(exist_ok=True)
     for work in WORKS:
-        spark = Trace.of(python, "-m", "tests.benchmarks.spark_peers", heap, work, source, folder)
-        local = Trace.of(python, local_peers.__file__, work, source, folder)
-        found[f"**{work}**"] = {"Spark": spark.cost, "one machine": local.cost}
+        spark = Trace.of(python, "-m", "tests.benchmarks.spark_peers", "2g", work, source, folder)
+        found[f"**{work}**"] = {"Spark": spark.cost}
         for task, seconds in json.loads(spark.value or "{}").items():
             found[f"{work} / {task}"] = {"Spark": Cost(seconds)}
     shutil.rmtree(folder)

@@ -34,7 +34,7 @@ def rows():
         "features": {"scale": "none"},  # the very values that the peers get
         "train": {"families": {name: usual.GRIDS[name] for name in ("elastic_net", "tree")}},
     }
-    run = run_spec(workspace().with_spark(), parse_spec(spec), "split")
+    run = run_spec(workspace(), parse_spec(spec), "split")
     (run.folder / "peers").mkdir()
     for at, rows in enumerate(map(read_partition, run.partitions("split", "rows"))):
         write_partition(partition_path(run.folder / "peers", at), rows)

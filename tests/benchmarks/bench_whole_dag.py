@@ -26,7 +26,11 @@ def rows():
     }
     path.write_text(yaml.safe_dump(spec))
     peers = {"spark-submit per task": measure(lambda: submit_each(source))}
-    for name, flags in (("As a DAG", ["--airflow"]), ("In one process", [])):
+    for name, flags in (
+        ("As a DAG", ["--airflow"]),
+        ("On Spark in one process", ["--spark=auto"]),
+        ("With no Spark", []),
+    ):
         cold = measure(lambda flags=flags: emberfit("run", path, *flags))
         yield Row(f"{name}, cold, 515,345 × 90", cold, peers)
     with warm_engine():

@@ -93,7 +93,7 @@ class Row:
 
 
 def workspace():
-    return Workspace.locate(FOLDER / "home")
+    return Workspace.locate(FOLDER / "home").with_spark()
 
 
 def warm_spark():
@@ -102,7 +102,7 @@ def warm_spark():
 
 @contextlib.contextmanager
 def warm_engine():
-    """Keep a Connect server up, as `emberfit up` does. The commands find it and use it."""
+    """Keep a Connect server up, as `emberfit up` does. DAGs and `--spark auto` find it."""
     server = ConnectServer(workspace())
     server.start()
     try:
