@@ -13,7 +13,7 @@ from emberfit.ingest.profile import Statistics
 @pytest.fixture
 def in_fragments(monkeypatch):
     use_small_fragments(monkeypatch, 8000)
-    monkeypatch.setattr("emberfit.ingest.lives.units.PARTITION_VALUES", 2000)
+    monkeypatch.setattr("emberfit.ingest.lives.labels.PARTITION_VALUES", 2000)
 
 
 def test_types_hold_for_the_whole_file(tmp_path, in_fragments):

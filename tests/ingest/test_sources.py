@@ -15,7 +15,7 @@ from tests.ingest.ingesting import ingest, write
 from tests.postgres import postgres  # noqa: F401
 
 from emberfit.errors import DataError
-from emberfit.ingest.fingerprints import fingerprints
+from emberfit.ingest.changes import fingerprints
 from emberfit.spec.load import parse_spec
 from emberfit.spec.trigger import Trigger
 

@@ -23,11 +23,11 @@ _NOT_A = {"integer": "an integer", "boolean": "true or false"}
 
 class TypedRows:
     def __init__(
-        self, cells: Mapping[str, Cells], formats: Mapping[str, ColumnFormat], count: int
+        self, rules: Rules, cells: dict[str, Cells], formats: Mapping[str, ColumnFormat], count: int
     ) -> None:
         absent = Cells(pa.nulls(count, pa.string()))
         self.cells = {name: cells.get(name, absent) for name in formats}
-        self.formats, self.count = formats, count
+        self.rules, self.formats, self.count = rules, formats, count
         self.values: dict[str, pa.Array] = {}
         self.failed: dict[str, Mask] = {}
         self.faults: Counter[str | None] = Counter()
@@ -39,29 +39,30 @@ class TypedRows:
                 times, self.failed[fmt.clock] = self.cells[fmt.clock].times_of_day()
                 self.values[name] = only(pc.add(self.values[name], times), ~self.failed[fmt.clock])
 
-    def problems(self, rules: Rules, wanted: Mask, broken: Mapping[int, str]) -> pa.Array:
+    def problems(self, wanted: Mask, broken: Mapping[int, tuple[str, str]]) -> pa.Array:
         """For each wanted row, the first reason to set it aside. Also counts the faults."""
         problems = pa.nulls(self.count, pa.string())
         if broken:
-            problems = pa.array([broken.get(row) for row in range(self.count)])
+            problems = pa.array([broken.get(row, [None])[0] for row in range(self.count)])
             self.faults[None] = len(broken)
         for name, failed in self.failed.items():
-            if failed.any() and rules.guards(name):
+            if failed.any() and self.rules.guards(name):
                 problems = pc.coalesce(problems, only(self._reasons(name), failed & wanted))
                 self.faults[name] = int((failed & wanted).sum())
-        for name in rules.keys:
+        for name in self.rules.keys:
             if name in self.values and self.values[name].null_count:
                 is_missing = wanted & ~present(self.values[name])
                 reasons = pa.repeat(f"{name} is missing", self.count)
                 problems = pc.coalesce(problems, only(reasons, is_missing))
         return problems
 
-    def first_lost_failure(self, rules: Rules, wanted: Mask) -> int | None:
+    def first_lost_failure(self, wanted: Mask) -> int | None:
         """A row that marks a failure, or may, and does not say which unit failed when."""
-        if not rules.failure or rules.failure not in self.values:
+        name = self.rules.failure
+        if not name or name not in self.values:
             return None
-        placed = np.logical_and(*(present(self.values[key]) for key in rules.keys))
-        lost = wanted & (self.failed[rules.failure] | (mask(self.values[rules.failure]) & ~placed))
+        placed = np.logical_and(*(present(self.values[key]) for key in self.rules.keys))
+        lost = wanted & (self.failed[name] | (mask(self.values[name]) & ~placed))
         return int(lost.argmax()) if lost.any() else None
 
     def _reasons(self, name: str) -> pa.Array:

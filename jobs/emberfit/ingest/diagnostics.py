@@ -10,18 +10,11 @@ from emberfit.ingest.cells.decide import Decision
 from emberfit.ingest.profile import EVERYDAY_CODES, Statistics
 from emberfit.ingest.rules import Rules, codes_of
 from emberfit.ingest.scan import ScanResult
-from emberfit.ingest.sources import Source
-from emberfit.ingest.window import Span
 from emberfit.spec.load import as_option
 
 
-def check_has_rows(source: Source, found: ScanResult, span: Span | None) -> None:
-    """An empty window is for validation to judge."""
-    if not found.read and not (span and found.tallies):
-        raise DataError(f"{source.location} has a header but no rows.")
-
-
-def check_named_columns(rules: Rules, origin: str, location: str, columns: list[str]) -> None:
+def check_columns(rules: Rules, origin: str, location: str, columns: Collection[str]) -> None:
+    """The source has every column that the spec names."""
     data, present = rules.data, set(map(folded, columns))
     for name, why in _wanted(rules, origin):
         if folded(name) not in present:
@@ -33,11 +26,11 @@ def check_named_columns(rules: Rules, origin: str, location: str, columns: list[
 
 
 def _wanted(rules: Rules, origin: str) -> Iterator[tuple[str, str]]:
-    data, life = rules.data, rules.data.life
+    data = rules.data
     optional = set() if origin == "train" else {data.window_column} - {data.time}
     if origin != "train" or not data.target:
         optional.add(rules.failure)
-    if life and (origin != "train" or life.all_failed or life.failure or life.events):
+    if data.life and (origin != "train" or rules.derives_target):
         optional.add(data.target)
     keys = {data.target: "target", data.unit: "unit", data.time: "time"}
     for name in rules.named:

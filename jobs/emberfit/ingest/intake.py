@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import product
 from math import frexp
 from typing import Any
@@ -12,18 +13,17 @@ from emberfit.dataset.columns import Profile, moment_of
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
 from emberfit.ingest import diagnostics
-from emberfit.ingest.cells.column import ColumnFormat
+from emberfit.ingest.cells.column import Tally
 from emberfit.ingest.cells.decide import lossless_formats
 from emberfit.ingest.cells.trained import Trained
+from emberfit.ingest.changes import watching
 from emberfit.ingest.convert import check_readable, lost_failure
-from emberfit.ingest.formats.delimited import TextFragment
 from emberfit.ingest.lives.labels import label_sources, needs_whole_lives
-from emberfit.ingest.profile import Statistics
+from emberfit.ingest.profile import Statistics, Written
 from emberfit.ingest.reading import Reading, read_sources
 from emberfit.ingest.result import IngestResult, RowCounts, SourceSummary, WindowSummary
 from emberfit.ingest.rules import Rules
 from emberfit.ingest.sources import Opener
-from emberfit.ingest.watch import watching
 from emberfit.ingest.window import Span
 from emberfit.spec.data import is_simulated
 from emberfit.spec.pipeline import Spec
@@ -52,12 +52,12 @@ def ingest_sources(
         sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
         if data.test:
             sources["test"] = opener.open(data.test, "test", data, rules.named)
-        reading = read_sources(sources, rules, early_span, executor, out)
+        reading = read_sources(sources, rules, executor, out)
         diagnostics.check_same_meaning(rules, reading.scanned, reading.decision.formats)
         concerns = _concerns(reading, rules)
         if concerns and strict:
             raise DataError(concerns[0])
-        label_sources(reading, rules, opener, span, out)
+        label_sources(reading, data, opener, span, out)
     remove(opener.scratch)
 
     profiles, train = _profiles(reading, rules), reading.scanned["train"]
@@ -73,9 +73,11 @@ def ingest_sources(
         sources=(described := {origin: _source(origin, reading, rules) for origin in sources}),
         outliers=outliers,
         settings=_settings(reading, rules),
-        percentages=_percentages(reading),
+        percentages={name: bool(tally.counts["percent"]) for name, tally in _numeric(reading)},
         clocks={name: fmt.clock for name, fmt in reading.decision.formats.items() if fmt.clock},
-        lossless=_lossless(reading, rules) if trained else {},
+        lossless=lossless_formats(train.tallies, rules.role, reading.decision.locale)
+        if trained
+        else {},
         window=_window(span, reading, profiles) if span else None,
         notes=[*concerns, *_notes(reading, rules)],
         headline=[line for origin, own in described.items() for line in _headline(origin, own)],
@@ -111,16 +113,15 @@ def _profiles(reading: Reading, rules: Rules) -> dict[str, Profile]:
     kinds = {name: fmt.type for name, fmt in reading.decision.formats.items()}
     if rules.data.life and rules.data.target:
         kinds[rules.data.target] = "number"
-    columns = reading.scanned["train"].written.columns
-    profiles = [statistics.profile(name, kinds[name]) for name, statistics in columns.items()]
-    return {own.name: _with_magnitude(own, reading, rules) for own in profiles}
+    # One limit applies to all sources, so they all have a say in it.
+    together = reduce(Written.add, (found.written for found in reading.scanned.values()), Written())
+    return {
+        name: _with_magnitude(statistics.profile(name, kinds[name]), together.columns[name], rules)
+        for name, statistics in reading.scanned["train"].written.columns.items()
+    }
 
 
-def _with_magnitude(profile: Profile, reading: Reading, rules: Rules) -> Profile:
-    """Over all sources, since one limit applies to them all."""
-    found = Statistics()
-    for scanned in reading.scanned.values():
-        found.add(scanned.written.columns.get(profile.name, Statistics()))
+def _with_magnitude(profile: Profile, found: Statistics, rules: Rules) -> Profile:
     bulk = replace(profile, magnitude=found.magnitude())
     real = [end for end in found.ends if abs(end) >= bulk.limit and rules.is_real(bulk.name, end)]
     return replace(profile, magnitude=frexp(real[0])[1]) if real else bulk
@@ -172,28 +173,21 @@ def _spellings(reading: Reading) -> list[str]:
 def _settings(reading: Reading, rules: Rules) -> dict[str, Any]:
     """Keys of `data` with which a later file, too small to show them, is read the same way."""
     locale, first = reading.decision.locale, reading.sources["train"].fragments[0]
-    is_headerless = isinstance(first, TextFragment) and not first.layout.has_header
     settings = {
         "decimal": locale.decimal,
         "date_order": locale.date_order,
         "percent": rules.data.percent,
         "missing": rules.data.missing,
         "not_missing": rules.data.not_missing,
-        "columns": rules.data.columns if is_headerless else None,
+        "columns": None if first.has_names else rules.data.columns,
     }
     return {key: value for key, value in settings.items() if value}
 
 
-def _percentages(reading: Reading) -> dict[str, bool]:
-    """Whether each column of numbers has percent signs."""
-    formats, tallies = reading.decision.formats, reading.scanned["train"].tallies
-    numeric = [name for name in tallies if formats[name].type in ("integer", "number")]
-    return {name: bool(tallies[name].counts["percent"]) for name in numeric}
-
-
-def _lossless(reading: Reading, rules: Rules) -> dict[str, ColumnFormat]:
-    tallies = reading.scanned["train"].tallies
-    return lossless_formats(tallies, {name: rules.role(name) for name in tallies}, reading.decision)
+def _numeric(reading: Reading) -> list[tuple[str, Tally]]:
+    """The columns of data.train that hold numbers."""
+    formats, tallies = reading.decision.formats, reading.scanned["train"].tallies.items()
+    return [(name, tally) for name, tally in tallies if formats[name].type in ("integer", "number")]
 
 
 def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> WindowSummary:
@@ -211,14 +205,12 @@ def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> Windo
 
 def _notes(reading: Reading, rules: Rules) -> list[str]:
     notes = [f"Left as text: {doubt}" for doubt in reading.decision.doubts.values()]
-    for name, tally in reading.scanned["train"].tallies.items():
-        if tally.counts["flagged"] and reading.decision.formats[name].type in ("integer", "number"):
+    for name, tally in _numeric(reading):
+        if tally.counts["flagged"]:
             notes.append(
                 f"In column {name!r}, the letters of {tally.counts['flagged']:,} cell(s) such as "
                 f"{tally.examples['flagged']!r} are taken for flags and left out."
             )
-    life, target = rules.data.life, rules.data.target
-    is_derived = life and (life.all_failed or life.failure or life.events)
-    if is_derived and target in reading.scanned["train"].tallies:
+    if rules.derives_target and (target := rules.data.target) in reading.scanned["train"].tallies:
         notes.append(f"The column {target!r} of data.train is replaced by labels from data.life.")
     return notes

@@ -28,6 +28,7 @@ _TRANSACTION_LOGS = ("_delta_log", ".hoodie")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_WILDCARD = re.compile(r"[*?[]")
 _WITH_SHEET = re.compile(r"(?i)(?P<workbook>.*\.(xls[xmb]?|ods))#(?P<sheet>[^/]+)")
 _NOT_DATA = re.compile(r"(?i)/$|(^|/)(\.|__MACOSX/|(readme|licen[cs]e)(\.\w+)?$)")
 
@@ -133,13 +134,12 @@ def list_files(location: str) -> list[File]:
     """The data files of a file, folder or glob, in the order of their names."""
     if named := _WITH_SHEET.fullmatch(location):
         return [replace(file, sheet=named["sheet"]) for file in list_files(named["workbook"])]
-    root, pattern = UPath(location), None
-    if not root.exists() and re.search(r"[*?[]", location):
-        root = next(folder for folder in root.parents if _is_plain_folder(folder))
-        pattern = UPath(location).path
-    if not root.exists():
-        raise DataError(f"{location} does not exist.")
-    found = _matches(root, pattern) if pattern else _below(root, root.path, root.fs.info(root.path))
+    root = UPath(location)
+    root, tops = (root, {root.path: root.fs.info(root.path)}) if root.exists() else _glob(location)
+    found: dict[str, Any] = {}
+    for path, details in tops.items():
+        is_folder = details["type"] == "directory"
+        found |= root.fs.find(path, detail=True) if is_folder else {path: details}
     files = [_file(root, path, details) for path, details in sorted(found.items())]
     return data_files(location, files)
 
@@ -159,23 +159,14 @@ def data_files(location: str, files: list[File]) -> list[File]:
     return files
 
 
-def _is_plain_folder(folder: UPath) -> bool:
-    return not re.search(r"[*?[]", str(folder)) or folder.exists()
-
-
-def _matches(root: UPath, pattern: str) -> dict[str, Any]:
-    literal_root = re.sub(r"[*?[]", r"[\g<0>]", root.path)
-    found: dict[str, Any] = {}
-    for path, details in root.fs.glob(
-        literal_root + pattern[len(root.path) :], detail=True
-    ).items():
-        found |= _below(root, path, details)
-    return found
-
-
-def _below(root: UPath, path: str, details: dict[str, Any]) -> dict[str, Any]:
-    is_folder = details["type"] == "directory"
-    return root.fs.find(path, detail=True) if is_folder else {path: details}
+def _glob(location: str) -> tuple[UPath, dict[str, Any]]:
+    """The folder above the first wildcard, and the details of what matches, by path."""
+    pattern = UPath(location)
+    plain = (each for each in pattern.parents if not _WILDCARD.search(str(each)) or each.exists())
+    if not (_WILDCARD.search(location) and (root := next(plain)).exists()):
+        raise DataError(f"{location} does not exist.")
+    literal_root = _WILDCARD.sub(r"[\g<0>]", root.path)
+    return root, root.fs.glob(literal_root + pattern.path[len(root.path) :], detail=True)
 
 
 def _file(root: UPath, path: str, details: dict[str, Any]) -> File:

@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from emberfit.dataset.columns import FAR_BITS, Profile
+from emberfit.dataset.columns import ADDED, FAR_BITS, Profile
 from emberfit.dataset.partitions import numbers
 from emberfit.spec.data import ColumnType
 
@@ -141,6 +142,36 @@ class Statistics:
         if len(self.hashes) < _SKETCH:
             return len(self.hashes)
         return min(self.count, round((_SKETCH - 1) * 2.0**64 / float(self.hashes[-1])))
+
+
+@dataclass
+class Written:
+    """The rows that went into some Parquet files."""
+
+    rows: int = 0
+    columns: dict[str, Statistics] = field(default_factory=dict)
+
+    @classmethod
+    def to(cls, file: pq.ParquetWriter, table: pa.Table) -> Self:
+        """Write the rows, and profile them on the way."""
+        if len(table):
+            file.write_table(table)
+        names = [name for name in table.column_names if name not in ADDED]
+        return cls(
+            len(table), {name: Statistics.of(table[name].combine_chunks()) for name in names}
+        )
+
+    def add(self, other: Self) -> Self:
+        self.rows += other.rows
+        add_by_name(self.columns, other.columns)
+        return self
+
+
+def add_by_name(totals: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+    """For statistics, tallies and scans: all start empty, and `add` another of their kind."""
+    for name, other in others.items():
+        totals.setdefault(name, type(other)()).add(other)
+    return totals
 
 
 def _largest(values: list[float]) -> list[float]:

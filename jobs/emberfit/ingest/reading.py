@@ -4,7 +4,8 @@ Formats are decided from the heads and checked against every cell by the scan th
 if the whole input says otherwise is it scanned again.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import reduce
 from itertools import chain, islice, starmap
 
 import pyarrow as pa
@@ -17,20 +18,19 @@ from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
 from emberfit.ingest import diagnostics
 from emberfit.ingest.cells.column import Tally
-from emberfit.ingest.cells.decide import Decision, Locale, decide
+from emberfit.ingest.cells.decide import Decision
 from emberfit.ingest.formats.delimited import TextFragment
 from emberfit.ingest.formats.fragment import FRAGMENT_BYTES, Fragment, check_names
 from emberfit.ingest.formats.lines import HEAD_BYTES
 from emberfit.ingest.formats.records import CutInsideQuotes
+from emberfit.ingest.profile import add_by_name
 from emberfit.ingest.rules import Rules
-from emberfit.ingest.scan import ORIGINAL, REJECTED, Scan, ScanResult, add_tallies, cells_of
+from emberfit.ingest.scan import ORIGINAL, REJECTED, UNNUMBERED, Scan, ScanResult, cells_of
 from emberfit.ingest.sources import Source
-from emberfit.ingest.window import Span
 from emberfit.storage.files import remove
 
 _LEAST_WEIGHT = 256 << 10
 """What opening a file costs, as bytes read."""
-_UNNUMBERED = "rejected-by-piece"
 
 Tallies = dict[str, dict[str, Tally]]
 """By source, then by column."""
@@ -44,59 +44,41 @@ class Reading:
 
 
 def read_sources(
-    sources: dict[str, Source], rules: Rules, span: Span | None, executor: Executor, out: UPath
+    sources: dict[str, Source], rules: Rules, executor: Executor, out: UPath
 ) -> Reading:
-    """Write `out/<source>` and `out/rejected`. The span applies to the source `train`."""
+    """Write `out/<source>` and `out/rejected`."""
     try:
-        return _Reader(sources, rules, span, executor, out).read()
+        return _Reader(sources, rules, executor, out).read()
     except CutInsideQuotes:
-        joined = {
-            origin: replace(
-                source, fragments=list(filter(None, (p.joined() for p in source.fragments)))
-            )
-            for origin, source in sources.items()
-        }
-        return _Reader(joined, rules, span, executor, out).read()
+        joined = {origin: source.joined() for origin, source in sources.items()}
+        return _Reader(joined, rules, executor, out).read()
 
 
-def given_locale(rules: Rules, source: Source) -> Locale:
-    first = source.fragments[0]
-    has_semicolons = isinstance(first, TextFragment) and first.layout.dialect.delimiter == ";"
-    return Locale(rules.data.decimal, rules.data.date_order, not has_semicolons, rules.data.percent)
-
-
+@dataclass
 class _Reader:
-    def __init__(
-        self,
-        sources: dict[str, Source],
-        rules: Rules,
-        span: Span | None,
-        executor: Executor,
-        out: UPath,
-    ) -> None:
-        self.sources, self.rules, self.span, self.out = sources, rules, span, out
-        self.executor = executor
-        self.spelling = rules.spelling([])
+    sources: dict[str, Source]
+    rules: Rules
+    executor: Executor
+    out: UPath
+    spelling: dict[str, str] = field(default_factory=dict)
+    """Of the columns in the heads that have been read so far."""
 
     def read(self) -> Reading:
+        self.spelling = self.rules.spelling([])
         tallies = {origin: self._tally_head(source) for origin, source in self.sources.items()}
         for origin, source in self.sources.items():
             if source.fragments[0].columns is not None:  # so a wrong name costs no scan
-                diagnostics.check_named_columns(
-                    self.rules, origin, source.location, list(tallies[origin])
-                )
+                diagnostics.check_columns(self.rules, origin, source.location, tallies[origin])
         scans = self._scans(tallies, self._decide(tallies))
         scanned = self._scan(scans)
 
         tallies = {origin: found.tallies for origin, found in scanned.items()}
         for origin, source in self.sources.items():
-            diagnostics.check_has_rows(
-                source, scanned[origin], self.span if origin == "train" else None
-            )
+            # An empty window is for validation to judge.
+            if not scanned[origin].read and not (source.span and tallies[origin]):
+                raise DataError(f"{source.location} has a header but no rows.")
             check_names(source.location, list(tallies[origin]))
-            diagnostics.check_named_columns(
-                self.rules, origin, source.location, list(tallies[origin])
-            )
+            diagnostics.check_columns(self.rules, origin, source.location, tallies[origin])
         decision = self._decide(tallies)
         diagnostics.check_doubts(self.rules, self.sources["train"].location, decision)
         final = self._scans(tallies, decision)
@@ -105,7 +87,7 @@ class _Reader:
         write_partition(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
         for origin, found in scanned.items():
             self._number_lines(final[origin], self.sources[origin].fragments, found)
-        remove(self.out / _UNNUMBERED)
+        remove(self.out / UNNUMBERED)
         return Reading(self.sources, scanned, decision)
 
     def _tally_head(self, source: Source) -> dict[str, Tally]:
@@ -116,9 +98,8 @@ class _Reader:
             for name, cells in cells_of(fragment, block, self.spelling, self.rules)
         }
         if not tallies:
-            raise DataError(
-                f"{fragment.file.name} has no JSON object with a key in its first lines."
-            )
+            name = fragment.file.name
+            raise DataError(f"{name} has no JSON object with a key in its first lines.")
         headers = dict.fromkeys(tuple(each.columns or ()) for each in source.fragments)
         names = [*tallies, *chain(*headers)]  # later files may add columns
         self.spelling = self.rules.spelling([*self.spelling.values(), *names])
@@ -126,51 +107,38 @@ class _Reader:
         return spelt | tallies
 
     def _decide(self, tallies: Tallies) -> Decision:
-        together: dict[str, Tally] = {}
-        for columns in tallies.values():
-            add_tallies(together, columns)
-        roles = {name: self.rules.role(name) for name in together}
-        given = given_locale(self.rules, self.sources["train"])
-        return decide(together, roles, given, self.rules.trained)
+        first = self.sources["train"].fragments[0]
+        has_semicolons = isinstance(first, TextFragment) and first.layout.dialect.delimiter == ";"
+        return self.rules.decide(reduce(add_by_name, tallies.values(), {}), has_semicolons)
 
     def _scans(self, tallies: Tallies, decision: Decision) -> dict[str, Scan]:
-        return {
-            origin: Scan(
-                origin=origin,
-                rules=self.rules,
-                spelling=self.spelling,
-                formats={name: decision.formats[name] for name in columns},
-                span=self.span if origin == "train" else None,
-                folder=self.out / origin,
-                rejected=self.out / _UNNUMBERED,
-                original=self._original(list(columns)) if origin == "train" else None,
+        scans = {}
+        for origin, source in self.sources.items():
+            formats = {name: decision.formats[name] for name in tallies[origin]}
+            is_scored = origin == "train" and self.rules.keeps_every_row
+            original = self._original(list(formats)) if is_scored else None
+            scans[origin] = Scan(
+                origin, self.rules, self.spelling, formats, source.span, self.out, original
             )
-            for origin, columns in tallies.items()
-        }
+        return scans
 
-    def _original(self, columns: list[str]) -> pa.Schema | None:
+    def _original(self, columns: list[str]) -> pa.Schema:
         """A column keeps its stored type if the files agree on one, and is text otherwise."""
-        if not self.rules.keeps_every_row:
-            return None
         kinds: dict[str, set[pa.DataType]] = {}
         for fragment in self.sources["train"].fragments:
-            for field in fragment.schema or pa.schema(dict.fromkeys(columns, pa.string())):
-                name = self.spelling.get(folded(field.name), field.name)
-                kinds.setdefault(name, set()).add(field.type)
+            for column in fragment.schema or pa.schema(dict.fromkeys(columns, pa.string())):
+                name = self.spelling.get(folded(column.name), column.name)
+                kinds.setdefault(name, set()).add(column.type)
         kinds |= {name: set() for name in columns if name not in kinds}
         return pa.schema({name: _common_type(own) for name, own in kinds.items()})
 
     def _scan(self, scans: dict[str, Scan]) -> dict[str, ScanResult]:
         """One pass for all sources."""
-        for folder in (*scans, ORIGINAL, _UNNUMBERED):
+        for folder in (*scans, ORIGINAL, UNNUMBERED):
             remove(self.out / folder)
-        tasks = [
-            (origin, partition)
-            for origin in scans
-            for partition in _partitions(self.sources[origin].fragments)
-        ]
+        tasks = [(origin, own) for origin in scans for own in _partitions(self.sources[origin])]
         return self.executor.reduce(
-            lambda task: [{task[0]: scans[task[0]].run(task[1])}], _merge, tasks
+            lambda task: [{task[0]: scans[task[0]].run(task[1])}], add_by_name, tasks
         )
 
     def _number_lines(self, scan: Scan, fragments: list[Fragment], found: ScanResult) -> None:
@@ -204,24 +172,15 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     return pa.string() if common in (pa.large_string(), pa.string_view()) else common
 
 
-def _weight(fragment: Fragment) -> int:
-    return max(fragment.weight, _LEAST_WEIGHT)
-
-
-def _partitions(fragments: list[Fragment]) -> list[dict[int, Fragment]]:
+def _partitions(source: Source) -> list[dict[int, Fragment]]:
     """Numbered fragments, grouped so that a small file costs no task and Parquet file."""
     partitions: list[dict[int, Fragment]] = []
-    weight = 0
-    for number, fragment in enumerate(fragments):
-        if not partitions or weight + _weight(fragment) > FRAGMENT_BYTES:
+    total = 0
+    for number, fragment in enumerate(source.fragments):
+        weight = max(fragment.weight, _LEAST_WEIGHT)
+        if not partitions or total + weight > FRAGMENT_BYTES:
             partitions.append({})
-            weight = 0
+            total = 0
         partitions[-1][number] = fragment
-        weight += _weight(fragment)
+        total += weight
     return partitions
-
-
-def _merge(found: dict[str, ScanResult], more: dict[str, ScanResult]) -> dict[str, ScanResult]:
-    for origin, scanned in more.items():
-        found.setdefault(origin, ScanResult()).add(scanned)
-    return found

@@ -8,8 +8,8 @@ from typing import TypeVar
 import pyarrow as pa
 
 from emberfit.dataset.columns import folded
-from emberfit.ingest.cells.column import MISSING, Cells
-from emberfit.ingest.cells.decide import Role
+from emberfit.ingest.cells.column import MISSING, Cells, Tally
+from emberfit.ingest.cells.decide import Decision, Locale, Role, decide
 from emberfit.ingest.cells.masks import cast_all
 from emberfit.ingest.cells.trained import Trained
 from emberfit.spec.data import Codes, Data
@@ -31,6 +31,11 @@ class Rules:
     @property
     def failure(self) -> str | None:
         return self.data.life.failure if self.data.life else None
+
+    @property
+    def derives_target(self) -> bool:
+        life = self.data.life
+        return bool(life and (life.all_failed or life.failure or life.events))
 
     @property
     def keeps_every_row(self) -> bool:
@@ -72,15 +77,19 @@ class Rules:
             trained=trained,
         )
 
-    def cells(self, name: str, written: pa.Array, typed: bool) -> Cells:
-        return Cells(written, self.missing(name), typed, self.is_time(name))
+    def decide(self, tallies: Mapping[str, Tally], has_semicolons: bool = False) -> Decision:
+        given = Locale(
+            self.data.decimal, self.data.date_order, not has_semicolons, self.data.percent
+        )
+        return decide(tallies, {name: self.role(name) for name in tallies}, given, self.trained)
 
-    def missing(self, name: str) -> tuple[str, ...]:
+    def cells(self, name: str, written: pa.Array, typed: bool) -> Cells:
         """Codes for all columns spare the keys: unit 999 is a unit."""
         is_spared = name in self.keys and isinstance(self.data.missing, list)
         declared = [] if is_spared else codes_of(self.data.missing, name)
         real = self.not_missing(name)
-        return tuple(code for code in (*MISSING, *declared) if code not in real)
+        missing = tuple(code for code in (*MISSING, *declared) if code not in real)
+        return Cells(written, missing, typed, self.is_time(name))
 
     def not_missing(self, name: str) -> list[str]:
         return codes_of(self.data.not_missing, name)

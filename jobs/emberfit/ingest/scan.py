@@ -22,13 +22,15 @@ from emberfit.ingest.cells.column import ARROW_TYPES, Cells, ColumnFormat, Tally
 from emberfit.ingest.cells.masks import Mask, present
 from emberfit.ingest.convert import TypedRows
 from emberfit.ingest.formats.fragment import Block, Fragment
+from emberfit.ingest.profile import Written, add_by_name
 from emberfit.ingest.rules import Rules
 from emberfit.ingest.window import Span
-from emberfit.ingest.writing import Written, profiling_writer
 
 BLOCK_BYTES = 16 << 20
 EXAMPLES = 5
 ORIGINAL = "original"
+UNNUMBERED = "rejected-by-fragment"
+"""For each fragment's rejected rows, whose lines count from the fragment's start."""
 REJECTED = pa.schema(
     {"part": pa.string(), "file": pa.string(), "line": pa.int64()}
     | {"reason": pa.string(), "text": pa.string()}
@@ -37,7 +39,7 @@ REJECTED = pa.schema(
 
 @dataclass
 class ScanResult:
-    """What a scan of some pieces of one source found."""
+    """What a scan of some fragments of one source found."""
 
     read: int = 0
     rejected: int = 0
@@ -53,18 +55,17 @@ class ScanResult:
     fragments_with_rejects: list[int] = field(default_factory=list)
     newest: date | None = None
 
-    def add(self, other: Self) -> Self:
+    def add(self, other: Self) -> None:
         self.read += other.read
         self.rejected += other.rejected
         self.written.add(other.written)
-        add_tallies(self.tallies, other.tallies)
+        add_by_name(self.tallies, other.tallies)
         self.faults.update(other.faults)
         self.lines |= other.lines
         self.examples = (self.examples + other.examples)[:EXAMPLES]
         self.lost_failures = (self.lost_failures + other.lost_failures)[:1]
         self.fragments_with_rejects += other.fragments_with_rejects
         self.newest = max(filter(None, (self.newest, other.newest)), default=None)
-        return self
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,8 @@ class Scan:
     spelling: dict[str, str]
     formats: dict[str, ColumnFormat]
     span: Span | None
-    folder: UPath
-    rejected: UPath
-    """For each fragment's rejected rows, whose lines count from the fragment's start."""
-    original: pa.Schema | None = None
+    out: UPath
+    original: pa.Schema | None
     """For rows to score: the columns of a second copy, which holds the cells as they came."""
 
     @property
@@ -96,32 +95,32 @@ class Scan:
     def run(self, fragments: dict[int, Fragment]) -> ScanResult:
         found = ScanResult()
         with ExitStack() as files:
-            writer = files.enter_context(profiling_writer(self.folder, min(fragments), self.schema))
+            path = partition_path(self.out / self.origin, min(fragments))
+            file = files.enter_context(partition_writer(path, self.schema))
             if self.original:
-                path = partition_path(self.folder.with_name(ORIGINAL), min(fragments))
+                path = partition_path(self.out / ORIGINAL, min(fragments))
                 copy = files.enter_context(partition_writer(path, self.original))
             for number, fragment in fragments.items():
-                rejects = [REJECTED.empty_table()]
+                rejects = []
                 for block in fragment.blocks(BLOCK_BYTES):
                     rows = _Rows(self, fragment, number, block)
-                    writer.write(rows.kept(first_row=number << 40))
+                    found.add(rows.found)
+                    found.written.add(Written.to(file, rows.kept(first_row=number << 40)))
                     if self.original and rows.inside.any():
                         copy.write_table(rows.original(self.original))
-                    rejects.append(rows.rejects())
-                    found.add(rows.found)
-                    found.lines[number] = block.last_line
-                self._set_aside(number, pa.concat_tables(rejects), found)
-        found.written = writer.written
+                    if rows.is_bad.any():
+                        rejects.append(rows.rejects())
+                if rejects:
+                    found.add(self._set_aside(number, pa.concat_tables(rejects)))
         return found
 
-    def _set_aside(self, number: int, rejects: pa.Table, found: ScanResult) -> None:
-        if len(rejects):
-            write_partition(self.rejects_of(number), rejects)
-            examples = [(number, row) for row in rejects.slice(0, EXAMPLES).to_pylist()]
-            found.add(ScanResult(examples=examples, fragments_with_rejects=[number]))
+    def _set_aside(self, number: int, rejects: pa.Table) -> ScanResult:
+        write_partition(self.rejects_of(number), rejects)
+        examples = [(number, row) for row in rejects.slice(0, EXAMPLES).to_pylist()]
+        return ScanResult(examples=examples, fragments_with_rejects=[number])
 
     def rejects_of(self, fragment: int) -> UPath:
-        return self.rejected / f"part-{self.origin}-{fragment:05}.parquet"
+        return self.out / UNNUMBERED / f"part-{self.origin}-{fragment:05}.parquet"
 
 
 class _Rows:
@@ -129,26 +128,22 @@ class _Rows:
 
     def __init__(self, scan: Scan, fragment: Fragment, number: int, block: Block) -> None:
         self.scan, self.fragment, self.block = scan, fragment, block
-        self.count, self.found = len(block.lines), ScanResult()
+        self.count, self.found = len(block.lines), ScanResult(lines={number: block.last_line})
         self.cells = dict(cells_of(fragment, block, scan.spelling, scan.rules))
         self.found.tallies = {name: cells.tally() for name, cells in self.cells.items()}
-        self.typed = TypedRows(self.cells, scan.formats, self.count)
+        self.typed = TypedRows(scan.rules, self.cells, scan.formats, self.count)
         self.inside = self._inside()
-        broken = {row: reason for row, (reason, _) in block.broken.items()}
-        self.problems = self.typed.problems(scan.rules, self.inside, broken)
+        self.problems = self.typed.problems(self.inside, block.broken)
         self.found.faults = self.typed.faults
         self.is_bad = present(self.problems)
         self.found.read, self.found.rejected = int(self.inside.sum()), int(self.is_bad.sum())
-        if (row := self.typed.first_lost_failure(scan.rules, self.inside)) is not None:
+        if (row := self.typed.first_lost_failure(self.inside)) is not None:
             place = {"file": fragment.file.name, "line": int(block.lines[row])}
             self.found.lost_failures = [(number, place | {"reason": self.problems[row].as_py()})]
 
     def kept(self, first_row: int) -> pa.Table:
-        schema = self.scan.schema
-        values = self.typed.values | {
-            ROW: pa.array(first_row + self.block.lines),
-            PROBLEM: self.problems,
-        }
+        added = {ROW: pa.array(first_row + self.block.lines), PROBLEM: self.problems}
+        schema, values = self.scan.schema, self.typed.values | added
         table = pa.table([values[name] for name in schema.names], schema)
         keep = self.inside if self.scan.keeps_bad_rows else self.inside & ~self.is_bad
         return table if keep.all() else table.filter(keep)
@@ -164,21 +159,11 @@ class _Rows:
 
     def rejects(self) -> pa.Table:
         rows, block = np.flatnonzero(self.is_bad).tolist(), self.block
-        if not rows:
-            return REJECTED.empty_table()
-        cells = [
-            column.take(rows).cast(pa.string()).fill_null("") for column in block.table.columns
-        ]
-        texts = pc.binary_join_element_wise(*cells or [pa.repeat("", len(rows))], ", ").to_pylist()
-        texts = [
-            block.broken.get(row, ("", text))[1] for row, text in zip(rows, texts, strict=True)
-        ]
-        origin, file = (
-            pa.repeat(name, len(rows)) for name in (self.scan.origin, self.fragment.file.name)
-        )
-        return pa.table(
-            [origin, file, block.lines[rows], self.problems.take(rows), texts], REJECTED
-        )
+        cells = [each.take(rows).cast(pa.string()).fill_null("") for each in block.table.columns]
+        joined = pc.binary_join_element_wise(*cells or [pa.repeat("", len(rows))], ", ").to_pylist()
+        texts = [block.broken.get(at, ("", text))[1] for at, text in zip(rows, joined, strict=True)]
+        place = [pa.repeat(name, len(rows)) for name in (self.scan.origin, self.fragment.file.name)]
+        return pa.table([*place, block.lines[rows], self.problems.take(rows), texts], REJECTED)
 
     def _inside(self) -> Mask:
         """Rows in the window, and bad rows that might be."""
@@ -208,8 +193,3 @@ def cells_of(
     for written, (cells, typed) in columns.items():
         name = spelling.get(folded(written), written)
         yield name, rules.cells(name, cells, typed)
-
-
-def add_tallies(tallies: dict[str, Tally], others: dict[str, Tally]) -> None:
-    for name, other in others.items():
-        tallies.setdefault(name, Tally()).add(other)

@@ -1,7 +1,8 @@
 """One input of a spec, opened: its files, cut into fragments, and its columns."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import add
 
@@ -10,15 +11,17 @@ from upath import UPath
 from emberfit.dataset.columns import folded
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
-from emberfit.ingest.formats.choose import fragments_of
-from emberfit.ingest.formats.delimited import TextFragment
+from emberfit.ingest.changes import Watch
+from emberfit.ingest.formats import delimited, json_lines, parquet, workbook
 from emberfit.ingest.formats.fragment import Fragment
+from emberfit.ingest.formats.lines import read_head
 from emberfit.ingest.locations import File, list_files, needs_spark
 from emberfit.ingest.simulated import simulated_file
-from emberfit.ingest.watch import Watch
 from emberfit.ingest.window import Span
 from emberfit.spec.data import Data, is_simulated
 from emberfit.workspace import Workspace
+
+_JSON_START = re.compile(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"')
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,16 @@ class Source:
     location: str
     fragments: list[Fragment]
     files: int
-    pruned_files: int = 0
+    pruned_files: int
+    span: Span | None
+    """The window outside which its rows are not read."""
+
+    def joined(self) -> "Source":
+        """With no file of lines cut."""
+        return replace(self, fragments=[j for each in self.fragments if (j := each.joined())])
 
     def describe(self) -> str:
-        ways = list(dict.fromkeys(fragment.describe() for fragment in self.fragments))[:3]
+        ways = list(dict.fromkeys(fragment.description for fragment in self.fragments))[:3]
         if len(sets := list(_column_sets(self.fragments))) > 1:
             partial = frozenset.union(*sets) - frozenset.intersection(*sets)
             ways.append(f"empty where a file lacks them: {_listed(partial)}")
@@ -42,7 +51,7 @@ class Opener:
     executor: Executor
     scratch: UPath
     """A folder that executors see, for copies that last only as long as the reading."""
-    watch: Watch = field(default_factory=Watch)
+    watch: Watch
 
     def open(
         self,
@@ -58,12 +67,12 @@ class Opener:
         if not (is_simulated(location) or needs_spark(location)):  # those are our own copies
             self.watch.add(location, files)
         fragments = self.executor.reduce(
-            lambda file: [list(fragments_of(file, data, expected, span))], add, files
+            lambda file: [list(_fragments(file, data, expected, span))], add, files
         )
         if not fragments:
             raise DataError(f"{location} is empty.")
         _check_one_table(fragments, data)
-        return Source(location, fragments, len(files), len(listed) - len(files))
+        return Source(location, fragments, len(files), len(listed) - len(files), span)
 
     def _files(self, location: str, origin: str, data: Data, span: Span | None) -> list[File]:
         if is_simulated(location):
@@ -76,18 +85,32 @@ class Opener:
         return stage(spark, location, origin, data.jdbc, span, self.scratch / origin)
 
 
+def _fragments(
+    file: File, data: Data, expected: Collection[str], span: Span | None
+) -> Sequence[Fragment]:
+    """The list of formats. A file's content decides, not its name; an empty one gives nothing."""
+    if not file.size:
+        return []
+    if data.format == "parquet" or (not data.format and file.is_parquet):
+        return parquet.fragments(file, span)
+    if not data.format and file.is_workbook:
+        return workbook.fragments(file, data, expected)
+    head, encoding = read_head(file, data.encoding)
+    if data.format == "jsonl" or (not data.format and _JSON_START.match(head)):
+        return json_lines.fragments(file, head, encoding)
+    return delimited.fragments(file, head, encoding, data, expected)
+
+
 def _column_sets(fragments: list[Fragment]) -> dict[frozenset[str], Fragment]:
     """Each distinct set of columns, in the files' order, with a fragment that has it."""
-    return {frozenset(map(folded, p.columns)): p for p in fragments if p.columns is not None}
+    return {frozenset(map(folded, f.columns)): f for f in fragments if f.columns is not None}
 
 
 def _check_one_table(fragments: list[Fragment], data: Data) -> None:
     """Files may add and drop columns over time, but tables that only share their keys differ."""
     essential = {folded(name) for name in (data.target, data.unit, data.time) if name}
     for (names, one), (others, other) in pairwise(_column_sets(fragments).items()):
-        by_position = any(
-            isinstance(p, TextFragment) and not p.layout.has_header for p in (one, other)
-        )
+        by_position = not (one.has_names and other.has_names)
         if by_position or essential & (names ^ others) or not _mostly_shared(names, others):
             raise DataError(
                 f"{one.file.name} and {other.file.name} have different columns: only one has "

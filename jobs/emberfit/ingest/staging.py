@@ -21,18 +21,18 @@ from emberfit.dataset.columns import folded
 from emberfit.errors import DataError, EngineError, InputChangedError, SpecError
 from emberfit.execution.spark.paths import spark_path
 from emberfit.ingest.locations import JDBC, TABLE, File, data_files, list_files
-from emberfit.ingest.window import ANY_ZONE, Span
+from emberfit.ingest.window import Span
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc
 
 MAX_COPIED_BYTES = 1 << 30
 
 
 def stage(
-    spark: SparkSession, location: str, part: str, jdbc: Jdbc | None, span: Span | None, to: UPath
+    spark: SparkSession, location: str, origin: str, jdbc: Jdbc | None, span: Span | None, to: UPath
 ) -> list[File]:
     try:
         if location.startswith((TABLE, JDBC)):
-            rows = _open_table(spark, location, part, jdbc)
+            rows = _open_table(spark, location, origin, jdbc)
             (_near(rows, span) if span else rows).write.parquet(spark_path(to))
             return [replace(file, name=location) for file in list_files(str(to))]
         return _copy_files(spark, location, span, to)
@@ -44,10 +44,10 @@ def stage(
         ) from None
 
 
-def _open_table(spark: SparkSession, location: str, part: str, jdbc: Jdbc | None) -> DataFrame:
+def _open_table(spark: SparkSession, location: str, origin: str, jdbc: Jdbc | None) -> DataFrame:
     if location.startswith(TABLE):
         return spark.read.table(location.removeprefix(TABLE))
-    key = "table" if part == "train" else f"{part}_table"
+    key = "table" if origin == "train" else f"{origin}_table"
     if not (jdbc and getattr(jdbc, key, None)):
         raise SpecError(f"{location}: name the table to read in data.jdbc.{key}.")
     options = {
@@ -71,7 +71,7 @@ def _identifier(name: str) -> str:
     )
 
 
-def column(name: str) -> Column:
+def _column(name: str) -> Column:
     """A user's column, whose name may hold any character."""
     return F.col("`" + name.replace("`", "``") + "`")
 
@@ -79,12 +79,11 @@ def column(name: str) -> Column:
 def _near(rows: DataFrame, span: Span) -> DataFrame:
     """A loose filter that the source can apply itself. The exact cut comes later."""
     kinds = {folded(name): kind for name, kind in rows.dtypes}
-    start, end = (bound.replace(tzinfo=None) for bound in (span.start, span.end))
-    start, end = start - ANY_ZONE, end + ANY_ZONE
+    start, end = span.in_any_zone
     kind = kinds.get(folded(span.column))
     if kind in ("date", "timestamp", "timestamp_ntz"):
         first, last = (F.lit(bound.isoformat()).cast(kind) for bound in (start, end))
-        rows = rows.where(column(span.column).between(first, last))
+        rows = rows.where(_column(span.column).between(first, last))
     elif kind == "string":
         rows = rows.where(_starts_near([span.column], start, end))
     if span.partitions and all(folded(key) in kinds for key in span.partitions):
@@ -94,7 +93,7 @@ def _near(rows: DataFrame, span: Span) -> DataFrame:
 
 def _starts_near(keys: list[str], start: datetime, end: datetime) -> Column:
     """Whether the day, month or year that the keys spell may overlap; true if they spell none."""
-    text = F.concat_ws("-", *map(column, keys))
+    text = F.concat_ws("-", *map(_column, keys))
     parts = F.size(F.split(text, "-"))
     first = F.when(parts == 1, start.date().replace(month=1, day=1))
     first = first.when(parts == 2, start.date().replace(day=1)).otherwise(start.date())

@@ -18,9 +18,6 @@ from emberfit.ingest.locations import File
 from emberfit.spec.data import Data
 from emberfit.spec.trigger import Trigger
 
-ANY_ZONE = timedelta(days=1)
-"""The margin that covers clocks in any time zone."""
-
 _PERIODS = (relativedelta(years=1), relativedelta(months=1), timedelta(days=1), timedelta(hours=1))
 
 
@@ -53,6 +50,11 @@ class Span:
             )
         return cls(data.window_column, start, end, tuple(window.partitions))
 
+    @property
+    def in_any_zone(self) -> tuple[datetime, datetime]:
+        """Its start and end, with a margin that covers clocks in any time zone."""
+        return _clock(self.start) - timedelta(days=1), _clock(self.end) + timedelta(days=1)
+
     def compare(self, values: pa.Array, fmt: ColumnFormat) -> tuple[Mask, Mask]:
         """Which values are not before the start, and which are before the end."""
         moments = values.cast(pa.timestamp("us", "UTC"))
@@ -64,14 +66,13 @@ class Span:
 
     def instant(self, value: date, fmt: ColumnFormat) -> datetime:
         """When a value of the column was."""
-        moment = _clock(value)
-        return moment.replace(tzinfo=UTC if fmt.zoned else self.end.tzinfo)
+        return _clock(value).replace(tzinfo=UTC if fmt.zoned else self.end.tzinfo)
 
     def misses(self, first: object, last: object) -> bool:
         """Whether values between these two are surely outside, in whichever zone they are."""
         if not (isinstance(first, date) and isinstance(last, date)):
             return False
-        start, end = _clock(self.start) - ANY_ZONE, _clock(self.end) + ANY_ZONE
+        start, end = self.in_any_zone
         return _clock(last) < start or _clock(first) >= end
 
     def prune(self, files: list[File]) -> list[File]:

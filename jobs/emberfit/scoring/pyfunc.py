@@ -21,12 +21,12 @@ from emberfit.errors import DataError
 from emberfit.execution.local import LocalExecutor
 from emberfit.execution.spark import code
 from emberfit.ingest.cells.decide import Decision
+from emberfit.ingest.changes import watching
 from emberfit.ingest.in_memory import read_frame
 from emberfit.ingest.lives.failures import read_events
-from emberfit.ingest.lives.units import in_order
+from emberfit.ingest.lives.life import in_order
 from emberfit.ingest.rules import Rules
 from emberfit.ingest.sources import Opener
-from emberfit.ingest.watch import watching
 from emberfit.scoring.model import ESTIMATES, FOLDER, LACKS_HISTORY, Model
 from emberfit.spec.data import Data
 from emberfit.spec.scoring import ScoringSpec

@@ -13,12 +13,12 @@ from pyarrow.types import is_temporal
 from emberfit.dataset.columns import folded
 from emberfit.dataset.partitions import parquet_reader
 from emberfit.errors import DataError, InputChangedError
+from emberfit.ingest.changes import watching
 from emberfit.ingest.diagnostics import undeclared_codes
 from emberfit.ingest.locations import File, list_files
 from emberfit.ingest.profile import USUAL_CODES, Statistics
 from emberfit.ingest.result import IngestResult
 from emberfit.ingest.rules import Rules
-from emberfit.ingest.watch import watching
 from emberfit.kernels.table import InputTable, RowGroups, floats
 from emberfit.runs.run import Run
 from emberfit.spec.data import Data

@@ -7,7 +7,7 @@ from upath import UPath
 
 from emberfit.dataset.partitions import partition_path, read_partition, read_schema, write_partition
 from emberfit.errors import DataError
-from emberfit.ingest.fingerprints import fingerprint
+from emberfit.ingest.changes import fingerprint
 from emberfit.ingest.lives.labels import EVENTS
 from emberfit.ingest.result import IngestResult
 from emberfit.ingest.scan import ORIGINAL

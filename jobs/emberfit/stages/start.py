@@ -12,7 +12,7 @@ from upath import UPath
 
 from emberfit.errors import EngineError, UserError
 from emberfit.execution.locks import try_lock
-from emberfit.ingest.fingerprints import fingerprints
+from emberfit.ingest.changes import fingerprints
 from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.runs.retention import is_pruned
 from emberfit.runs.run import Run

@@ -245,15 +245,12 @@ def _magnitude(values: pa.Array) -> float:
 
 
 def _plainly(cells: pa.Array) -> tuple[pa.Array, str | None] | None:
-    if numbers := plain_numbers(cells):
-        return numbers
-    dates = plain_dates(cells)
-    return None if dates is None else (dates, None)
+    return plain_numbers(cells) or plain_dates(cells)
 
 
-def _normalized(cells: pa.Array, fmt: str) -> pa.Array:
+def _normalized(cells: pa.Array, form: str) -> pa.Array:
     is_ascii = pc.all(pc.string_is_ascii(cells), min_count=0).as_py()
-    return cells if is_ascii else pc.utf8_normalize(pc.replace_substring(cells, "\xa0", " "), fmt)
+    return cells if is_ascii else pc.utf8_normalize(pc.replace_substring(cells, "\xa0", " "), form)
 
 
 def _traits(kind: pa.DataType, mark: str | None) -> list[str]:

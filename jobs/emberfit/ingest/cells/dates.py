@@ -65,10 +65,10 @@ def is_date(cell: str) -> bool:
     return bool(parts and any(_day(parts["day"], order) for order in ORDERS))
 
 
-def plain_dates(cells: pa.Array) -> pa.Array | None:
-    """The quick way, for cells that are all ISO 8601 and of one kind."""
-    kinds = (pa.date32(), pa.timestamp("us"), UTC)
-    return next((found for kind in kinds if (found := cast_all(cells, kind)) is not None), None)
+def plain_dates(cells: pa.Array) -> tuple[pa.Array, None] | None:
+    """The quick way, for cells that are all ISO 8601 and of one kind. They have no decimal mark."""
+    casts = (cast_all(cells, kind) for kind in (pa.date32(), pa.timestamp("us"), UTC))
+    return next(((dates, None) for dates in casts if dates is not None), None)
 
 
 class Dates:

@@ -1,6 +1,6 @@
 """Deciding each column's format from the tally of all its cells, or saying why that cannot be."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeVar
@@ -73,11 +73,11 @@ def decide(
     for name, tally in tallies.items():
         found: ColumnFormat | str = ColumnFormat(kinds[name])
         if kinds[name] == "number":
-            found = _number_form(name, tally, roles[name], given, shown)
+            found = _number_format(name, tally, roles[name], given, shown)
         elif kinds[name] == "date":
-            found = _date_form(name, tally, roles[name], given, shown, trained)
+            found = _date_format(name, tally, roles[name], given, shown, trained)
         elif kinds[name] == "text":
-            found = _text_form(name, tally, roles[name])
+            found = _text_format(name, tally, roles[name])
         if isinstance(found, str):
             decision.doubts[name] = found
         decision.formats[name] = found if isinstance(found, ColumnFormat) else ColumnFormat("text")
@@ -87,13 +87,13 @@ def decide(
 
 
 def lossless_formats(
-    tallies: Mapping[str, Tally], roles: Mapping[str, Role], decision: Decision
+    tallies: Mapping[str, Tally], role_of: Callable[[str], Role], locale: Locale
 ) -> dict[str, ColumnFormat]:
     """For cells that are handed back to their owner: typed only where that changes no value."""
-    open_roles = {name: Role(time=role.time, lossless=True) for name, role in roles.items()}
-    formats = decide(tallies, open_roles, decision.locale).formats
+    open_roles = {name: Role(time=role_of(name).time, lossless=True) for name in tallies}
+    formats = decide(tallies, open_roles, locale).formats
     for name, fmt in formats.items():
-        counts, trained = tallies[name].counts, roles[name].trained
+        counts, trained = tallies[name].counts, role_of(name).trained
         was = trained.type if trained else None
         marks = ("padded", "long", "percent", "flagged", STORED_AS_TEXT)
         is_marked = any(counts[t] for t in counts if t in marks or t.startswith(CURRENCY))
@@ -159,7 +159,7 @@ def _enough(values: int, tally: Tally, role: Role) -> bool:
     return share >= NEARLY_ALL or (share > 0.5 and len(tally.words) <= FEW_WORDS)
 
 
-def _number_form(
+def _number_format(
     name: str, tally: Tally, role: Role, given: Locale, shown: Locale
 ) -> ColumnFormat | str:
     counts, examples = tally.counts, tally.examples
@@ -184,8 +184,11 @@ def _number_form(
     if role.lossless and not role.declared and counts[f"number{mark}"] < counts["cells"]:
         return ColumnFormat("text")
     is_whole = counts["number"] and not (counts[f"fraction{mark}"] or counts["long"])
-    if scales := unit == "fraction" and _percent_scales(tally, role):
-        return ColumnFormat("number", mark, bare_scale=scales[0], percent_scale=scales[1])
+    was_percent = role.trained.percent if role.trained else None
+    if unit == "fraction" and (was_percent or counts["percent"]):
+        if was_percent is False:  # training's notation stays
+            return ColumnFormat("number", mark, percent_scale=0.01)
+        return ColumnFormat("number", mark, bare_scale=100)
     return ColumnFormat(role.declared or ("integer" if is_whole else "number"), mark)
 
 
@@ -199,15 +202,7 @@ def _percent_unit(tally: Tally, role: Role) -> PercentUnit | None:
     return trained.percent_unit(tally.largest[trained.other_notation], others)
 
 
-def _percent_scales(tally: Tally, role: Role) -> tuple[float, float] | None:
-    """Where bare numbers are fractions: factors for them and for percentages, if either is due."""
-    has_percent = bool(tally.counts["percent"])
-    if not role.trained or role.trained.percent is None:
-        return (100, 1) if has_percent else None
-    return (100, 1) if role.trained.percent else (1, 0.01) if has_percent else None
-
-
-def _text_form(name: str, tally: Tally, role: Role) -> ColumnFormat | str:
+def _text_format(name: str, tally: Tally, role: Role) -> ColumnFormat | str:
     if role.trained and role.trained.word and 0 < tally.counts["cells"] == tally.counts["number"]:
         return (
             f"column {name!r} holds numbers, but in training it held text such as "
@@ -227,7 +222,7 @@ def _likely_mark(tally: Tally, shown: Locale) -> str | None:
     return None if shown.decimal == "," and counts["hundreds"] else shown.decimal
 
 
-def _date_form(
+def _date_format(
     name: str, tally: Tally, role: Role, given: Locale, shown: Locale, trained: Trained | None
 ) -> ColumnFormat | str:
     counts = tally.counts

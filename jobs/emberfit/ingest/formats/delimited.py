@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -14,49 +13,42 @@ from emberfit.errors import DataError
 from emberfit.ingest.cells.masks import Mask, matches
 from emberfit.ingest.formats.fragment import Block
 from emberfit.ingest.formats.layout import Layout, find_layout
-from emberfit.ingest.formats.lines import Head, LinesFragment, cut
+from emberfit.ingest.formats.lines import LinesFragment
 from emberfit.ingest.formats.records import Records
-from emberfit.ingest.formats.totals import ends_in_sums, has_totals_label
+from emberfit.ingest.formats.totals import ends_in_totals
 from emberfit.ingest.locations import File
 from emberfit.spec.data import Data
 
 _SUMMED_BYTES = 16 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TextFragment(LinesFragment):
     layout: Layout
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return self.layout.names
+    def has_names(self) -> bool:
+        return self.layout.has_header
 
-    def describe(self) -> str:
-        return f"{self.encoding} {self.layout.describe()}"
-
-    def parse(self, text: IO[str], size: int) -> Iterator[Block]:
-        for lines, block, is_last in self._blocks(text, size):
+    def blocks(self, size: int) -> Iterator[Block]:
+        for lines, block, is_last in self._blocks(size):
             yield self._checked_ending(lines, block) if is_last else block
 
-    def _blocks(self, text: IO[str], size: int) -> Iterator[tuple[str, Block, bool]]:
+    def _blocks(self, size: int) -> Iterator[tuple[str, Block, bool]]:
         """Each with its text, and whether it ends the file. A file with no rows gives one too."""
         lines_before = 0 if self.start else self.layout.lines_before_rows
-        for _ in range(lines_before):
-            text.readline()
-        records = Records(self, self.layout, text)
-        lines = records.read(size, lines_before)
-        while True:
-            block = self._block(lines, lines_before)
-            following = records.read(size, block.last_line)
-            yield lines, block, not following and self.stop is None
-            if not following:
-                return
-            lines, lines_before = following, block.last_line
-
-    def _whole_file(self) -> Iterator[pa.Table]:
-        whole = replace(self, start=0, stop=None)
-        with whole.open() as text:
-            yield from (block.table for _, block, _ in whole._blocks(text, _SUMMED_BYTES))
+        with self.open() as text:
+            for _ in range(lines_before):
+                text.readline()
+            records = Records(self, self.layout, text)
+            lines = records.read(size, lines_before)
+            while True:
+                block = self._block(lines, lines_before)
+                following = records.read(size, block.last_line)
+                yield lines, block, not following and self.stop is None
+                if not following:
+                    return
+                lines, lines_before = following, block.last_line
 
     def _block(self, lines: str, lines_before: int) -> Block:
         names = self.layout.names
@@ -140,27 +132,31 @@ class TextFragment(LinesFragment):
 
     def _checked_ending(self, lines: str, block: Block) -> Block:
         """A file's last row may be cut short, or be the totals of the others."""
-        last = len(block.table) - 1
+        last, whole = len(block.table) - 1, replace(self, start=0, stop=None)
+        tables = (each.table for _, each, _ in whole._blocks(_SUMMED_BYTES))
         if last in block.broken:
             reason, text = block.broken[last]
             row = self.layout.dialect.rows(text)[0]
-            is_short = len(row.cells) + len(row.values) > 1 and len(row.cells) < len(self.columns)
-            if is_short and lines.endswith(text):
+            is_short = len(row.cells) < len(self.layout.names)
+            if is_short and len(row.cells) + len(row.values) > 1 and lines.endswith(text):
                 raise DataError(
                     f"{self.file.name} looks truncated: it ends without a line break, in a row "
                     f"with {reason} ({text[:60]!r}). Copy it again, or remove that row."
                 )
-        elif last >= 0 and self._ends_in_totals(block.table):
+        elif last >= 0 and ends_in_totals(block.table, tables):
             block.broken[last] = ("a row of totals", lines.rstrip().rpartition("\n")[2])
         return block
 
-    def _ends_in_totals(self, table: pa.Table) -> bool:
-        return (len(table) > 2 and has_totals_label(table)) or ends_in_sums(table, self._whole_file)
 
-
-def fragments(file: File, head: Head, data: Data, expected: Collection[str]) -> list[TextFragment]:
-    layout = find_layout(file.name, head.text, data, expected)
-    return cut(TextFragment(file, file.size, head.encoding, 0, None, layout)) if layout else []
+def fragments(
+    file: File, head: str, encoding: str, data: Data, expected: Collection[str]
+) -> list[TextFragment]:
+    if not (layout := find_layout(file.name, head, data, expected)):
+        return []
+    words = f"{encoding} text {layout.dialect.describe()}, {layout.heading}"
+    return TextFragment(
+        file, file.size, words, layout.names, encoding=encoding, layout=layout
+    ).cut()
 
 
 def _filled(column: pa.ChunkedArray) -> Mask:

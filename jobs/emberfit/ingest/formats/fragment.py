@@ -36,24 +36,21 @@ class Fragment(ABC):
     file: File
     weight: int
     """About how many bytes of cells it holds."""
+    description: str
+    """How it is read, in words."""
+    columns: tuple[str, ...] | None = None
+    """None if only reading every row would tell."""
+    schema: pa.Schema | None = None
+    """Of its blocks' `stored` rows."""
 
     @abstractmethod
     def blocks(self, size: int) -> Iterator[Block]:
         """Its rows, in blocks of about `size` bytes."""
 
-    @abstractmethod
-    def describe(self) -> str:
-        """How it is read, in words."""
-
     @property
-    def columns(self) -> Sequence[str] | None:
-        """None if only reading every row would tell."""
-        return None
-
-    @property
-    def schema(self) -> pa.Schema | None:
-        """Of its blocks' `stored` rows."""
-        return None
+    def has_names(self) -> bool:
+        """Whether the file names its columns."""
+        return True
 
     def joined(self) -> "Fragment | None":
         """What stands for this fragment when its file cannot be cut where it was."""

@@ -2,37 +2,33 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from emberfit.errors import DataError
 from emberfit.ingest.formats.fragment import Block, check_names
-from emberfit.ingest.formats.lines import Head, LinesFragment, cut
+from emberfit.ingest.formats.lines import LinesFragment
 from emberfit.ingest.locations import File
 
 # Numbers stay as written, so that they are typed for the whole file as any other text is.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
-@dataclass(frozen=True)
 class JsonFragment(LinesFragment):
-    def describe(self) -> str:
-        return f"{self.encoding} JSON Lines"
-
-    def parse(self, text: IO[str], size: int) -> Iterator[Block]:
+    def blocks(self, size: int) -> Iterator[Block]:
         lines_before = 0
-        while lines := self.whole_lines(text, size):
-            block = self._block(lines, lines_before)
-            if len(block.lines) - 1 in block.broken and not lines.endswith("\n"):
-                raise DataError(
-                    f"{self.file.name} looks truncated: it ends in the middle of an object. "
-                    "Copy it again, or remove its last line."
-                )
-            yield block
-            lines_before = block.last_line
+        with self.open() as text:
+            while lines := self.whole_lines(text, size):
+                block = self._block(lines, lines_before)
+                if len(block.lines) - 1 in block.broken and not lines.endswith("\n"):
+                    raise DataError(
+                        f"{self.file.name} looks truncated: it ends in the middle of an object. "
+                        "Copy it again, or remove its last line."
+                    )
+                yield block
+                lines_before = block.last_line
 
     def _block(self, lines: str, lines_before: int) -> Block:
         rows: list[dict[str, str | None]] = []
@@ -52,13 +48,13 @@ class JsonFragment(LinesFragment):
         return Block(table, np.array(numbers, np.int64), lines_before + lines.count("\n"), broken)
 
 
-def fragments(file: File, head: Head) -> list[JsonFragment]:
-    if head.text.lstrip().startswith(("[", "{\n")):
+def fragments(file: File, head: str, encoding: str) -> list[JsonFragment]:
+    if head.lstrip().startswith(("[", "{\n")):
         raise DataError(
             f"{file.name} is one JSON document. Write it as JSON Lines, one object to a line, "
             "for example with jq -c '.[]'."
         )
-    return cut(JsonFragment(file, file.size, head.encoding, 0, None))
+    return JsonFragment(file, file.size, f"{encoding} JSON Lines", encoding=encoding).cut()
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, str | None]:

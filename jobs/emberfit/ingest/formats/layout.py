@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from emberfit.dataset.columns import folded
 from emberfit.errors import DataError
-from emberfit.ingest.formats.dialect import DELIMITERS, NO_DELIMITER, Dialect
+from emberfit.ingest.formats.dialect import SAMPLE_ROWS, Dialect, sniff
 from emberfit.ingest.formats.fragment import check_names
 from emberfit.ingest.formats.header import (
     are_row_names,
@@ -19,7 +19,6 @@ from emberfit.ingest.formats.header import (
     unit_rows,
 )
 from emberfit.ingest.formats.rows import Row, Shape
-from emberfit.ingest.formats.sniff import SAMPLE_ROWS, sniff
 from emberfit.spec.data import Data
 
 _PREAMBLE = re.compile(r"\s*|sep=.|```\w*")
@@ -34,22 +33,12 @@ class Layout:
     dialect: Dialect
     names: tuple[str, ...]
     shape: Shape
-    title_lines: int
     lines_before_rows: int
     has_header: bool
-    has_units: bool
+    heading: str
+    """What stands above the rows, in words."""
     trusts_quotes: bool
     """A quoted cell is a cell even if its lines look like rows."""
-
-    def describe(self) -> str:
-        delimiter = self.dialect.delimiter
-        shape = f"separated by {DELIMITERS.get(delimiter, repr(delimiter))}"
-        return f"text {'in one column' if delimiter == NO_DELIMITER else shape}, {self.heading()}"
-
-    def heading(self) -> str:
-        header = "a header" if self.has_header else "no header"
-        title = f", {self.title_lines} line(s) above it skipped" if self.title_lines else ""
-        return header + title + ", units below it skipped" * self.has_units
 
 
 def find_layout(file: str, head: str, data: Data, expected: Collection[str]) -> Layout | None:
@@ -69,16 +58,10 @@ def find_layout(file: str, head: str, data: Data, expected: Collection[str]) -> 
     check_names(file, names)
     shape = replace(shape, width=max(shape.width, len(names)), reach=len(names))
     trusts_quotes = data.quote is not None or sample.has_mostly_long_cells()
-    return Layout(
-        sample.dialect,
-        names,
-        shape,
-        title_lines,
-        before_rows,
-        bool(header),
-        units > 0,
-        trusts_quotes,
-    )
+    heading = "a header" if header else "no header"
+    heading += f", {title_lines} line(s) above it skipped" if title_lines else ""
+    heading += ", units below it skipped" if units else ""
+    return Layout(sample.dialect, names, shape, before_rows, bool(header), heading, trusts_quotes)
 
 
 class _Sample:
@@ -174,16 +157,14 @@ class _Sample:
             if self.data.columns or line not in self.hashed or not self.lines[line].strip("#-= "):
                 break
             row = self._uncommented(self._row(line), body)
-            if row.filled >= self.shape.reach - (not row.cells[0]) and self._is_names(row, body):
+            is_full = row.filled >= self.shape.reach - (not row.cells[0])
+            if is_full and self.shape.has_width(row) and is_header([row, *body], self.expected):
                 found = row
                 if not is_mostly_units(row):
                     break
             elif self._is_comment(line):
                 break
         return found
-
-    def _is_names(self, row: Row, body: list[Row]) -> bool:
-        return self.shape.has_width(row) and is_header([row, *body], self.expected)
 
     def _uncommented(self, row: Row, body: list[Row]) -> Row:
         """Without its #, unless that belongs to the first name, as in #id or # of items."""

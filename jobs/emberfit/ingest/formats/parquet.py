@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -23,21 +22,10 @@ _CELL_BYTES, _WIDE = 8, 250
 
 @dataclass(frozen=True)
 class ParquetFragment(Fragment):
-    stored: pa.Schema
-    row_groups: tuple[int, ...]
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self.stored
-
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        """Without those of lists, maps, structs or bytes."""
-        return tuple(field.name for field in self.stored if _is_readable(field.type))
-
-    def describe(self) -> str:
-        unread = [field.name for field in self.stored if not _is_readable(field.type)]
-        return "Parquet" + f" (nested or binary, so left out: {', '.join(unread)})" * bool(unread)
+    columns: tuple[str, ...]
+    """Without those of lists, maps, structs or bytes."""
+    schema: pa.Schema
+    row_groups: tuple[int, ...] = ()
 
     def blocks(self, size: int) -> Iterator[Block]:
         names, seen = self.columns, 0
@@ -49,7 +37,7 @@ class ParquetFragment(Fragment):
                 table = pa.table({name: simple(batch[name]) for name in names})
                 lines = seen + 1 + np.arange(len(table))
                 seen += len(table)
-                yield Block(table, lines, seen, stored=pa.table(batch).select(self.stored.names))
+                yield Block(table, lines, seen, stored=pa.table(batch).select(self.schema.names))
 
 
 def fragments(file: File, span: Span | None) -> list[ParquetFragment]:
@@ -57,19 +45,20 @@ def fragments(file: File, span: Span | None) -> list[ParquetFragment]:
         schema, footer = parquet.schema_arrow, parquet.metadata
     schema = pa.schema(field for field in schema if not _is_row_index(field))
     check_names(file.name, schema.names)
-    if not any(map(_is_readable, schema.types)):
+    if not (columns := tuple(field.name for field in schema if _is_readable(field.type))):
         raise DataError(f"{file.name} has no column of numbers, dates or text.")
+    unread = ", ".join(field.name for field in schema if not _is_readable(field.type))
+    words = f"Parquet (nested or binary, so left out: {unread})" if unread else "Parquet"
     found, groups, weight = [], [], 0
-    for index in range(footer.num_row_groups):
-        group = footer.row_group(index)
+    for index, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
         if group.num_rows and not (span and _is_outside(group, span)):
             groups.append(index)
             weight += max(group.total_byte_size, group.num_rows * len(schema) * _CELL_BYTES)
         if weight >= FRAGMENT_BYTES:
-            found.append(ParquetFragment(file, weight, schema, tuple(groups)))
+            found.append(ParquetFragment(file, weight, words, columns, schema, tuple(groups)))
             groups, weight = [], 0
     if groups or not found:
-        found.append(ParquetFragment(file, weight, schema, tuple(groups)))
+        found.append(ParquetFragment(file, weight, words, columns, schema, tuple(groups)))
     return found
 
 

@@ -1,5 +1,6 @@
 """Reading text in runs of whole rows, from which comments and stray quotes are gone."""
 
+from functools import cached_property
 from itertools import islice
 from typing import IO, NoReturn
 
@@ -25,7 +26,6 @@ class Records:
         self.dialect, self.shape = layout.dialect, layout.shape
         self._text = ""
         self._lines_before = 0
-        self._quotes_cells: bool | None = None
 
     def read(self, size: int, lines_before: int) -> str:
         """Whole lines, and as many more as it takes to close a quoted cell."""
@@ -93,7 +93,7 @@ class Records:
             return False
         has_inch_mark = self._text[end - 2].isdigit()
         # A writer that quotes other cells would have escaped a stray.
-        may_be_stray = has_inch_mark or not self._has_quoted_cells()
+        may_be_stray = has_inch_mark or not self._has_quoted_cells
         if not self.shape.value_columns and (not may_be_stray or len(fitting) <= _SHORT_CELL_LINES):
             return False  # among nothing but words, lines look like rows by chance
         if not (self.shape.value_columns and may_be_stray and ends_fit):
@@ -103,11 +103,9 @@ class Records:
             )
         return True
 
+    @cached_property
     def _has_quoted_cells(self) -> bool:
-        if self._quotes_cells is None:
-            cells = self.dialect.quoted_cell.finditer(self._text)
-            self._quotes_cells = any(cell["closed"] for cell in cells)
-        return self._quotes_cells
+        return any(cell["closed"] for cell in self.dialect.quoted_cell.finditer(self._text))
 
     def _fitting_lines(self, start: int, end: int) -> list[bool]:
         """For the first lines of this span and its last, whether each is a row on its own."""

@@ -1,6 +1,6 @@
 """Telling a last row of totals from a row of data."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,18 @@ _TOLERANCE = 1e-3
 """The rows may be rounded, and the totals taken before that."""
 
 
-def has_totals_label(table: pa.Table) -> bool:
+def ends_in_totals(table: pa.Table, whole_file: Iterable[pa.Table]) -> bool:
+    """`table` holds the file's last rows. `whole_file` is read only if it has to be."""
+    return (len(table) > 2 and _has_label(table)) or _ends_in_sums(table, whole_file)
+
+
+def _has_label(table: pa.Table) -> bool:
     """Whether the last row starts with a word such as Total, which no other row has there."""
     labels = next(column for column in table.columns if column[-1].is_valid).combine_chunks()
     return matches(labels[-1:], _LABEL)[0] and not matches(labels[:-1], _LABEL).any()
 
 
-def ends_in_sums(table: pa.Table, whole_file: Callable[[], Iterable[pa.Table]]) -> bool:
+def _ends_in_sums(table: pa.Table, whole_file: Iterable[pa.Table]) -> bool:
     """Whether the last row holds nothing but sums and means of the file's other rows.
 
     The file is read again only if that row stands out from those just above it.
@@ -43,7 +48,7 @@ def ends_in_sums(table: pa.Table, whole_file: Callable[[], Iterable[pa.Table]]) 
     if len(large) < needed:
         return False
     totals = np.array([values[-1] for values in tails.values()])
-    sums, counts = _sums(whole_file(), marks)
+    sums, counts = _sums(whole_file, marks)
     sums, counts = sums - totals, np.maximum(counts - 1, 1)
     is_sum = np.isclose(totals, sums, _TOLERANCE, 0)
     is_mean = np.isclose(totals, sums / counts, 10 * _TOLERANCE, 0)

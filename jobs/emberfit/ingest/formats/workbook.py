@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import IO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from emberfit.dataset.columns import folded
 from emberfit.errors import DataError, did_you_mean
@@ -23,34 +23,34 @@ _HEAD_ROWS = 2000
 _DIALECT = {"delimiter": "\t", "quote": '"', "escape": ""}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SheetFragment(TextFragment):
     sheet: str
-    decimal: str
-    """The mark to write numbers with: the one that they will be read with."""
-
-    def describe(self) -> str:
-        return f"sheet {self.sheet!r} of a workbook, {self.layout.heading()}"
+    mark: str
+    """The decimal mark to write numbers with: the one that they will be read with."""
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
         with _opened(self.file) as workbook:
-            text = _as_text(_sheet(workbook, self.sheet), self.decimal)
+            text = _as_text(workbook, self.sheet, self.mark)
         yield io.StringIO(text, newline=None)
 
 
 def fragments(file: File, data: Data, expected: Collection[str]) -> list[SheetFragment]:
-    decimal = data.decimal or "."
+    mark = data.decimal or "."
     with _opened(file) as workbook:
-        heads = {
-            name: _as_text(_sheet(workbook, name), decimal, _HEAD_ROWS)
-            for name in _sheet_names(file, workbook)
-        }
+        names = _sheet_names(file, workbook)
+        heads = {name: _as_text(workbook, name, mark, _HEAD_ROWS) for name in names}
     if not (sheet := _only_table(file, heads, expected)):
         return []
     layout = find_layout(file.name, heads[sheet], data.model_copy(update=_DIALECT), expected)
-    weight = file.size * COMPRESSION_RATIO
-    return [SheetFragment(file, weight, "utf-8", 0, None, layout, sheet, decimal)] if layout else []
+    if not layout:
+        return []
+    weight, words = (
+        file.size * COMPRESSION_RATIO,
+        f"sheet {sheet!r} of a workbook, {layout.heading}",
+    )
+    return [SheetFragment(file, weight, words, layout.names, layout=layout, sheet=sheet, mark=mark)]
 
 
 def _sheet_names(file: File, workbook: CalamineWorkbook) -> list[str]:
@@ -93,24 +93,18 @@ def _opened(file: File) -> Iterator[CalamineWorkbook]:
         ) from None
 
 
-def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
-    return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _as_text(sheet: CalamineSheet, decimal: str, rows: int | None = None) -> str:
+def _as_text(workbook: CalamineWorkbook, name: str, mark: str, rows: int | None = None) -> str:
     """Empty rows at the top stay, so that lines have the numbers that a spreadsheet shows."""
-    text = io.StringIO()
+    sheet, text = workbook.get_sheet_by_name(name, load_merged_cells=False), io.StringIO()
     text.write("\n" * (sheet.start or (0, 0))[0])
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows(
-        [_written(cell, decimal) for cell in row] for row in sheet.to_python(nrows=rows)
-    )
+    writer.writerows([_written(cell, mark) for cell in row] for row in sheet.to_python(nrows=rows))
     return text.getvalue()
 
 
-def _written(cell: object, decimal: str) -> str:
+def _written(cell: object, mark: str) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     if isinstance(cell, float):  # as every number is, in a sheet
-        return repr(cell).removesuffix(".0").replace(".", decimal)
+        return repr(cell).removesuffix(".0").replace(".", mark)
     return str(cell)

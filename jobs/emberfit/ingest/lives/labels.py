@@ -1,23 +1,39 @@
-"""Which failures label which source, and running the pass over whole units for each."""
+"""The pass over whole units: refuse a repeated unit and time, and add lives and labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import chain
+from operator import or_
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from emberfit.dataset.partitions import list_partitions, write_partition
-from emberfit.ingest.cells.column import as_text
-from emberfit.ingest.cells.masks import Mask
-from emberfit.ingest.lives.failures import TIME, SmallTable, events_of_units, read_events, truth_of
-from emberfit.ingest.lives.life import Labeller
-from emberfit.ingest.lives.units import UnitRows
+from emberfit.dataset.columns import PROBLEM
+from emberfit.dataset.hashing import row_keys
+from emberfit.dataset.partitions import (
+    PARTITION_VALUES,
+    list_partitions,
+    partition_path,
+    partition_writer,
+    read_blocks,
+    read_partition,
+    read_schema,
+    write_partition,
+)
+from emberfit.execution.shuffle import shuffle
+from emberfit.ingest.cells.masks import mask
+from emberfit.ingest.lives.failures import TIME, events_of_units, read_events, read_truth
+from emberfit.ingest.lives.life import Labeller, in_order
+from emberfit.ingest.profile import Written
 from emberfit.ingest.reading import Reading
-from emberfit.ingest.rules import Rules
 from emberfit.ingest.sources import Opener
 from emberfit.ingest.window import Span
 from emberfit.spec.data import Data
 from emberfit.storage.files import move
+
+T = TypeVar("T")
 
 EVENTS = "events.parquet"
 
@@ -29,76 +45,94 @@ def needs_whole_lives(data: Data) -> bool:
 
 
 def label_sources(
-    reading: Reading, rules: Rules, opener: Opener, span: Span | None, out: UPath
+    reading: Reading, data: Data, opener: Opener, span: Span | None, out: UPath
 ) -> None:
     """Replace each source's rows in `out`, and what its results say was written."""
-    data = rules.data
     if not (data.unit and data.time):
         return
-    labels = data.life and data.target
     events = read_events(opener, data, reading.decision)
-    if events is not None and not labels:  # the model numbers the lives, with their history
+    if events is not None and not data.target:  # the model numbers the lives, with their history
         write_partition(out / EVENTS, events)
     for origin, found in reading.scanned.items():
-        location, folder = reading.sources[origin].location, out / origin
-        if labels:
-            folder = opener.scratch / f"{origin}-unlabelled"
-            opener.scratch.mkdir(parents=True, exist_ok=True)
-            move(out / origin, folder)
-        files, rows = list_partitions(folder), found.written.rows
-        fleet = UnitRows(
-            location, files, rows, data.unit, data.time, opener.executor, opener.scratch
-        )
-        if not labels:
+        fleet = _Fleet(origin, reading, data, opener, out / origin)
+        if not (data.life and data.target):
             fleet.check_keys()
             continue
-        known = _before_end(events, span, reading, data) if origin == "train" else events
-        labeller = _labeller(origin, fleet, reading, data, opener, known)
-        cut = span if origin == "train" and needs_whole_lives(data) else None
-        found.written = fleet.label(
-            labeller, str(data.target), _selector(cut, reading), out / origin
-        )
+        window = span if origin == "train" else None
+        cut = window if needs_whole_lives(data) else None
+        found.written = fleet.label(fleet.labeller(events, window), data.target, cut)
         if cut:
             found.read = found.written.rows + found.rejected
 
 
-def _before_end(
-    events: pa.Table | None, span: Span | None, reading: Reading, data: Data
-) -> pa.Table | None:
-    """A failure after the window's end was not yet known."""
-    if events is None or not (span and span.column == data.time):
-        return events
-    fmt = reading.decision.formats[span.column]
-    return events.filter(span.compare(events[TIME].combine_chunks(), fmt)[1])
+class _Fleet:
+    """The scanned rows of one source."""
 
+    def __init__(
+        self, origin: str, reading: Reading, data: Data, opener: Opener, folder: UPath
+    ) -> None:
+        self.origin, self.data, self.opener, self.folder = origin, data, opener, folder
+        self.location, self.decision = reading.sources[origin].location, reading.decision
+        self.rows = reading.scanned[origin].written.rows
+        self.unit, self.time = str(data.unit), str(data.time)
 
-def _labeller(
-    origin: str,
-    fleet: UnitRows,
-    reading: Reading,
-    data: Data,
-    opener: Opener,
-    events: pa.Table | None,
-) -> Labeller:
-    assert data.life
-    truth = None
-    if origin == "test" and data.truth:
-        table = SmallTable.read(opener, data.truth, "truth", data, reading.decision)
-        events, truth = None, truth_of(table, data, fleet.units())
-    elif events is not None:
-        events = events_of_units(
-            events, as_text(pa.array(sorted(fleet.units(), key=str))).to_pylist()
-        )
-    all_failed = data.life.all_failed and origin == "train"
-    return Labeller(fleet.location, data.life, fleet.unit, fleet.time, all_failed, events, truth)
+    def check_keys(self) -> None:
+        self._by_unit(self.folder, [self.unit, self.time], lambda _, table: len(table))
 
+    def labeller(self, events: pa.Table | None, span: Span | None) -> Labeller:
+        """With the failures that apply to this source."""
+        life, truth = self.data.life, None
+        assert life
+        if self.origin == "test" and self.data.truth:
+            events, truth = None, read_truth(self.opener, self.data, self.decision, self._units())
+        elif events is not None:
+            if span and span.column == self.time:  # a failure after its end was not yet known
+                _, not_ended = span.compare(events[TIME], self.decision.formats[self.time])
+                events = events.filter(not_ended)
+            events = events_of_units(events, self._units())
+        all_failed = life.all_failed and self.origin == "train"
+        return Labeller(self.location, life, self.unit, self.time, all_failed, events, truth)
 
-def _selector(span: Span | None, reading: Reading) -> Callable[[pa.Table], Mask]:
-    fmt = reading.decision.formats[span.column] if span else None
+    def label(self, labeller: Labeller, target: str, span: Span | None) -> Written:
+        """Replace the rows by the labelled ones that lie in the span, without bad ones."""
+        folder, formats = self.folder, self.decision.formats
 
-    def inside(table: pa.Table) -> Mask:
-        if not (span and fmt):
-            return np.ones(len(table), bool)
-        return np.logical_and(*span.compare(table[span.column].combine_chunks(), fmt))
+        def write(bucket: int, table: pa.Table) -> Written:
+            table = labeller.label(table, target)
+            keep = mask(table[PROBLEM].is_null())
+            if span:
+                started, not_ended = span.compare(table[span.column], formats[span.column])
+                keep = keep & started & not_ended
+            table = table.filter(keep).drop_columns(PROBLEM)
+            with partition_writer(partition_path(folder, bucket), table.schema) as file:
+                return Written.to(file, table)
 
-    return inside
+        self.opener.scratch.mkdir(parents=True, exist_ok=True)
+        move(folder, unlabelled := self.opener.scratch / f"{self.origin}-unlabelled")
+        columns = read_schema(list_partitions(unlabelled)[0]).names
+        return reduce(Written.add, self._by_unit(unlabelled, columns, write))
+
+    def _units(self) -> set[object]:
+        unit = self.unit
+
+        def distinct(partition: str) -> Iterator[set[object]]:
+            yield set(read_partition(partition, [unit])[unit].drop_null().unique().to_pylist())
+
+        return self.opener.executor.reduce(distinct, or_, list_partitions(self.folder))
+
+    def _by_unit(
+        self, folder: UPath, columns: list[str], finish: Callable[[int, pa.Table], T]
+    ) -> list[T]:
+        """`finish` gets whole units, in order."""
+        keys, location = [self.unit, self.time], self.location
+
+        def read(partition: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
+            nothing = read_schema(partition).empty_table().select(columns)  # for an empty window
+            for table in chain(read_blocks(partition, columns), [nothing]):
+                yield table, row_keys(table, keys[:1])
+
+        def ordered(bucket: int, table: pa.Table) -> T:
+            return finish(bucket, in_order(table, keys, location))
+
+        files, buckets = list_partitions(folder), 1 + self.rows * len(columns) // PARTITION_VALUES
+        return shuffle(self.opener.executor, files, read, ordered, buckets, self.opener.scratch)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from emberfit.dataset.columns import LIFE, MICROS_PER_DAY, UNCAPPED
 from emberfit.errors import DataError
@@ -30,11 +31,11 @@ class Labeller:
 
     def lives(self, table: pa.Table) -> np.ndarray:
         """Which of its unit's lives each row is in, from 0. Every row has its unit and time."""
-        rows = self._rows(table)
+        rows = _keys(table[self.unit], table[self.time])
         return _next_failures(rows, self._failures(table, rows))[0]
 
     def label(self, table: pa.Table, target: str) -> pa.Table:
-        rows, scale = self._rows(table), self._scale(table)
+        rows, scale = _keys(table[self.unit], table[self.time]), self._scale(table)
         failures = self._failures(table, rows)
         lives, fails = _next_failures(rows, failures)
         left, cap = (fails - rows[TIME].to_numpy()) / scale, self.life.cap or np.inf
@@ -53,9 +54,6 @@ class Labeller:
             .append_column(UNCAPPED, pa.array(left, from_pandas=True))
         )
 
-    def _rows(self, table: pa.Table) -> pd.DataFrame:
-        return _keys(table[self.unit], table[self.time])
-
     def _scale(self, table: pa.Table) -> int:
         return MICROS_PER_DAY if pa.types.is_temporal(table[self.time].type) else 1
 
@@ -64,7 +62,7 @@ class Labeller:
         last_rows = rows.drop_duplicates(UNIT, keep="last")
         found = [last_rows] if self.all_failed else []
         if self.life.failure in table.column_names:
-            flags = pd.Series(mask(table[self.life.failure].combine_chunks()))
+            flags = pd.Series(mask(table[self.life.failure]))
             found.append(self._flagged(rows, flags))
         if self.events is not None:
             found.append(_keys(self.events[UNIT], self.events[TIME]))
@@ -93,6 +91,23 @@ class Labeller:
                     "data.life.failure_marks=unit; if each such row is a failure, set it to row."
                 )
         return rows[flags]
+
+
+def in_order(table: pa.Table, keys: list[str], location: str) -> pa.Table:
+    """The rows that have a unit and a time, sorted by those, which must not repeat."""
+    table = table.filter(pc.and_(*(table[key].is_valid() for key in keys)))
+    plain = pa.table([table[key] for key in keys], ["unit", "time"])
+    order = pc.sort_indices(plain, [("unit", "ascending"), ("time", "ascending")])
+    units, times = (column.combine_chunks() for column in plain.take(order).columns)
+    repeats = mask(pc.and_(pc.equal(units[1:], units[:-1]), pc.equal(times[1:], times[:-1])))
+    if repeats.any():
+        row = int(repeats.argmax())
+        raise DataError(
+            f"{location} has a repeated unit and time: {keys[0]} {units[row]} has more than one "
+            f"row at {keys[1]} {times[row]}. Remove the repeats, or name a finer data.unit or "
+            "data.time."
+        )
+    return table.take(order)
 
 
 def _next_failures(rows: pd.DataFrame, found: list[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray]:
