@@ -92,6 +92,7 @@ FORMS = {
     "symbols that pass for Windows-1252": CLEAN.replace("ö", "o\u0308").replace("-0.25", "−0.25"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2 with small blocks": bz2.compress(CLEAN.encode(), 1),
     "JSON Lines": "".join(json.dumps(row, default=str) + "\n\n" for row in ROWS),
 }
 

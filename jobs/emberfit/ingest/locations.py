@@ -25,7 +25,8 @@ MAX_FILES = 100_000
 
 _HADOOP_SCHEMES = ("hdfs", "viewfs", "s3a", "s3n", "wasb", "wasbs", "abfss", "dbfs")
 _TRANSACTION_LOGS = ("_delta_log", ".hoodie")
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma}
+_COMPRESSIONS |= {b"BZh%d" % level: bz2 for level in range(1, 10)}
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _WILDCARD = re.compile(r"[*?[]")
