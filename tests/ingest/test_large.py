@@ -1,12 +1,17 @@
 """Inputs that are cut into fragments give what one fragment gives."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tests.ingest.ingesting import ingest, use_small_fragments, write
 
 from emberfit.errors import DataError
+from emberfit.ingest.formats import parquet
+from emberfit.ingest.locations import list_files
 from emberfit.ingest.profile import Statistics
 
 
@@ -61,3 +66,18 @@ def test_statistics_add_up_across_fragments():
     assert found.distinct == pytest.approx(len(set(values)), rel=0.05)
     words = Statistics.of(pa.array(["a b c", "a", "a", None])).profile("w", "text")
     assert (words.distinct, words.words) == (2, pytest.approx(5 / 3))
+
+
+def test_one_huge_row_group_is_not_held_in_memory(tmp_path):
+    path, rows = tmp_path / "rows.parquet", 2_000_000
+    values = np.random.default_rng(0).random(rows)
+    pq.write_table(pa.table({"x": values, "y": values}), path, row_group_size=rows)
+    (fragment,) = parquet.fragments(list_files(str(path))[0], None)
+    tracemalloc.start()  # Arrow holds what it reads from a Python file as Python's bytes
+    try:
+        before = pa.total_allocated_bytes()
+        held = [pa.total_allocated_bytes() - before for _ in fragment.blocks(1 << 20)]
+        peak = max(held) + tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 2

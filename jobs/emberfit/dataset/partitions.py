@@ -28,12 +28,15 @@ def list_partitions(folder: UPath) -> list[str]:
     return sorted(str(path) for path in folder.iterdir() if path.suffix in (PARQUET, ARROW))
 
 
-def parquet_reader(file: IO[bytes]) -> pq.ParquetFile:
+def parquet_reader(file: IO[bytes], buffer_size: int = 0) -> pq.ParquetFile:
     """Read it with `use_threads=False`, which keeps Arrow's threads away from the file.
 
     One of them that still holds a Python buffer when the process ends aborts it.
+    With no `buffer_size`, a row group's bytes are all read before its first batch.
     """
-    return pq.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")
+    return pq.ParquetFile(
+        file, buffer_size=buffer_size, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
 
 
 def read_partition(partition: str | UPath, columns: Sequence[str] | None = None) -> pa.Table:

@@ -18,6 +18,8 @@ from emberfit.ingest.locations import File
 from emberfit.ingest.window import Span
 
 _CELL_BYTES, _WIDE = 8, 250
+_BUFFER_BYTES = 256 << 10
+"""For each column, so that a huge row group is not held in memory whole."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def fragments(file: File, span: Span | None) -> list[ParquetFragment]:
 def _opened(file: File) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
         try:
-            yield parquet_reader(stream)
+            # A remote file reads far ahead of each seek, so there a column is fetched in one go.
+            yield parquet_reader(stream, 0 if file.path.protocol else _BUFFER_BYTES)
         except (pa.ArrowInvalid, OSError) as error:
             raise DataError(
                 f"{file.name} is truncated or damaged, or is not Parquet. Copy it again. ({error})"
