@@ -27,7 +27,7 @@ WEAR = {
 
 def flattened(value, path=""):
     if not isinstance(value, dict | list):
-        return {path: value}
+        return {path: value if isinstance(value, float) else str(value)}
     items = value.items() if isinstance(value, dict) else enumerate(value)
     return {k: v for key, own in items for k, v in flattened(own, f"{path}.{key}").items()}
 
@@ -47,7 +47,10 @@ def on_both(tmp_path, monkeypatch):
         assert [isinstance(run.executor, LocalExecutor) for run in runs] == [True, False]
         places = dict.fromkeys(("run_dir", "report", "seconds", "out"))
         local, on_spark = (flattened(result(run) | places) for run in runs)
-        assert on_spark == pytest.approx(local, rel=1e-7, abs=1e-10)
+        assert on_spark == {
+            key: pytest.approx(own, rel=1e-7, abs=1e-10) if isinstance(own, float) else own
+            for key, own in local.items()
+        }
         return runs
 
     return run

@@ -11,6 +11,7 @@ from tests.ingest.ingesting import ingest, use_small_fragments, write
 
 from emberfit.errors import DataError
 from emberfit.ingest.formats import parquet
+from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.locations import list_files
 from emberfit.ingest.profile import Statistics
 
@@ -72,7 +73,7 @@ def test_one_huge_row_group_is_not_held_in_memory(tmp_path):
     path, rows = tmp_path / "rows.parquet", 2_000_000
     values = np.random.default_rng(0).random(rows)
     pq.write_table(pa.table({"x": values, "y": values}), path, row_group_size=rows)
-    (fragment,) = parquet.fragments(list_files(str(path))[0], None)
+    (fragment,) = parquet.fragments(ReadRequest(list_files(str(path))[0], None, (), None))
     tracemalloc.start()  # Arrow holds what it reads from a Python file as Python's bytes
     try:
         before = pa.total_allocated_bytes()

@@ -9,6 +9,7 @@ from tests.ingest.ingesting import ingest, write
 
 from emberfit.errors import UserError
 from emberfit.ingest.formats.parquet import fragments
+from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.locations import list_files
 from emberfit.ingest.window import Span
 from emberfit.spec.load import parse_spec
@@ -92,7 +93,8 @@ def test_parquet_row_groups_outside_are_not_read(tmp_path):
     data = {"train": str(path), "time": "t", "window": {"last": "2d"}}
     end = Trigger(end=START + timedelta(5))
     span = Span.of(parse_spec({"name": "a", "data": data | {"target": "y"}}).data, end, START)
-    assert [fragment.row_groups for fragment in fragments(list_files(str(path))[0], span)] == [(2,)]
+    request = ReadRequest(list_files(str(path))[0], None, (), span)
+    assert [fragment.row_groups for fragment in fragments(request)] == [(2,)]
     assert ingest(tmp_path, None, end, **data).column("y") == [23, 24]
     assert ingest(tmp_path, **data).types["t"] == "timestamp"
 

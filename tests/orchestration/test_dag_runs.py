@@ -14,6 +14,7 @@ from emberfit.orchestration.dag_runs import open_run, trigger_of
 from emberfit.orchestration.names import folder_name
 from emberfit.spec.load import load_spec
 from emberfit.stages.order import tasks
+from emberfit.storage.result import StageResult
 
 NOW = datetime(2026, 5, 2, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -104,7 +105,7 @@ def test_the_form_narrows_the_families(project):
 
 @pytest.mark.parametrize("changed", ["spec", "input"])
 def test_after_a_change_a_retry_goes_on_but_a_cleared_task_does_not(project, changed):
-    opened(project, "ingest").publish("ingest", lambda out: {})
+    opened(project, "ingest").publish("ingest", lambda out: StageResult())
     assert opened(project, "validate", cleared=True).finished("ingest")
     file = spec_file(project, "prices") if changed == "spec" else project / "data/rows.csv"
     file.write_text(file.read_text() + ("seed: 5\n" if changed == "spec" else "1,2,3\n"))

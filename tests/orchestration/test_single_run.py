@@ -118,7 +118,8 @@ def test_spark_submit_ships_the_code_logs_in_and_reports_a_data_error(tmp_path, 
     assert "1,000" in message
     assert "Traceback" not in message
     [run] = project.glob(".emberfit/runs/spread/*")
-    assert json.loads((run / "ingest/manifest.json").read_text())["summary"]["rows"]["kept"] == 50
+    sources = json.loads((run / "ingest/manifest.json").read_text())["summary"]["sources"]
+    assert sources["train"]["rows"]["kept"] == 50
     assert (run / "report.html").exists()
     for file in files_in(project / ".emberfit"):
         assert postgres.password.encode() not in (project / ".emberfit" / file).read_bytes()

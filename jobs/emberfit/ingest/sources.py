@@ -1,7 +1,6 @@
 """One input of a spec, opened: its files, cut into fragments, and its columns."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import add
@@ -14,14 +13,15 @@ from emberfit.execution.executor import Executor
 from emberfit.ingest.changes import Watch
 from emberfit.ingest.formats import delimited, json_lines, parquet, workbook
 from emberfit.ingest.formats.fragment import Fragment
-from emberfit.ingest.formats.lines import read_head
+from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.locations import File, list_files, needs_spark
 from emberfit.ingest.simulated import simulated_file
 from emberfit.ingest.window import Span
 from emberfit.spec.data import Data, is_simulated
 from emberfit.workspace import Workspace
 
-_JSON_START = re.compile(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"')
+FORMATS = {"parquet": parquet, "workbook": workbook, "jsonl": json_lines}
+"""Tried in this order. Any other file is delimited text."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Opener:
         if not (is_simulated(location) or needs_spark(location)):  # those are our own copies
             self.watch.add(location, files)
         fragments = self.executor.reduce(
-            lambda file: [list(_fragments(file, data, expected, span))], add, files
+            lambda file: [_fragments(ReadRequest(file, data, expected, span))], add, files
         )
         if not fragments:
             raise DataError(f"{location} is empty.")
@@ -85,20 +85,13 @@ class Opener:
         return stage(spark, location, origin, data.jdbc, span, self.scratch / origin)
 
 
-def _fragments(
-    file: File, data: Data, expected: Collection[str], span: Span | None
-) -> Sequence[Fragment]:
-    """The list of formats. A file's content decides, not its name; an empty one gives nothing."""
-    if not file.size:
+def _fragments(request: ReadRequest) -> list[Fragment]:
+    """A file's content decides its format, not its name. An empty file gives nothing."""
+    if not request.file.size:
         return []
-    if data.format == "parquet" or (not data.format and file.is_parquet):
-        return parquet.fragments(file, span)
-    if not data.format and file.is_workbook:
-        return workbook.fragments(file, data, expected)
-    head, encoding = read_head(file, data.encoding)
-    if data.format == "jsonl" or (not data.format and _JSON_START.match(head)):
-        return json_lines.fragments(file, head, encoding)
-    return delimited.fragments(file, head, encoding, data, expected)
+    found = (name for name, module in FORMATS.items() if module.recognises(request))
+    name: str = request.data.format or next(found, "text")
+    return list(FORMATS.get(name, delimited).fragments(request))
 
 
 def _column_sets(fragments: list[Fragment]) -> dict[frozenset[str], Fragment]:

@@ -1,6 +1,6 @@
 """Delimited and whitespace-separated text, parsed by Arrow."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +15,8 @@ from emberfit.ingest.formats.fragment import Block
 from emberfit.ingest.formats.layout import Layout, find_layout
 from emberfit.ingest.formats.lines import LinesFragment
 from emberfit.ingest.formats.records import Records
+from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.formats.totals import ends_in_totals
-from emberfit.ingest.locations import File
-from emberfit.spec.data import Data
 
 _SUMMED_BYTES = 16 << 20
 
@@ -148,10 +147,9 @@ class TextFragment(LinesFragment):
         return block
 
 
-def fragments(
-    file: File, head: str, encoding: str, data: Data, expected: Collection[str]
-) -> list[TextFragment]:
-    if not (layout := find_layout(file.name, head, data, expected)):
+def fragments(request: ReadRequest) -> list[TextFragment]:
+    file, (head, encoding) = request.file, request.head
+    if not (layout := find_layout(file.name, head, request.data, request.expected)):
         return []
     words = f"{encoding} text {layout.dialect.describe()}, {layout.heading}"
     return TextFragment(

@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line. Nested objects become columns such as `engine.speed`."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from emberfit.errors import DataError
 from emberfit.ingest.formats.fragment import Block, check_names
 from emberfit.ingest.formats.lines import LinesFragment
-from emberfit.ingest.locations import File
+from emberfit.ingest.formats.request import ReadRequest
 
 # Numbers stay as written, so that they are typed for the whole file as any other text is.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
@@ -48,7 +49,12 @@ class JsonFragment(LinesFragment):
         return Block(table, np.array(numbers, np.int64), lines_before + lines.count("\n"), broken)
 
 
-def fragments(file: File, head: str, encoding: str) -> list[JsonFragment]:
+def recognises(request: ReadRequest) -> bool:
+    return bool(re.match(r'\s*((#|//|```).*\n\s*)*(\[\s*)?\{\s*"', request.head[0]))
+
+
+def fragments(request: ReadRequest) -> list[JsonFragment]:
+    file, (head, encoding) = request.file, request.head
     if head.lstrip().startswith(("[", "{\n")):
         raise DataError(
             f"{file.name} is one JSON document. Write it as JSON Lines, one object to a line, "

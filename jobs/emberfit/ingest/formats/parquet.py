@@ -14,6 +14,7 @@ from emberfit.dataset.columns import folded
 from emberfit.dataset.partitions import parquet_reader
 from emberfit.errors import DataError
 from emberfit.ingest.formats.fragment import FRAGMENT_BYTES, Block, Fragment, check_names
+from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.locations import File
 from emberfit.ingest.window import Span
 
@@ -42,7 +43,12 @@ class ParquetFragment(Fragment):
                 yield Block(table, lines, seen, stored=pa.table(batch).select(self.schema.names))
 
 
-def fragments(file: File, span: Span | None) -> list[ParquetFragment]:
+def recognises(request: ReadRequest) -> bool:
+    return request.file.is_parquet
+
+
+def fragments(request: ReadRequest) -> list[ParquetFragment]:
+    file, span = request.file, request.span
     with _opened(file) as parquet:
         schema, footer = parquet.schema_arrow, parquet.metadata
     schema = pa.schema(field for field in schema if not _is_row_index(field))

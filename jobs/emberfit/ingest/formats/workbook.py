@@ -16,8 +16,8 @@ from emberfit.errors import DataError, did_you_mean
 from emberfit.ingest.formats.delimited import TextFragment
 from emberfit.ingest.formats.layout import find_layout
 from emberfit.ingest.formats.lines import COMPRESSION_RATIO
+from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.locations import File
-from emberfit.spec.data import Data
 
 _HEAD_ROWS = 2000
 _DIALECT = {"delimiter": "\t", "quote": '"', "escape": ""}
@@ -36,7 +36,12 @@ class SheetFragment(TextFragment):
         yield io.StringIO(text, newline=None)
 
 
-def fragments(file: File, data: Data, expected: Collection[str]) -> list[SheetFragment]:
+def recognises(request: ReadRequest) -> bool:
+    return request.file.is_workbook
+
+
+def fragments(request: ReadRequest) -> list[SheetFragment]:
+    file, data, expected = request.file, request.data, request.expected
     mark = data.decimal or "."
     with _opened(file) as workbook:
         names = _sheet_names(file, workbook)
