@@ -15,7 +15,8 @@ from upath import UPath
 from emberfit.features.moments import Moments
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.families import elastic_net, gradient_descent
-from emberfit.models.tree.model import Trees, export_trees
+from emberfit.models.mllib import export_trees
+from emberfit.models.tree.model import Trees
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(300, 5)) @ RANDOM.normal(size=(5, 5)) * [1, 0.5, 0.1, 1, 0.3] + 0.4

@@ -10,9 +10,9 @@ from tests.regression import linear_rows, pipeline_of, result_of, run_rows, spli
 from upath import UPath
 
 from emberfit.models.families import tree
+from emberfit.models.mllib import export_trees
 from emberfit.models.tree.bins import Binned
 from emberfit.models.tree.growth import grow_tree
-from emberfit.models.tree.model import export_trees
 
 
 def mixed_rows(count, seed):

@@ -26,11 +26,11 @@ SERIES = "__series"
 """One value for each life of each unit. A life's rows are adjacent and in time order."""
 
 NO_LABEL = -1
-"""The cell of rows that only serve as history."""
+"""The segment of rows that only serve as history."""
 BLOCKS = 32
 """More than any split has."""
 
-
+By = Literal["unit", "time", "row"]
 Subset = Literal["train", "validation", "test"]
 SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
 
@@ -58,7 +58,7 @@ class Fold(BaseModel):
 
 
 class Plan(BaseModel):
-    by: Literal["unit", "time", "row"]
+    by: By
     validation_block: int
     counts: dict[int, int]
     """Rows in each segment that has labels."""
@@ -72,6 +72,9 @@ class Plan(BaseModel):
 
     def rows(self, segments: Iterable[int]) -> int:
         return sum(self.counts[code] for code in segments)
+
+    def sizes(self) -> dict[str, int]:
+        return {subset: self.rows(self.segments(subset)) for subset in SUBSETS}
 
     def folds(self) -> list[Fold]:
         """Each training block held out in turn, then the validation block."""
@@ -92,25 +95,20 @@ class Plan(BaseModel):
         return self.model_copy(update={"validation_block": BLOCKS, "counts": counts})
 
     def _fold(self, block: int) -> Fold:
-        segments = {code: Segment.of(code) for code in sorted(self.counts)}
+        segments = [(code, Segment.of(code)) for code in sorted(self.counts)]
         end = block if self.by == "time" else max(block, self.validation_block)
-        return Fold(
-            train=[
-                code
-                for code, segment in segments.items()
-                if segment.known < end and segment.block != block
-            ],
-            holdout=[
-                code
-                for code, segment in segments.items()
-                if segment.block == block and segment.scored
-            ],
-        )
+        train = [code for code, own in segments if own.known < end and own.block != block]
+        holdout = [code for code, own in segments if own.block == block and own.scored]
+        return Fold(train=train, holdout=holdout)
+
+
+def in_segments(table: pa.Table, segments: Sequence[int]) -> np.ndarray:
+    return np.isin(table[SEGMENT].to_numpy(), segments)
 
 
 def with_their_lives(table: pa.Table, segments: Sequence[int]) -> pa.Table:
     """The rows of these segments and, if the table has SERIES, all other rows of their lives."""
-    keep = np.isin(table[SEGMENT].to_numpy(), segments)
+    keep = in_segments(table, segments)
     if SERIES in table.schema.names:
         series = table[SERIES].to_numpy()
         keep = np.isin(series, series[keep])

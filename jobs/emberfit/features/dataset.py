@@ -2,17 +2,17 @@
 them, and means that training and scoring run the same function."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 from operator import add
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from emberfit.dataset.partitions import numbers, read_partition
-from emberfit.dataset.plan import SEGMENT, SERIES, Plan, with_their_lives
+from emberfit.dataset.plan import SEGMENT, SERIES, Plan, in_segments, with_their_lives
 from emberfit.dataset.sampling import in_sample, row_numbers
 from emberfit.errors import SpecError
 from emberfit.execution.executor import Executor
@@ -21,6 +21,7 @@ from emberfit.features.moments import Moments, add_by_key
 from emberfit.features.transform import Features
 
 T = TypeVar("T")
+Merge = Callable[[T, T], T]
 
 MOMENTS_MB = 400
 """What all tasks of the cross-product pass may send to the driver together."""
@@ -47,6 +48,9 @@ class Batch:
     @cached_property
     def segment(self) -> np.ndarray:
         return self.table[SEGMENT].to_numpy()[self.wanted]
+
+    def with_label(self) -> np.ndarray:
+        return np.hstack([self.values, self.label[:, None]])
 
     def predictions(self, predict: Callable[[Frame], np.ndarray]) -> np.ndarray:
         return predict(self.frame)[self.wanted]
@@ -75,31 +79,30 @@ class Dataset:
     label_scale: float
     """Models learn the label divided by this, so that its square fits in a double."""
 
-    def batches(self, partition: str, segments: Sequence[int]) -> Iterator[Batch]:
-        for chunk in self.features.chunks(self._read(partition, segments)):
-            wanted = np.isin(chunk[SEGMENT].to_numpy(), segments)
-            if wanted.any():
-                frame = self.features.apply(chunk)
-                rows = slice(None) if wanted.all() else wanted
-                yield Batch(chunk, frame, rows, self.target, self.label_scale)
-
-    def _read(self, partition: str, segments: Sequence[int]) -> pa.Table:
+    def batches(self, segments: Sequence[int], partition: str | None = None) -> Iterator[Batch]:
+        """Of one partition, or of all of them in turn."""
         lives = self.features.history != 0
         needed = [*self.features.encoder.columns, self.target, SEGMENT, *[SERIES] * lives]
-        return with_their_lives(read_partition(partition, needed), segments)
+        for each in [partition] if partition else self.partitions:
+            table = with_their_lives(read_partition(each, needed), segments)
+            for chunk in self.features.chunks(table):
+                if (wanted := in_segments(chunk, segments)).any():
+                    frame = self.features.apply(chunk)
+                    rows = slice(None) if wanted.all() else wanted
+                    yield Batch(chunk, frame, rows, self.target, self.label_scale)
 
     def reduce(
         self,
         executor: Executor,
         segments: Sequence[int],
         summarise: Callable[[Batch], T],
-        merge: Callable[[T, T], T] = add,
+        merge: Merge[T] = add,
         most_tasks: int | None = None,
     ) -> T:
         """One pass over the segments' rows."""
 
         def of_partition(partition: str) -> Iterator[T]:
-            return map(summarise, self.batches(partition, segments))
+            return map(summarise, self.batches(segments, partition))
 
         return executor.reduce(of_partition, merge, self.partitions, most_tasks)
 
@@ -120,9 +123,8 @@ class Dataset:
     def pooled_moments(self, executor: Executor) -> Moments:
         """As `moments`, for all segments together."""
         tasks = int(MOMENTS_MB // max(8e-6 * len(self.features.names) ** 2, 0.01))
-        return self.reduce(
-            executor, list(self.plan.counts), lambda b: Moments.of(_joined(b)), add, tasks
-        )
+        segments = list(self.plan.counts)
+        return self.reduce(executor, segments, lambda b: Moments.of(b.with_label()), add, tasks)
 
     def sample(
         self,
@@ -132,32 +134,23 @@ class Dataset:
         take: Callable[[Batch], np.ndarray],
     ) -> np.ndarray:
         """The rows of `take`: all of them, or about `limit`, at random."""
-        partitions, share = self.thinned(segments, limit)
+        data, share = self.thinned(segments, limit)
+        return np.vstack(data.reduce(executor, segments, lambda b: [take(b)[b.sampled(share)]]))
 
-        def of_partition(partition: str) -> Iterator[list[np.ndarray]]:
-            return (
-                [take(batch)[batch.sampled(share)]] for batch in self.batches(partition, segments)
-            )
-
-        return np.concatenate(executor.reduce(of_partition, add, partitions))
-
-    def thinned(self, segments: Sequence[int], limit: int) -> tuple[list[str], float]:
-        """Which partitions to read, and what share of their rows, for at most about `limit` rows.
+    def thinned(self, segments: Sequence[int], limit: int) -> tuple[Self, float]:
+        """Fewer partitions, and the share of their rows to take, for at most about `limit` rows.
 
         Rows go to partitions by hash, so the first partitions are a random sample.
         """
         per_partition = self.plan.rows(segments) / len(self.partitions)
         fewest = 16 if self.plan.has_units else 2  # some hold one long life
         partitions = self.partitions[: max(fewest, ceil(limit / per_partition))]
-        return partitions, min(1, limit / (per_partition * len(partitions)))
-
-
-def _joined(batch: Batch) -> np.ndarray:
-    return np.hstack([batch.values, batch.label[:, None]])
+        share = min(1, limit / (per_partition * len(partitions)))
+        return replace(self, partitions=partitions), share
 
 
 def _moments_by_segment(batch: Batch) -> dict[int, Moments]:
-    joined, segments = _joined(batch), np.unique(batch.segment).tolist()
+    joined, segments = batch.with_label(), np.unique(batch.segment).tolist()
     if len(segments) == 1:
         return {segments[0]: Moments.of(joined)}
     return {segment: Moments.of(joined[batch.segment == segment]) for segment in segments}

@@ -47,10 +47,6 @@ class Encoder(Stored):
         time = [self.time] if self.time else []
         return list(dict.fromkeys([*self.numeric, *self.categories, *self.dates, *time]))
 
-    @property
-    def age_name(self) -> str:
-        return f"age ({self.time})"
-
     def seen(self, column: str) -> list[str]:
         return self.categories[column] + self.rare.get(column, [])
 
@@ -64,7 +60,7 @@ class Encoder(Stored):
         values = matrix(table, self.numeric, [self.limit(name) for name in self.numeric])
         if self.scales:
             values = values / [self.scales.get(name, 1) for name in self.numeric]
-        first, last = [(self.age_name, age)] * self.aged, list(self._derived(table))
+        first, last = [(f"age ({self.time})", age)] * self.aged, list(self._derived(table))
         if first or last:
             columns = [own for _, own in first] + [values.T] + [own for _, own in last]
             values = np.vstack(columns).T

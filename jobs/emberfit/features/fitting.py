@@ -1,19 +1,20 @@
 """Fitting the features on training rows: one pass for each step that learns something."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from operator import add
 
 import numpy as np
 import pyarrow as pa
 
 from emberfit.dataset.columns import Profile
 from emberfit.dataset.partitions import read_partition
-from emberfit.dataset.plan import SEGMENT, Plan
+from emberfit.dataset.plan import SEGMENT, Plan, in_segments
 from emberfit.dataset.splitting.roles import is_category, marks_a_split
 from emberfit.errors import DataError, SpecError
 from emberfit.execution.executor import Executor
-from emberfit.features.dataset import Batch, Dataset
+from emberfit.features.dataset import Batch, Dataset, Merge, T
 from emberfit.features.encode import SEASONS, Encoder, count_categories
 from emberfit.features.frame import Frame
 from emberfit.features.history import Rolling, Trends
@@ -49,16 +50,9 @@ class Fitter:
 
     def fit(self) -> Dataset:
         data = self._encode()
-        steps = (
-            self._regimes,
-            self._scale,
-            self._states,
-            self._trends,
-            self._rolling,
-            self._pca,
-            self._products,
-        )
-        for fit_step in steps:
+        of_columns = self._regimes, self._scale
+        of_histories = self._states, self._trends, self._rolling
+        for fit_step in (*of_columns, *of_histories, self._pca, self._products):
             if step := fit_step(data):
                 names = step.apply(_no_rows(data.features.names)).names
                 data = replace(data, features=data.features.then(step, self._checked(names)))
@@ -68,9 +62,8 @@ class Fitter:
         spec = self.spec
         aged = bool(spec.data.life or spec.features.fleet)
         # Wear goes by age. The calendar would only tell the training units apart.
-        inputs = {
-            n: p for n, p in self.inputs.items() if not (spec.data.life and n == spec.data.time)
-        }
+        calendar = spec.data.time if spec.data.life else None
+        inputs = {name: profile for name, profile in self.inputs.items() if name != calendar}
         categorical = [name for name, profile in inputs.items() if is_category(spec, profile)]
         rest = [profile for name, profile in inputs.items() if name not in categorical]
         dates = {p.name: _seasons(p) for p in rest if p.type in ("date", "timestamp")}
@@ -103,7 +96,7 @@ class Fitter:
 
         def of_partition(partition: str) -> Iterator[dict[str, Counter[str]]]:
             table = read_partition(partition, [*names, SEGMENT])
-            table = table.filter(np.isin(table[SEGMENT].to_numpy(), segments))
+            table = table.filter(in_segments(table, segments))
             yield {name: count_categories(table[name]) for name in names}
 
         counts = self.executor.reduce(of_partition, add_by_key, self.partitions)
@@ -130,12 +123,11 @@ class Fitter:
             self.notes.append("No column matches features.fleet.settings, so there is one regime.")
         if not (settings and sensors):
             return None
-        segments = self.plan.training()
 
         def readings(batch: Batch) -> np.ndarray:
             return batch.frame.columns([*settings, *sensors])[batch.wanted]
 
-        sample = data.sample(self.executor, segments, REGIME_SAMPLE, readings)
+        sample = data.sample(self.executor, self.plan.training(), REGIME_SAMPLE, readings)
         conditions, values = np.hsplit(sample, [len(settings)])
         clusters = Clusters.find(settings, conditions, values, self.spec.seed)
         found = len(clusters.centres)
@@ -148,14 +140,10 @@ class Fitter:
             regime = np.where(np.isnan(conditions).all(axis=1), -1, clusters.assign(conditions))
             return {int(at): ColumnMoments.of(values[regime == at]) for at in np.unique(regime)}
 
-        return Regimes.fit(
-            clusters, sensors, data.reduce(self.executor, segments, spreads, add_by_key)
-        )
+        return Regimes.fit(clusters, sensors, self._pass(data, spreads, add_by_key))
 
     def _scale(self, data: Dataset) -> Step:
-        spread = data.reduce(
-            self.executor, self.plan.training(), lambda b: ColumnMoments.of(b.values)
-        )
+        spread = self._pass(data, lambda batch: ColumnMoments.of(batch.values))
         scale = Scale.fit(data.features.names, spread, self.spec.features.scale)
         used = {*scale.names, *scale.flagged}
         if not used:
@@ -168,11 +156,8 @@ class Fitter:
         regimes, sensors = data.features.step(Regimes), self._sensors(data)
         if not (regimes and sensors):
             return None
-        by_regime = data.reduce(
-            self.executor,
-            self.plan.training(),
-            lambda batch: moments_by_regime(batch.frame, batch.wanted, sensors),
-            add_by_key,
+        by_regime = self._pass(
+            data, lambda batch: moments_by_regime(batch.frame, batch.wanted, sensors), add_by_key
         )
         return States.fit(sensors, by_regime) if len(by_regime) == len(regimes.mean) else None
 
@@ -188,13 +173,14 @@ class Fitter:
         return Rolling(sensors=sensors, windows=windows) if windows and sensors else None
 
     def _pca(self, data: Dataset) -> Step | None:
-        if not (keep := self.spec.features.pca):
-            return None
-        moments = data.reduce(self.executor, self.plan.training(), lambda b: Moments.of(b.values))
-        return Pca.fit(moments, keep)
+        keep = self.spec.features.pca
+        return Pca.fit(self._pass(data, lambda b: Moments.of(b.values)), keep) if keep else None
 
     def _products(self, data: Dataset) -> Step | None:
         return Products() if self.spec.features.products else None
+
+    def _pass(self, data: Dataset, summarise: Callable[[Batch], T], merge: Merge[T] = add) -> T:
+        return data.reduce(self.executor, self.plan.training(), summarise, merge)
 
     def _settings(self, data: Dataset) -> list[str]:
         fleet = self.spec.features.fleet
@@ -204,10 +190,9 @@ class Fitter:
     def _sensors(self, data: Dataset) -> list[str]:
         others = {self.spec.data.time, *self._settings(data)}
         numeric = set(data.features.encoder.numeric) - others
+        measured = [name for name in data.features.names if name in numeric]
         states = data.features.step(States)
-        return [name for name in data.features.names if name in numeric] + (
-            states.names if states else []
-        )
+        return measured + states.names if states else measured
 
     def _checked(self, names: list[str]) -> list[str]:
         if len(names) > MAX_FEATURES:

@@ -27,11 +27,8 @@ class Frame:
         index = {name: at for at, name in enumerate(self.names)}
         return self.values[:, [index[name] for name in names]]
 
-    def replaced(self, names: Sequence[str], values: np.ndarray) -> Self:
-        return replace(self, names=list(names), values=values)
-
     def extended(self, names: Sequence[str], blocks: Sequence[np.ndarray]) -> Self:
-        return self.replaced([*self.names, *names], np.hstack([self.values, *blocks]))
+        return replace(self, names=[*self.names, *names], values=np.hstack([self.values, *blocks]))
 
     def lives(self) -> list[slice]:
         starts = np.flatnonzero(self.position == 0)

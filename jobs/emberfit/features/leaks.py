@@ -7,7 +7,7 @@ import numpy as np
 
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
-from emberfit.features.dataset import Dataset
+from emberfit.features.dataset import Batch, Dataset
 from emberfit.features.moments import Pairs
 from emberfit.features.ranking import Correlation
 from emberfit.features.scale import Scale
@@ -64,7 +64,7 @@ def refuse_formula(executor: Executor, spec: RegressionSpec, data: Dataset) -> N
         return
     numeric = encoder.model_copy(update={"categories": {}, "dates": {}, "aged": False})
     plain = replace(data, features=Features(encoder=numeric, names=names))
-    rows = plain.sample(executor, segments, _SAMPLE, lambda b: np.column_stack([b.values, b.label]))
+    rows = plain.sample(executor, segments, _SAMPLE, Batch.with_label)
     scales = np.array([encoder.scales.get(name, 1) for name in names])
     terms = [names[at] for at in _terms_of_formula(rows[:, :-1], rows[:, -1], scales)]
     if not all(matches(name, spec.features.keep) for name in terms):

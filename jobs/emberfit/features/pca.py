@@ -1,5 +1,6 @@
 """Principal components."""
 
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -29,4 +30,4 @@ class Pca(Stored):
 
     def apply(self, frame: Frame) -> Frame:
         names = [f"component {number + 1}" for number in range(self.axes.shape[1])]
-        return frame.replaced(names, (frame.values - self.mean) @ self.axes)
+        return replace(frame, names=names, values=(frame.values - self.mean) @ self.axes)

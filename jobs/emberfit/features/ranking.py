@@ -1,13 +1,11 @@
 """Pearson and Spearman correlations with the target, with missing values left out pair by pair."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from math import ceil
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from emberfit.dataset.plan import Subset
 from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Dataset
 from emberfit.features.moments import Pairs
@@ -28,21 +26,23 @@ class Correlation(TypedDict):
     rows: int
 
 
-def correlate(executor: Executor, data: Dataset, subset: Subset) -> tuple[list[Correlation], int]:
-    """The ranking over one side's rows, and how many of them Spearman's coefficient saw."""
-    segments, names = data.plan.segments(subset), data.features.names
-    pairs = data.reduce(executor, segments, lambda batch: Pairs.of(batch.observed(), batch.label))
-    partitions, share = data.thinned(segments, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
-    rows = round(data.plan.rows(segments) * share * len(partitions) / len(data.partitions))
+def correlate(executor: Executor, data: Dataset) -> tuple[list[Correlation], int]:
+    """The ranking over the training rows, and how many of them Spearman's coefficient saw."""
+    segments, names = data.plan.segments("train"), data.features.names
+    pairs = pearson(executor, data, segments)
+    fewer, share = data.thinned(segments, min(SPEARMAN_ROWS, 2 * TASK_VALUES // len(names)))
+    rows = round(data.plan.rows(segments) * share * len(fewer.partitions) / len(data.partitions))
 
     def read(columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch in chain.from_iterable(
-            data.batches(partition, segments) for partition in partitions
-        ):
+        for batch in fewer.batches(segments):
             sampled = batch.sampled(share)
             yield batch.observed()[sampled][:, columns], batch.label[sampled]
 
     return ranking(names, pairs, spearman(executor, read, len(names), rows)), rows
+
+
+def pearson(executor: Executor, data: Dataset, segments: list[int]) -> Pairs:
+    return data.reduce(executor, segments, lambda batch: Pairs.of(batch.observed(), batch.label))
 
 
 def spearman(executor: Executor, read: Reader, columns: int, rows: int) -> np.ndarray:
@@ -74,9 +74,9 @@ def _rank_correlation(values: np.ndarray, label: np.ndarray, label_ranks: np.nda
 
 def ranking(names: Sequence[str], pairs: Pairs, ranks: np.ndarray) -> list[Correlation]:
     """Strongest first by Pearson's r; undefined ones last."""
-    pearson, rows = pairs.correlation(), pairs.count
-    order = np.argsort(-np.nan_to_num(np.abs(pearson), nan=-1), kind="stable")
+    r, rows = pairs.correlation(), pairs.count
+    order = np.argsort(-np.nan_to_num(np.abs(r), nan=-1), kind="stable")
     return [
-        {"feature": names[at], "pearson": pearson[at], "spearman": ranks[at], "rows": rows[at]}
+        {"feature": names[at], "pearson": r[at], "spearman": ranks[at], "rows": rows[at]}
         for at in order
     ]

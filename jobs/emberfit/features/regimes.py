@@ -30,14 +30,11 @@ class Clusters(Stored):
         spread = ColumnMoments.of(settings)
         points = np.nan_to_num(ratio(settings - spread.mean, spread.deviation))
         most = min(MAX_REGIMES, len(np.unique(points, axis=0)), len(points) // _ROWS_PER_REGIME)
-        fits = [
-            KMeans(k, n_init=3, random_state=seed).fit(points) for k in range(1, max(most, 1) + 1)
-        ]
+        counts = range(1, max(most, 1) + 1)
+        fits = [KMeans(count, n_init=3, random_state=seed).fit(points) for count in counts]
         misfit = np.array([_log_unexplained(sensors, fit.labels_) for fit in fits])
-        best = fits[int(np.argmax(misfit <= misfit.min() + _WORTH_A_REGIME))]
-        return cls(
-            settings=names, origin=spread.mean, unit=spread.deviation, centres=best.cluster_centers_
-        )
+        centres = fits[int(np.argmax(misfit <= misfit.min() + _WORTH_A_REGIME))].cluster_centers_
+        return cls(settings=names, origin=spread.mean, unit=spread.deviation, centres=centres)
 
     def assign(self, settings: np.ndarray) -> np.ndarray:
         """The nearest centre, by the settings that the row has."""
@@ -66,12 +63,9 @@ class Regimes(Stored):
         cls, clusters: Clusters, sensors: list[str], spreads: Mapping[int, ColumnMoments]
     ) -> Self:
         ordered = [spreads[regime] for regime in range(len(clusters.centres))]
-        return cls(
-            clusters=clusters,
-            sensors=sensors,
-            mean=np.array([spread.mean for spread in ordered]),
-            deviation=np.array([spread.deviation for spread in ordered]),
-        )
+        mean = np.array([spread.mean for spread in ordered])
+        deviation = np.array([spread.deviation for spread in ordered])
+        return cls(clusters=clusters, sensors=sensors, mean=mean, deviation=deviation)
 
     def apply(self, frame: Frame) -> Frame:
         settings = frame.columns(self.clusters.settings)

@@ -52,9 +52,8 @@ def fit_selector(features: Features, moments: Moments, spec: RegressionSpec) -> 
         columns = _strongest(_with_indexes(moments, indexes).correlation(), selection)
     else:
         columns = list(range(len(names)))
-    return FeatureSelector(
-        names=[names[at] for at in columns], indexes=indexes, columns=np.array(columns)
-    )
+    chosen = [names[at] for at in columns]
+    return FeatureSelector(names=chosen, indexes=indexes, columns=np.array(columns))
 
 
 def _with_indexes(moments: Moments, indexes: np.ndarray) -> Moments:
@@ -85,11 +84,8 @@ def _listed(names: list[str], patterns: list[str]) -> list[int]:
     columns: list[int] = []
     for pattern in patterns:
         # A category or date column stands for the features made from it.
-        wanted = (
-            [pattern]
-            if any(matches(n, [pattern]) for n in names)
-            else [f"{pattern}=*", f"{pattern}: *"]
-        )
+        is_feature = any(matches(name, [pattern]) for name in names)
+        wanted = [pattern] if is_feature else [f"{pattern}=*", f"{pattern}: *"]
         found = [at for at, name in enumerate(names) if matches(name, wanted)]
         if not found:
             hint = did_you_mean(pattern, names)

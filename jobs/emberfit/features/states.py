@@ -63,9 +63,8 @@ class States(Stored):
 
     def apply(self, frame: Frame) -> Frame:
         readings = last_readings(frame, self.sensors) - self.origins[frame.regime]
-        return frame.extended(
-            self.names, [np.einsum("ij,ijk->ik", readings, self.filters[frame.regime])]
-        )
+        states = np.einsum("ij,ijk->ik", readings, self.filters[frame.regime])
+        return frame.extended(self.names, [states])
 
 
 def _regime_filter(

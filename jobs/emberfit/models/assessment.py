@@ -56,63 +56,41 @@ class Assessor:
     baseline: float
     stopped_in_service: bool
     """Whether the test units' records end in service, with their remaining life given."""
-    folder: str
+    folder: UPath
 
-    def assess(self, partition: str) -> list[ErrorSummary]:
+    def assess(self, number: int) -> list[ErrorSummary]:
+        table = read_partition(self.data.partitions[number])
         segments = [*self.data.plan.counts, *[NO_LABEL] * bool(self.spec.data.life)]
-        table = read_partition(partition)
-        if not np.isin(table[SEGMENT], segments).any():
+        if not (wanted := np.isin(table[SEGMENT], segments)).any():
             return []
-        table = self._predict(table, segments)
-        self._write(table, self.data.partitions.index(partition))
+        table = self._with_estimates(table).filter(wanted)
+        write_partition(partition_path(self.folder, number), _for_the_user(table))
         return [self._summary(self._rows(table))]
 
-    def _predict(self, table: pa.Table, segments: list[int]) -> pa.Table:
+    def _with_estimates(self, table: pa.Table) -> pa.Table:
         plan, subset = self.data.plan, np.full(len(table), len(SUBSETS))
         for code, each in enumerate(SUBSETS):
             subset[np.isin(table[SEGMENT], plan.segments(each))] = code
-        estimates = np.array([own.to_numpy() for own in self.pipeline.predict(table).columns])
-        validation = with_their_lives(table, plan.segments("validation"))
-        unseen = np.array(
-            [own.to_numpy() for own in self.before_validation.predict(validation).columns]
-        )
-        in_validation = np.isin(validation[SEGMENT], plan.segments("validation"))
-        estimates[:, subset == SUBSETS.index("validation")] = unseen[:, in_validation]
+        estimates, validation = self.pipeline.estimates(table), plan.segments("validation")
+        lives = with_their_lives(table, validation)
+        unseen = self.before_validation.estimates(lives)[:, np.isin(lives[SEGMENT], validation)]
+        estimates[:, subset == SUBSETS.index("validation")] = unseen
         table = table.append_column("__split", pa.array([*SUBSETS, "unlabelled"]).take(subset))
         for name, values in zip(OUTPUTS, estimates, strict=True):
             table = table.append_column(f"__{name}", pa.array(values))
-        return table.filter(np.isin(table[SEGMENT], segments))
-
-    def _write(self, table: pa.Table, number: int) -> None:
-        """Our columns lose their underscores, unless the user has a column of that name."""
-        table = table.drop_columns([n for n in (SEGMENT, KEY, SERIES) if n in table.schema.names])
-        taken = {name.casefold() for name in table.schema.names}
-        ours = {
-            f"__{name}": name
-            for name in ("split", "life", "uncapped", *OUTPUTS)
-            if name not in taken
-        }
-        write_partition(
-            partition_path(UPath(self.folder), number),
-            table.rename_columns([ours.get(n, n) for n in table.schema.names]),
-        )
+        return table
 
     def _rows(self, table: pa.Table) -> pd.DataFrame:
         data, group = self.spec.data, self.spec.evaluate.by or self.spec.data.unit
         columns = {name: table[f"__{name}"] for name in ("split", *OUTPUTS)}
-        columns |= {
-            "actual": numbers(table[self.spec.target]),
-            "key": table[KEY],
-            "segment": table[SEGMENT],
-        }
+        columns |= {"key": table[KEY], "segment": table[SEGMENT]}
+        columns["actual"] = numbers(table[self.spec.target])
         if group:
             columns["group"] = table[group].cast(pa.string()).fill_null("(missing)")
         if data.unit and data.time:
-            columns |= {"unit": table[data.unit].cast(pa.string()), "series": table[SERIES]}
-            columns |= {
-                "time": numbers(table[data.time]),
-                "when": table[data.time].cast(pa.string()),
-            }
+            unit, time = table[data.unit], table[data.time]
+            columns |= {"unit": unit.cast(pa.string()), "series": table[SERIES]}
+            columns |= {"time": numbers(time), "when": time.cast(pa.string())}
         if data.life:
             columns["uncapped"] = numbers(table[UNCAPPED])
         return pa.table(columns).to_pandas(strings_to_categorical=True)
@@ -136,10 +114,8 @@ class Assessor:
         last = ~test.series.duplicated(keep="last")
         stopped = test.series.isin(test.series[last & (test.uncapped > 0)])
         stopped &= self.stopped_in_service
-        scored = test.segment.isin(
-            [code for code in test.segment.unique() if Segment.of(code).scored]
-        )
-        judged = test[np.where(stopped, last, scored)]
+        scored = [code for code in test.segment.unique() if Segment.of(code).scored]
+        judged = test[np.where(stopped, last, test.segment.isin(scored))]
         terms = life_terms(judged).assign(at_last_row=stopped[judged.index].astype(float))
         return terms.groupby(judged.series).mean()
 
@@ -148,6 +124,14 @@ class Assessor:
         last = rows.drop_duplicates("series", keep="last")
         stopped = (last.split == "test") & (last.uncapped > 0) & self.stopped_in_service
         return last[last.uncapped.isna() | stopped]
+
+
+def _for_the_user(table: pa.Table) -> pa.Table:
+    """Our columns lose their underscores, unless the user has a column of that name."""
+    table = table.drop_columns([n for n in (SEGMENT, KEY, SERIES) if n in table.schema.names])
+    taken = {name.casefold() for name in table.schema.names}
+    ours = {f"__{n}": n for n in ("split", "life", "uncapped", *OUTPUTS) if n not in taken}
+    return table.rename_columns([ours.get(name, name) for name in table.schema.names])
 
 
 def _sums(terms: pd.DataFrame, by: pd.Series) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A weighted mean of families' models, with weights chosen on held-out predictions."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,7 @@ from emberfit.models.boosted import Boosted
 from emberfit.models.linear import Linear
 from emberfit.models.tree.model import Trees
 from emberfit.models.wear import Wear
+from emberfit.spec.regression import RegressionSpec
 
 AnyRegressor = Annotated[Linear | Trees | Boosted | Wear, Field(discriminator="kind")]
 
@@ -26,6 +27,10 @@ class Bounds(Stored):
 
     low: float = -np.inf
     high: float = np.inf
+
+    @classmethod
+    def of(cls, spec: RegressionSpec) -> Self:
+        return cls(low=0, high=spec.cap or np.inf) if spec.data.life else cls()
 
     def clip(self, values: np.ndarray) -> np.ndarray:
         return np.clip(values, self.low, self.high)

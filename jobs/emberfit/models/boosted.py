@@ -29,9 +29,8 @@ class Boosted(Regressor):
         values = self.selector.apply(frame.values)
         # A thread of a pool has one core. LightGBM would start a thread for every core in each.
         threads = 0 if current_thread() is main_thread() else 1
-        scaled = _booster(self.text, self.rounds).predict(
-            values, 0, self.rounds, num_threads=threads
-        )
+        booster = _booster(self.text, self.rounds)
+        scaled = booster.predict(values, 0, self.rounds, num_threads=threads)
         return self.origin + self.unit * np.asarray(scaled)
 
 

@@ -5,20 +5,18 @@ and all folds at once, so that it can share work between them. The refit is the 
 setting and one fold that holds nothing out.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite, nan, sqrt
 from operator import add
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from upath import UPath
 
 from emberfit.dataset.plan import Fold
 from emberfit.execution.executor import Executor
-from emberfit.features.dataset import Dataset
+from emberfit.features.dataset import Batch, Dataset, T
 from emberfit.features.moments import Moments, pooled
 from emberfit.features.selector import FeatureSelector, fit_selector
 from emberfit.models.regressor import Regressor
@@ -51,17 +49,14 @@ class CrossValidation:
     """A folder that the executors can see, for what a library insists on writing."""
 
     @classmethod
-    def whole(
-        cls, executor: Executor, spec: RegressionSpec, data: Dataset, scratch: UPath
-    ) -> CrossValidation:
+    def whole(cls, executor: Executor, spec: RegressionSpec, data: Dataset, scratch: UPath) -> Self:
         """A single fold, which trains on all of the data's segments."""
         fold, moments = data.plan.final(), data.pooled_moments(executor)
         selector = fit_selector(data.features, moments, spec)
-        return cls(
-            executor, spec, data, {fold.train[0]: moments}, [fold], [selector], selector, scratch
-        )
+        by_segment = {fold.train[0]: moments}
+        return cls(executor, spec, data, by_segment, [fold], [selector], selector, scratch)
 
-    def final(self) -> CrossValidation:
+    def final(self) -> Self:
         """A single fold, which trains on the training and validation rows."""
         return replace(self, folds=[self.data.plan.final()], selectors=[self.final_selector])
 
@@ -71,36 +66,42 @@ class CrossValidation:
             holdout = selector.project(pooled(self.moments, fold.holdout)) if fold.holdout else None
             yield selector, selector.project(pooled(self.moments, fold.train)), holdout
 
-    def label_deviation(self) -> float:
-        return float(pooled(self.moments, self.data.plan.training()).deviation[-1])
+    def training_moments(self) -> Moments:
+        return pooled(self.moments, self.data.plan.training())
 
-    def holdout_segments(self) -> list[int]:
-        return [segment for fold in self.folds for segment in fold.holdout]
+    def holdout_rows(self) -> list[int]:
+        return [self.data.plan.rows(fold.holdout) for fold in self.folds]
+
+    def sum_held_out(self, data: Dataset, summarise: Callable[[int, Batch], T]) -> T:
+        """One pass over each fold's holdout rows. `summarise` also gets the fold's number."""
+        folds = self.folds
+
+        def of_partition(partition: str) -> Iterator[T]:
+            for at, fold in enumerate(folds):
+                yield from (summarise(at, batch) for batch in data.batches(fold.holdout, partition))
+
+        return self.executor.reduce(of_partition, add, data.partitions)
 
     def rmse(self, trial: Trial) -> float:
         """Over all holdout rows; NaN for a trial that failed."""
         if trial.failure or not all(map(isfinite, trial.errors)):
             return nan
-        rows = [self.data.plan.rows(fold.holdout) for fold in self.folds]
-        return self.data.label_scale * sqrt(np.average(trial.errors, weights=rows))
+        return self.data.label_scale * sqrt(np.average(trial.errors, weights=self.holdout_rows()))
 
     def score(self, trials: Sequence[Trial]) -> None:
         """Fill in the errors of every trial and fold, from one pass over the holdout rows."""
         fitted = [trial for trial in trials if not trial.failure]
-        if not (fitted and self.holdout_segments()):
+        if not (fitted and any(self.holdout_rows())):
             return
-        data, folds, models = self.data, self.folds, [trial.models for trial in fitted]
+        models, folds = [trial.models for trial in fitted], len(self.folds)
 
-        def squared_errors(partition: str) -> Iterator[np.ndarray]:
-            for at, fold in enumerate(folds):
-                for batch in data.batches(partition, fold.holdout):
-                    sums = np.zeros((len(models), len(folds)))
-                    for row, by_fold in zip(sums, models, strict=True):
-                        residual = batch.predictions(by_fold[at].predict) - batch.label
-                        row[at] = residual @ residual
-                    yield sums
+        def squared_errors(at: int, batch: Batch) -> np.ndarray:
+            sums = np.zeros((len(models), folds))
+            for row, by_fold in zip(sums, models, strict=True):
+                residual = batch.predictions(by_fold[at].predict) - batch.label
+                row[at] = residual @ residual
+            return sums
 
-        sums = self.executor.reduce(squared_errors, add, data.partitions)
-        errors = sums / [data.plan.rows(fold.holdout) for fold in folds]
+        errors = self.sum_held_out(self.data, squared_errors) / self.holdout_rows()
         for trial, by_fold in zip(fitted, errors.tolist(), strict=True):
             trial.errors = by_fold

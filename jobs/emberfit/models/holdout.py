@@ -1,8 +1,7 @@
 """Held-out predictions of each family's best setting, and the choices that are made on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import add
 from typing import Self
 
 import numpy as np
@@ -29,24 +28,17 @@ class Holdout:
     bounds: Bounds
 
     @classmethod
-    def collect(
-        cls, cv: CrossValidation, models: Mapping[str, Sequence[Regressor]], bounds: Bounds
-    ) -> Self:
-        data, folds = cv.data, cv.folds
-        partitions, share = data.thinned(cv.holdout_segments(), MAX_ROWS)
+    def collect(cls, cv: CrossValidation, models: Mapping[str, Sequence[Regressor]]) -> Self:
+        data, share = cv.data.thinned([own for fold in cv.folds for own in fold.holdout], MAX_ROWS)
         # Rows of one period share its surprises, so they say little of the next period's.
-        by_period = data.plan.by == "time" and len(folds) > 1
+        by_period = data.plan.by == "time" and len(cv.folds) > 1
 
-        def of_partition(partition: str) -> Iterator[list[np.ndarray]]:
-            for at, fold in enumerate(folds):
-                for batch in data.batches(partition, fold.holdout):
-                    guesses = [
-                        batch.predictions(by_fold[at].predict) for by_fold in models.values()
-                    ]
-                    group = np.full(len(batch.label), at) if by_period else _group(batch)
-                    yield [np.column_stack([group, batch.label, *guesses])[batch.sampled(share)]]
+        def predicted(at: int, batch: Batch) -> list[np.ndarray]:
+            guesses = [batch.predictions(by_fold[at].predict) for by_fold in models.values()]
+            group = np.full(len(batch.label), at) if by_period else _group(batch)
+            return [np.column_stack([group, batch.label, *guesses])[batch.sampled(share)]]
 
-        rows = np.concatenate(cv.executor.reduce(of_partition, add, partitions))
+        rows, bounds = np.concatenate(cv.sum_held_out(data, predicted)), Bounds.of(cv.spec)
         return cls(rows[:, 0], rows[:, 1], bounds.clip(rows[:, 2:]), bounds)
 
     def choose(self, blend: bool, level: float) -> tuple[np.ndarray, Intervals]:
@@ -55,7 +47,7 @@ class Holdout:
         prediction = self.predictions @ weights
         return weights, Intervals.calibrate(prediction, self.label, self.group, level, self.bounds)
 
-    def cross_validate(self, blend: bool, level: float, scale: float = 1) -> dict[str, float]:
+    def cross_validate(self, blend: bool, level: float, scale: float) -> dict[str, float]:
         """Judge `choose` itself: each group's weights and intervals come from the other groups."""
         prediction, lower, upper = np.empty((3, len(self.label)))
         for held in (self.group == group for group in np.unique(self.group)):

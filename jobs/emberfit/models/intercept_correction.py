@@ -1,6 +1,6 @@
 """Carrying a model's recent bias forward, as forecasters do after a shift in level.
 
-A model fitted on all of history follows a shift in its last weeks only in partition. The mean
+A model fitted on all of history follows a shift in its last weeks only in part. The mean
 residual of each period is smoothed exponentially, and the last value is added to later rows'
 predictions, damped with their distance. Backtests on the training periods choose both rates.
 """

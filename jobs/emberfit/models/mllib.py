@@ -1,21 +1,28 @@
-"""Handing a fold's rows to MLlib."""
+"""Handing a fold's rows to MLlib, and taking its fitted trees back."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.ml import Estimator, Transformer
 from pyspark.ml.linalg import VectorUDT
+from pyspark.ml.util import MLWritable
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import StructType
+from upath import UPath
 
+from emberfit.dataset.partitions import list_partitions, read_partition
+from emberfit.execution.spark.paths import spark_path
 from emberfit.execution.spark.private import released
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.cross_validation import CrossValidation, Trial
+from emberfit.models.tree.model import Tree
+from emberfit.storage.files import remove
 
 M = TypeVar("M", bound=Transformer)
 
@@ -27,22 +34,15 @@ _BAD_SETTINGS = ("requirement failed", "assertion failed", "SingularMatrixExcept
 
 @contextmanager
 def cached_rows(
-    cv: CrossValidation,
-    selector: FeatureSelector,
-    train: Sequence[int],
-    holdout: Sequence[int] = (),
+    cv: CrossValidation, selector: FeatureSelector, train: list[int], holdout: Sequence[int] = ()
 ) -> Iterator[DataFrame]:
     """Columns `features`, `label` and `held_out`, in partitions that depend on the data alone."""
     data = cv.data
 
     def rows(partition: str) -> Iterator[pa.RecordBatch]:
-        for batch in data.batches(partition, [*train, *holdout]):
-            columns = [
-                _vectors(selector.apply(batch.values)),
-                batch.label,
-                np.isin(batch.segment, holdout),
-            ]
-            yield pa.record_batch(columns, _SCHEMA.names)
+        for batch in data.batches([*train, *holdout], partition):
+            values, held_out = selector.apply(batch.values), np.isin(batch.segment, holdout)
+            yield pa.record_batch([_vectors(values), batch.label, held_out], _SCHEMA.names)
 
     frame = cv.executor.on_spark().frame(rows, data.partitions, _SCHEMA).cache()
     try:
@@ -84,3 +84,29 @@ def recording_failure(trial: Trial) -> Iterator[None]:
             raise
         reason = str(error).partition(marker)[2].partition("\n")[0].strip(": ")
         trial.failure = reason[:200] or marker
+
+
+def export_trees(fitted: MLWritable, scratch: UPath) -> list[Tree]:
+    """Saving is the only way to a fitted tree's nodes that also works over Spark Connect."""
+    folder = scratch / f"mllib-{uuid4().hex}"
+    fitted.save(spark_path(folder))
+    nodes = pa.concat_tables(map(read_partition, list_partitions(folder / "data")))
+    remove(folder)
+    if "treeID" not in nodes.schema.names:
+        return [_tree(nodes)]
+    owner, nodes = nodes["treeID"].to_numpy(), pa.Table.from_struct_array(nodes["nodeData"])
+    return [_tree(nodes.filter(owner == tree)) for tree in np.unique(owner)]
+
+
+def _tree(nodes: pa.Table) -> Tree:
+    nodes = nodes.sort_by("id").flatten()
+    ids, left = nodes["id"].to_numpy(), nodes["leftChild"].to_numpy()
+    leaf, bounds = left < 0, nodes["split.leftCategoriesOrThreshold"].to_pylist()
+    return Tree(
+        feature=np.where(leaf, 0, nodes["split.featureIndex"].to_numpy()),
+        threshold=np.array([bound[0] if bound else 0.0 for bound in bounds]),
+        left=np.where(leaf, ids, left),
+        right=np.where(leaf, ids, nodes["rightChild"].to_numpy()),
+        value=nodes["prediction"].to_numpy(),
+        gain=np.where(leaf, 0, nodes["gain"].to_numpy() * nodes["rawCount"].to_numpy()),
+    )

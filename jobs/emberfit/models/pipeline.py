@@ -12,27 +12,28 @@ from emberfit.dataset.columns import LIFE
 from emberfit.dataset.partitions import numbers
 from emberfit.dataset.plan import SERIES
 from emberfit.errors import DataError
-from emberfit.features.dataset import Dataset
 from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
+from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
 from emberfit.spec.data import ColumnType
-from emberfit.spec.regression import RegressionSpec
 
 FILE = "pipeline.json"
 OUTPUTS = ("prediction", "lower", "upper")
 
+Types = dict[str, ColumnType]
+
 
 class Pipeline(Stored):
     format: Literal[1, 2] = 2
-    inputs: dict[str, ColumnType]
+    inputs: Types
     """The columns that `predict` reads."""
     target: str
     unit: str | None
     time: str | None
-    key_columns: dict[str, ColumnType]
+    key_columns: Types
     """Those whose hash tells whether a row was among the training rows."""
     features: Features
     blend: Blend
@@ -41,26 +42,19 @@ class Pipeline(Stored):
     correction: InterceptCorrection | None = None
 
     @classmethod
-    def of(
-        cls,
-        spec: RegressionSpec,
-        data: Dataset,
-        blend: Blend,
-        intervals: Intervals,
-        key_columns: dict[str, ColumnType],
-    ) -> Self:
-        unit, time, features = spec.data.unit, spec.data.time, data.features
+    def of(cls, cv: CrossValidation, blend: Blend, intervals: Intervals, keys: Types) -> Self:
+        unit, time, features = cv.spec.data.unit, cv.spec.data.time, cv.data.features
         ordering = [unit, time] if features.history != 0 else []
         return cls(
-            inputs={n: key_columns[n] for n in [*ordering, *features.encoder.columns] if n},
-            target=spec.target,
+            inputs={n: keys[n] for n in [*ordering, *features.encoder.columns] if n},
+            target=cv.spec.target,
             unit=unit,
             time=time,
-            key_columns=key_columns,
+            key_columns=keys,
             features=features,
             blend=blend,
             intervals=intervals,
-            label_scale=data.label_scale,
+            label_scale=cv.data.label_scale,
         )
 
     def save(self, folder: Path | UPath) -> None:
@@ -80,19 +74,20 @@ class Pipeline(Stored):
 
         With units, pass whole histories, in any order. A `__life` column tells lives apart.
         """
+        return pa.table(list(self.estimates(table)), names=OUTPUTS)
+
+    def estimates(self, table: pa.Table) -> np.ndarray:
+        """As `predict`, as OUTPUTS × rows."""
         present = set(table.column_names)
         if absent := [name for name in self.inputs if name not in present]:
             raise DataError(f"The model needs the missing columns {', '.join(map(repr, absent))}.")
         order, arranged = self._arranged(table)
         prediction = np.empty(table.num_rows)
-        chunks = [
-            self.blend.predict(self.features.apply(c)) for c in self.features.chunks(arranged)
-        ]
-        prediction[order] = np.concatenate([np.empty(0), *chunks])
+        frames = map(self.features.apply, self.features.chunks(arranged))
+        prediction[order] = np.concatenate([np.empty(0), *map(self.blend.predict, frames)])
         if self.correction:
             prediction += self.correction.at(numbers(table[self.correction.time]))
-        estimates = (prediction, *self.intervals.around(prediction))
-        return pa.table([self.label_scale * values for values in estimates], names=OUTPUTS)
+        return self.label_scale * np.array([prediction, *self.intervals.around(prediction)])
 
     def _arranged(self, table: pa.Table) -> tuple[np.ndarray | slice, pa.Table]:
         """Each life's rows together and in time order."""

@@ -1,7 +1,6 @@
 """What a search settles. Fitted on other rows, a recipe gives their model with no new search."""
 
 from dataclasses import dataclass
-from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +12,8 @@ from emberfit.models.cross_validation import CrossValidation, Params
 from emberfit.models.holdout import MAX_ROWS
 from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
-from emberfit.models.pipeline import Pipeline
+from emberfit.models.pipeline import Pipeline, Types
 from emberfit.models.search import refit
-from emberfit.spec.data import ColumnType
-from emberfit.spec.regression import RegressionSpec
 
 
 @dataclass(frozen=True)
@@ -41,19 +38,15 @@ class Recipe:
         return {"family": "blend", "params": members}
 
     def fit(
-        self,
-        cv: CrossValidation,
-        intervals: Intervals,
-        key_columns: dict[str, ColumnType],
-        time: str | None,
+        self, cv: CrossValidation, intervals: Intervals, keys: Types, time: str | None
     ) -> Pipeline:
         """On the search's single fold."""
         models: list[Any] = cv.executor.concurrently(
             lambda family: refit(cv, family, self.params[family]), self.weights
         )
         members = dict(zip(self.weights, models, strict=True))
-        blend = Blend(models=members, weights=self.weights, bounds=label_bounds(cv.spec))
-        pipeline = Pipeline.of(cv.spec, cv.data, blend, intervals, key_columns)
+        blend = Blend(models=members, weights=self.weights, bounds=Bounds.of(cv.spec))
+        pipeline = Pipeline.of(cv, blend, intervals, keys)
         return pipeline.model_copy(update={"correction": _correction(cv, blend, time)})
 
     def __str__(self) -> str:
@@ -76,7 +69,3 @@ def _correction(cv: CrossValidation, blend: Blend, time: str | None) -> Intercep
 
     rows = data.sample(cv.executor, cv.folds[0].train, MAX_ROWS, residuals)
     return InterceptCorrection.fit(time, *rows.T)
-
-
-def label_bounds(spec: RegressionSpec) -> Bounds:
-    return Bounds(low=0, high=spec.cap or inf) if spec.data.life else Bounds()

@@ -64,20 +64,13 @@ class Mode(Stored):
             evidence, (sum_g, sum_gg, *sums_gx) = normaliser, sums
             for k, sum_gx in enumerate(sums_gx):
                 seen = count[rows], total[rows, k, None], sum_g, sum_gg, sum_gx
-                evidence = evidence + _evidence(self.precision[k], pull[k], *seen)
+                evidence = evidence + _evidence(self.precision[k], pull[k], seen)
             yield self.log_weight + evidence / 2 - _OUTLIVED * np.maximum(used - 1, 0)
 
 
-def _evidence(
-    precision: np.ndarray,
-    pull: np.ndarray,
-    count: np.ndarray,
-    sum_x: np.ndarray,
-    sum_g: np.ndarray,
-    sum_gg: np.ndarray,
-    sum_gx: np.ndarray,
-) -> np.ndarray:
+def _evidence(precision: np.ndarray, pull: np.ndarray, seen: tuple[np.ndarray, ...]) -> np.ndarray:
     """hᵀQ⁻¹h − log|Q| for the 2 × 2 posterior precision Q, by eliminating the baseline."""
+    count, sum_x, sum_g, sum_gg, sum_gx = seen
     first, cross = precision[0, 0] + count, precision[0, 1] + sum_g
     slope = cross / first
     second = precision[1, 1] + sum_gg - slope * cross

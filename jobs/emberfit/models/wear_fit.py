@@ -41,9 +41,8 @@ def fit_curve(age: np.ndarray, readings: np.ndarray, life: float) -> WearCurve:
     (baseline, amplitude), *_ = np.linalg.lstsq(design, readings)
     residuals = readings - design @ [baseline, amplitude]
     noise = residuals.T @ residuals / len(age)
-    return WearCurve(
-        np.append(np.log(life), shape), baseline, amplitude, noise, readings.var(axis=0)
-    )
+    shape = np.append(np.log(life), shape)
+    return WearCurve(shape, baseline, amplitude, noise, readings.var(axis=0))
 
 
 def _curve_shape(used: np.ndarray, readings: np.ndarray) -> np.ndarray:

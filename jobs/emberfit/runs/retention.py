@@ -19,7 +19,8 @@ _MARKER = "pruned"
 def prune(run: Run) -> None:
     """Prune the pipeline's runs past the newest `keep_runs`, of which this one counts as one."""
     for old in other_runs(run)[run.spec.keep_runs - 1 :]:
-        if _is_over(old):
+        is_abandoned = datetime.now(UTC) - old.manifest.created > ABANDONED_AFTER
+        if (is_abandoned or old.finished("report")) and not is_pruned(old.folder):
             _prune(old.folder)
 
 
@@ -27,13 +28,7 @@ def is_pruned(folder: UPath) -> bool:
     return (folder / _MARKER).exists()
 
 
-def _is_over(run: Run) -> bool:
-    return run.finished("report") or datetime.now(UTC) - run.manifest.created > ABANDONED_AFTER
-
-
 def _prune(folder: UPath) -> None:
-    if is_pruned(folder):
-        return
     write_whole(folder / _MARKER, b"")  # first, so that a half-pruned run is never resumed
     for task in folder.iterdir():
         if task.name.startswith("_draft-"):

@@ -18,6 +18,7 @@ from upath import UPath
 
 from emberfit.dataset.partitions import list_partitions
 from emberfit.execution.executor import Executor
+from emberfit.ingest.result import IngestResult
 from emberfit.runs.executors import choose_executor
 from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.spec.load import parse_spec
@@ -53,6 +54,10 @@ class Run:
     @cached_property
     def executor(self) -> Executor:
         return choose_executor(self.workspace, self.spec)
+
+    @property
+    def ingest(self) -> IngestResult:
+        return self.read(IngestResult)
 
     @property
     def report(self) -> UPath:

@@ -2,7 +2,7 @@
 
 from emberfit.errors import UserError
 from emberfit.registry.models import ModelRegistry, Version
-from emberfit.scoring.model import Model
+from emberfit.scoring.model import FOLDER, Model
 from emberfit.spec.data import is_simulated
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.workspace import Workspace
@@ -10,7 +10,8 @@ from emberfit.workspace import Workspace
 
 def load_model(workspace: Workspace, spec: ScoringSpec) -> tuple[Version, Model]:
     with ModelRegistry(workspace, spec.registry.uri).open(spec.model, spec.version) as found:
-        return found[0], Model.from_mlflow(found[1])
+        version, folder = found
+        return version, Model.load(folder / FOLDER)
 
 
 def bind(workspace: Workspace, spec: ScoringSpec) -> ScoringSpec:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from emberfit.dataset.hashing import row_keys
 from emberfit.dataset.partitions import numbers, read_partition
-from emberfit.dataset.plan import SEGMENT, SERIES, Plan, Segment, with_their_lives
+from emberfit.dataset.plan import SERIES, Plan, Segment, in_segments, with_their_lives
 from emberfit.models.pipeline import Pipeline
 from emberfit.registry.gate import Errors
 
@@ -26,7 +26,7 @@ class PairedErrors:
 
     plan: Plan
     learned: list[int]
-    """The cells of the challenger's final fit."""
+    """The segments of the challenger's final fit."""
     challenger: Pipeline
     """As it was tested, so it has not seen the test rows."""
     champion: Pipeline
@@ -41,9 +41,8 @@ class PairedErrors:
 
     def add_up(self, bucket: int, table: pa.Table) -> tuple[int, pd.DataFrame]:
         """How many of the challenger's rows are new, and the test rows' sums for each group."""
-        rows = table.to_pandas(integer_object_nulls=True).reindex(
-            columns=["key", "ours", "group", *_SUMS]
-        )
+        rows = table.to_pandas(integer_object_nulls=True)
+        rows = rows.reindex(columns=["key", "ours", "group", *_SUMS])
         seen = rows.key.isin(rows.key[rows.ours.isna() & rows.group.isna()])
         test = rows.assign(seen=seen).dropna(subset="group").groupby(["group", "seen"])
         return int((rows.ours.notna() & ~seen).sum()), test[_SUMS].sum().reset_index()
@@ -59,25 +58,23 @@ class PairedErrors:
         return self._errors_of(sums[~known], "champion")
 
     def _keys(self, table: pa.Table) -> pa.Table:
-        keys = row_keys(table, self.champion.key_columns)[np.isin(table[SEGMENT], self.learned)]
+        keys = row_keys(table, self.champion.key_columns)[in_segments(table, self.learned)]
         return pa.table({"key": keys, "ours": np.ones(len(keys))})
 
     def _errors(self, table: pa.Table) -> pa.Table:
         """As in the search, remaining life is judged on rows in service, not on the easy ones."""
         segments = self.plan.segments("test")
         table = with_their_lives(table, segments)
-        judged = np.isin(table[SEGMENT], [code for code in segments if Segment.of(code).scored])
-        actual, keys = (
-            numbers(table[self.challenger.target]),
-            row_keys(table, self.champion.key_columns),
-        )
+        judged = in_segments(table, [code for code in segments if Segment.of(code).scored])
+        actual = numbers(table[self.challenger.target])
+        keys = row_keys(table, self.champion.key_columns)
         groups = table[SERIES].to_numpy() if self.plan.by == "unit" else keys % _GROUPS
         columns = {"key": keys, "group": groups, "rows": judged.astype(float)}
         for name in _SUMS[1:]:
             if model := getattr(self, name):
                 errors = numbers(model.predict(table)["prediction"]) - actual
                 columns[name] = np.where(judged, (errors / self.challenger.label_scale) ** 2, 0)
-        return pa.table(columns).filter(np.isin(table[SEGMENT], segments))
+        return pa.table(columns).filter(in_segments(table, segments))
 
     def _errors_of(self, sums: pd.DataFrame, rival: str) -> Errors:
         sums = sums.groupby("group")[_SUMS].sum().query("rows > 0")

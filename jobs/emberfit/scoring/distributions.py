@@ -1,7 +1,7 @@
 """Small summaries of columns, and how far one has moved from another."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from operator import add
 from statistics import median
 from typing import Self
@@ -77,8 +77,8 @@ def summarise(
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(names)) / rows
     wanted = list(filter(None, [*names, unless]))
 
-    def sampled(number: int) -> list[list[pa.Table]]:
-        return [list(sampled_blocks(partitions[number], wanted, share, number))]
+    def sampled(number: int) -> Iterator[list[pa.Table]]:
+        yield list(sampled_blocks(partitions[number], wanted, share, number))
 
     sample = pa.concat_tables(executor.reduce(sampled, add, range(len(partitions))))
     sample = sample.filter(sample[unless].is_null()) if unless else sample

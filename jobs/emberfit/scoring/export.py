@@ -1,6 +1,6 @@
 """Predictions as the one file that the user asked for, in the input's order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from shutil import copyfileobj
@@ -79,12 +79,9 @@ def _belongs_to(path: UPath, source: str) -> bool:
     folders = [path, *path.parents]
     if root in folders or any(folder.match(str(root)) for folder in folders):
         return True
-    return any(_real(str(file)) == path for file in _files(source))
-
-
-def _files(source: str) -> Iterator[UPath]:
     with suppress(DataError):  # ingest says what is wrong with it
-        yield from (file.path for file in list_files(source))
+        return any(_real(str(file.path)) == path for file in list_files(source))
+    return False
 
 
 def _join_parquet(path: UPath, schema: pa.Schema, partitions: list[str]) -> None:

@@ -1,11 +1,11 @@
 """Scoring a fleet: which rows are new, and where their units' earlier rows come from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from heapq import nsmallest
 from math import ceil
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,19 +39,8 @@ _ORIGIN = "__origin"
 _HISTORY, _SCORED = -1, -2
 """Origins other than the input, whose rows have their partition's number there."""
 
-
-@dataclass(frozen=True)
-class Units:
-    lacking: frozenset[Any] = frozenset()
-    """Those whose earlier rows are missing."""
-    soonest: list[dict[str, Any]] = field(default_factory=list)
-    """Those with the least life left at their latest row."""
-
-    def __add__(self, other: Self) -> Self:
-        soonest = nsmallest(
-            EXAMPLES, self.soonest + other.soonest, itemgetter("prediction", "unit")
-        )
-        return type(self)(self.lacking | other.lacking, soonest)
+Latest = list[dict[str, Any]]
+"""Units, each with the estimates at its latest row."""
 
 
 @dataclass(frozen=True)
@@ -63,29 +52,32 @@ class FleetRows:
     """Of earlier runs."""
     count: int
     events: pa.Table | None
+    new_units: bool
 
 
 def score_fleet(
-    executor: Executor,
-    model: Model,
-    rows: FleetRows,
-    predictions: Predictions,
-    new_units: bool,
-    out: UPath,
-) -> tuple[Totals, list[dict[str, Any]]]:
-    """Bring each unit's rows together to score them, then send the estimates back to their rows."""
+    executor: Executor, model: Model, rows: FleetRows, predictions: Predictions, out: UPath
+) -> tuple[Totals, Latest]:
+    """Score each unit's rows together. Also returns the units with the least life left."""
     sources = [(typed, number) for number, (typed, _) in enumerate(predictions.partitions)]
     sources += [(own, _HISTORY) for own in rows.history] + [(own, _SCORED) for own in rows.scored]
     needed = (*model.inputs, model.failure, PROBLEM)
     schema = pa.schema(own for own in read_schema(sources[0][0]) if own.name in needed)
-    scorer = _Scorer(model, schema, rows.events, new_units, out)
+    scorer = _Scorer(model, schema, rows.events, rows.new_units, out)
     values = rows.count * len(predictions.schema)
     buckets = ceil(max(rows.count / ROWS_PER_TASK, values / PARTITION_VALUES, 1))
-    units = sum(shuffle(executor, sources, scorer.read, scorer.score, buckets, out), Units())
-    if units.lacking:
-        raise model.missing_history(len(units.lacking), min(units.lacking))
+    found = shuffle(executor, sources, scorer.read, scorer.score, buckets, out)
+    if lacking := {unit for units, _ in found for unit in units}:
+        raise model.missing_history(len(lacking), min(lacking))
     if not scorer.estimates.exists():
         return Totals(), []
+    latest = (unit for _, units in found for unit in units)
+    soonest = nsmallest(EXAMPLES, latest, itemgetter("prediction", "unit"))
+    return _write_back(executor, list_partitions(scorer.estimates), predictions, out), soonest
+
+
+def _write_back(executor: Executor, files: list[str], output: Predictions, out: UPath) -> Totals:
+    """Send the estimates back to the partitions that their rows came from."""
 
     def read(partition: str) -> Iterator[tuple[pa.Table, np.ndarray]]:
         return ((table, table[_ORIGIN].to_numpy()) for table in read_blocks(partition))
@@ -99,11 +91,9 @@ def score_fleet(
             is_new = places[at] == typed[ROW].to_numpy()
             return is_new, estimates.select(ESTIMATES.names).take(at[is_new])
 
-        return predictions.write(number, look_up)
+        return output.write(number, look_up)
 
-    estimates = list_partitions(scorer.estimates)
-    written = shuffle(executor, estimates, read, write, len(predictions.partitions), out)
-    return sum(written, Totals()), units.soonest
+    return sum(shuffle(executor, files, read, write, len(output.partitions), out), Totals())
 
 
 @dataclass(frozen=True)
@@ -130,20 +120,20 @@ class _Scorer:
             rows = pa.table(columns | {ROW: places, _ORIGIN: pa.repeat(origin, len(table))})
             yield rows, row_keys(rows, [str(self.model.pipeline.unit)])
 
-    def score(self, bucket: int, table: pa.Table) -> Units:
+    def score(self, bucket: int, table: pa.Table) -> tuple[list[Any], Latest]:
+        """Write the new rows' estimates. Returns the units that lack history, and the latest."""
         needed, is_new = self._new_and_needed(table)
         if not is_new.any():
-            return Units()
+            return [], []
         estimates = self.model.score(needed, self.events, self.new_units).filter(is_new)
         new = needed.filter(is_new)
-        write_partition(
-            partition_path(self.out / SCORED_ROWS, bucket), new.select(self.schema.names)
-        )
+        as_read = new.select(self.schema.names)
+        write_partition(partition_path(self.out / SCORED_ROWS, bucket), as_read)
         placed = estimates.append_column(ROW, new[ROW]).append_column(_ORIGIN, new[_ORIGIN])
         write_partition(partition_path(self.estimates, bucket), placed)
         units = new[self.model.pipeline.unit]
         lacking = units.filter(pc.equal(estimates["problem"], LACKS_HISTORY)).unique().to_pylist()
-        return Units(frozenset(lacking), self._latest(new, estimates) if self.model.life else [])
+        return lacking, self._latest(new, estimates) if self.model.life else []
 
     def _new_and_needed(self, table: pa.Table) -> tuple[pa.Table, Mask]:
         """Of whole units' rows, those that scoring reads, each once, and which of them are new."""
@@ -158,7 +148,7 @@ class _Scorer:
         needed = new | (best & rows.unit.isin(rows.unit[new]) & self.model.needs_history)
         return table.filter(needed.to_numpy()), new[needed].to_numpy()
 
-    def _latest(self, rows: pa.Table, estimates: pa.Table) -> list[dict[str, Any]]:
+    def _latest(self, rows: pa.Table, estimates: pa.Table) -> Latest:
         keys = rows.select([self.model.pipeline.unit, self.model.pipeline.time])
         table = pa.table(keys.columns + estimates.columns, ["unit", "time", *ESTIMATES.names])
         scored = table.filter(table["problem"].is_null()).sort_by("time")

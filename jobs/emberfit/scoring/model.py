@@ -34,7 +34,7 @@ ESTIMATES = pa.schema(
 LACKS_HISTORY = "its unit's earlier rows are missing"
 OVERFLOWS = "a value is too large to predict from"
 
-FOLDER = "emberfit"
+FOLDER = "data/emberfit"
 """Holds the fitted pipeline and the signature, inside the MLflow model."""
 
 _UNLESS_THE_CELLS_DIFFER = ("decimal", "date_order")
@@ -48,10 +48,6 @@ class Model:
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(Pipeline.load(folder), Signature.load(folder))
-
-    @classmethod
-    def from_mlflow(cls, folder: Path) -> Self:
-        return cls.load(folder / "data" / FOLDER)
 
     @property
     def is_fleet(self) -> bool:
@@ -134,9 +130,7 @@ class Model:
         return pa.table(columns + reasons, ESTIMATES)
 
     def keys(self, rows: pa.Table) -> pd.DataFrame:
-        assert self.pipeline.unit
-        assert self.pipeline.time
-        return unit_and_time(rows, self.pipeline.unit, self.pipeline.time)
+        return unit_and_time(rows, str(self.pipeline.unit), str(self.pipeline.time))
 
     def missing_history(self, units: int, example: object) -> DataError:
         history = self.pipeline.history

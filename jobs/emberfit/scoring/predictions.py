@@ -37,17 +37,12 @@ class Totals:
 
     @classmethod
     def of(cls, places: pa.ChunkedArray, estimates: pa.Table) -> Self:
-        problems, warnings = (
-            pa.table([places, estimates[name]], [ROW, name]).drop_null()
-            for name in ("problem", "warning")
-        )
         widths = pc.subtract(estimates["upper"], estimates["lower"])
-        sums = (pc.sum(own, min_count=0).as_py() for own in (estimates["prediction"], widths))
-        examples = (
-            [tuple(row.values()) for row in own[:EXAMPLES].to_pylist()]
-            for own in (problems, warnings)
-        )
-        return cls(len(estimates), len(problems), len(warnings), *sums, *examples)
+        total, width = (pc.sum(v, min_count=0).as_py() for v in (estimates["prediction"], widths))
+        reasons = estimates["problem"], estimates["warning"]
+        unscored, warned = (len(own) - own.null_count for own in reasons)
+        problems, warnings = (_examples(places, own) for own in reasons)
+        return cls(len(estimates), unscored, warned, total, width, problems, warnings)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -59,6 +54,11 @@ class Totals:
             nsmallest(EXAMPLES, self.problems + other.problems),
             nsmallest(EXAMPLES, self.warnings + other.warnings),
         )
+
+
+def _examples(places: pa.ChunkedArray, reasons: pa.ChunkedArray) -> list[tuple[int, str]]:
+    first = pa.table({"place": places, "reason": reasons}).drop_null()[:EXAMPLES]
+    return [(row["place"], row["reason"]) for row in first.to_pylist()]
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,9 @@ class Predictions:
         return pa.schema([*own, *ESTIMATES])
 
     def write(self, number: int, score: Scorer) -> Totals:
-        found, schema = Totals(), self.schema
+        found, schema, path = Totals(), self.schema, partition_path(self.folder, number)
         with ExitStack() as files:
-            writer = files.enter_context(
-                partition_writer(partition_path(self.folder, number), schema)
-            )
+            writer = files.enter_context(partition_writer(path, schema))
             text = self.csv and files.enter_context(whole_file(self.csv / f"{number:07}.csv"))
             for typed, original in zip(*map(read_row_groups, self.partitions[number]), strict=True):
                 wanted, estimates = score(typed)

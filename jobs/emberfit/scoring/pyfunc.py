@@ -41,13 +41,13 @@ LIBRARIES = (
 
 def save_model(model: Model, folder: Path) -> None:
     """Without importing MLflow, whose `save_model` is slow and packs any uv.lock that it finds."""
-    data, python, pins = f"data/{FOLDER}", python_version(), _requirements(model)
-    model.pipeline.save(folder / data)
-    model.signature.save(folder / data)
+    python, pins = python_version(), _requirements(model)
+    model.pipeline.save(folder / FOLDER)
+    model.signature.save(folder / FOLDER)
     flavor = {
         "loader_module": __name__,
         "code": code.write_fallback(folder).name,
-        "data": data,
+        "data": FOLDER,
         "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
         "python_version": python,
     }

@@ -27,9 +27,8 @@ _MEANING = {"decimal", "date_order", "missing", "not_missing"}
 
 def unit_and_time(rows: pa.Table, unit: str, time: str) -> pd.DataFrame:
     """Each row's unit as text and its time as a number."""
-    return pd.DataFrame(
-        {"unit": rows[unit].cast(pa.string()).to_numpy(), "time": numbers(rows[time])}
-    )
+    units = rows[unit].cast(pa.string()).to_numpy()
+    return pd.DataFrame({"unit": units, "time": numbers(rows[time])})
 
 
 class Starts(BaseModel):
@@ -77,33 +76,29 @@ class Signature(BaseModel):
 
     @classmethod
     def learn(
-        cls,
-        executor: Executor,
-        data: Data,
-        ingest: IngestResult,
-        partitions: list[str],
-        pipeline: Pipeline,
+        cls, executor: Executor, data: Data, ingest: IngestResult, rows: list[str], model: Pipeline
     ) -> Self:
-        profiles, unit, time = ingest.profiles, pipeline.unit, pipeline.time
+        """`rows` are the partitions that ingest wrote."""
+        profiles, unit, time = ingest.profiles, model.unit, model.time
         keys = [name for name in (unit, time) if name]
-        features = {name: kind for name, kind in pipeline.inputs.items() if name not in keys}
+        features = {name: kind for name, kind in model.inputs.items() if name not in keys}
         stated = data.model_dump(mode="json", include=_READING | _MEANING)
         if data.jdbc and data.jdbc.events_table:
             stated["jdbc"] = data.jdbc.model_dump(mode="json")
-        limits = pipeline.features.encoder.limits
-        ranges = {name: _range(executor, partitions, profiles[name]) for name in pipeline.inputs}
+        limits = model.features.encoder.limits
+        ranges = {name: _range(executor, rows, profiles[name]) for name in model.inputs}
         signature = cls(
             reading=stated | ingest.settings | {"unit": unit, "time": time},
             columns=list(profiles),
             types={name: profiles[name].type for name in keys} | features,
-            distributions=summarise(executor, partitions, features, ingest.rows.kept, limits),
+            distributions=summarise(executor, rows, features, ingest.rows.kept, limits),
             ranges={name: own for name, own in ranges.items() if own},
             limits=limits,
             percentages={n: own for n, own in ingest.percentages.items() if n in features},
             clocks={n: own for n, own in ingest.clocks.items() if n in (*keys, *features)},
         )
-        if unit and time and pipeline.history != 0:
-            signature.starts = Starts.learn(executor, partitions, unit, profiles[time])
+        if unit and time and model.history != 0:
+            signature.starts = Starts.learn(executor, rows, unit, profiles[time])
         return signature
 
     @classmethod

@@ -11,7 +11,6 @@ from emberfit.dataset.columns import Profile
 from emberfit.errors import UserError
 from emberfit.execution.shuffle import shuffle
 from emberfit.features.fitting import Fitter
-from emberfit.ingest.result import IngestResult
 from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.recipe import Recipe
@@ -44,20 +43,19 @@ def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
     except UserError as error:
         return Comparison(obstacle=f"The champion's settings do not fit these rows. {error}")
 
-    data, count = features.dataset(run), run.read(IngestResult).rows.kept
-    errors = PairedErrors(data.plan, run.read(RefitResult).segments, challenger, champion, recipe)
-    sources = [(partition, True) for partition in data.partitions]
+    plan, buckets = run.read(SplitResult).plan, 1 + run.ingest.rows.kept // _KEYS_PER_TASK
+    paired = PairedErrors(plan, run.read(RefitResult).segments, challenger, champion, recipe)
+    sources = [(partition, True) for partition in run.partitions("split", "rows")]
     sources += [(partition, False) for partition in other.partitions("refit", "seen")]
-    buckets = 1 + count // _KEYS_PER_TASK
-    found = shuffle(run.executor, sources, errors.read, errors.add_up, buckets, scratch)
+    found = shuffle(run.executor, sources, paired.read, paired.add_up, buckets, scratch)
     new_rows, sums = zip(*found, strict=True)
     test = pd.concat(own for own in sums if len(own))
     age = _age(run, other, sum(new_rows))
-    return Comparison(age, errors.recipe_errors(test), errors.champion_errors(test))
+    return Comparison(age, paired.recipe_errors(test), paired.champion_errors(test))
 
 
 def _obstacle(run: Run, champion: Pipeline) -> str | None:
-    now, data = run.read(IngestResult).profiles, run.spec.data
+    now, data = run.ingest.profiles, run.spec.data
     for name, kind in champion.key_columns.items():
         if name not in now or not alike(now[name].type, kind):
             return f"The champion needs the column {name!r}, which is now missing or retyped."
@@ -84,18 +82,14 @@ def _settings(run: Run, model: Pipeline) -> tuple[object, ...]:
 def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pipeline:
     """On the rows that the challenger's tested model learned from."""
     theirs, data = other.spec_as(RegressionSpec), features.dataset(run)
-    spec = run.spec_as(RegressionSpec).model_copy(
-        update={key: getattr(theirs, key) for key in _SETTINGS}
-    )
-    now, plan = run.read(IngestResult).profiles, data.plan.training_on(data.plan.final().train)
+    settings = {key: getattr(theirs, key) for key in _SETTINGS}
+    spec = run.spec_as(RegressionSpec).model_copy(update=settings)
+    now, plan = run.ingest.profiles, data.plan.training_on(data.plan.final().train)
     inputs = {name: now[name] for name in champion.features.encoder.columns}
     fitted = Fitter(run.executor, spec, data.partitions, plan, inputs, data.label_scale).fit()
     recipe = Recipe.parse(other.read(RefitResult).model)
-    cv, time = (
-        CrossValidation.whole(run.executor, spec, fitted, scratch),
-        run.read(SplitResult).time,
-    )
-    return recipe.fit(cv, champion.intervals, champion.key_columns, time)
+    cv = CrossValidation.whole(run.executor, spec, fitted, scratch)
+    return recipe.fit(cv, champion.intervals, champion.key_columns, run.read(SplitResult).time)
 
 
 def _age(run: Run, other: Run, new_rows: int) -> Age:

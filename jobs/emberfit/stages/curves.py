@@ -1,22 +1,30 @@
-"""What the density and smooth stages share: comparing, saving and summing up their curves."""
+"""What the density and smooth stages share: estimating, comparing and saving their curves."""
+
+from collections.abc import Callable
 
 from upath import UPath
 
 from emberfit.errors import DataError
 from emberfit.kernels.curve import Curve, label, save_curves
 from emberfit.kernels.estimate import Estimate
+from emberfit.kernels.table import InputTable
 from emberfit.report.formats import number, percent
 from emberfit.results.curves import CurvesResult
 from emberfit.runs.run import Run
 from emberfit.spec.kernels import KernelSpec
-from emberfit.stages.reference import Comparison, compare_with
+from emberfit.stages.opening import open_table
+from emberfit.stages.reference import Comparison, compare_with, find_reference
 
 _LINES = 12
 
 
 def publish_curves(
-    spec: KernelSpec, estimate: Estimate, reference: Run | None, compare: Comparison, out: UPath
+    run: Run, estimator: Callable[[InputTable], Estimate], compare: Comparison, out: UPath
 ) -> CurvesResult:
+    spec = run.spec_as(KernelSpec)
+    reference = find_reference(run, spec)
+    with open_table(run, spec) as table:
+        estimate = estimator(table)
     curves = estimate.curves
     skipped = [
         f"No curve for {label(each['column'], each['group'], spec.by)}: {each['reason']}."

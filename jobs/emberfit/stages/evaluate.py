@@ -8,7 +8,7 @@ from upath import UPath
 
 from emberfit.dataset.plan import SUBSETS
 from emberfit.features.dataset import Dataset
-from emberfit.features.moments import Pairs
+from emberfit.features.ranking import pearson
 from emberfit.models.assessment import Assessor, ErrorSummary
 from emberfit.models.metrics import baseline_metrics, last_cycle_metrics, model_metrics
 from emberfit.models.pipeline import OUTPUTS, Pipeline
@@ -25,16 +25,11 @@ GROUPS_SHOWN = 200
 def run(run: Run, out: UPath) -> EvaluateResult:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
     assessor, scale = _assessor(run, data, out / "predictions"), data.label_scale
-    errors = run.executor.reduce(assessor.assess, add, data.partitions)
-    subsets = {
-        subset: errors.by_subset.loc[subset]
-        for subset in SUBSETS
-        if subset in errors.by_subset.index
-    }
-    metrics: dict[str, Any] = {
-        subset: model_metrics(sums, scale) for subset, sums in subsets.items()
-    }
-    metrics["baseline"] = baseline_metrics(subsets["test"], scale)
+    errors = run.executor.reduce(assessor.assess, add, range(len(data.partitions)))
+    sums = {name: errors.by_subset.loc[name] for name in SUBSETS if name in errors.by_subset.index}
+    metrics: dict[str, Any] = {name: model_metrics(own, scale) for name, own in sums.items()}
+    baselines = {name: baseline_metrics(own, scale) for name, own in sums.items()}
+    metrics["baseline"] = baselines["test"]
     metrics["cross_validation"] = run.read(SelectResult).held_out
     if len(errors.units):
         metrics["last_cycle"] = last_cycle_metrics(errors.units.sort_index(), spec.seed)
@@ -43,11 +38,12 @@ def run(run: Run, out: UPath) -> EvaluateResult:
     if groups:
         metrics["median_group"] = groups["median"]
     write_json(out / "metrics.json", metrics)
+    correlations = pearson(run.executor, data, data.plan.segments("test")).correlation()
     return EvaluateResult(
-        baselines={subset: baseline_metrics(sums, scale) for subset, sums in subsets.items()},
+        baselines=baselines,
         groups=groups,
         at_last_rows=at_last_rows,
-        test_correlations=_test_correlations(run, data),
+        test_correlations=dict(zip(data.features.names, correlations, strict=True)),
         points=errors.points[["actual", *OUTPUTS]].to_dict("list"),
         curves=_curves(errors),
         soonest=_soonest(errors),
@@ -67,7 +63,7 @@ def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
         before_validation=Pipeline.load(searched) if searched.exists() else pipeline,
         baseline=run.read(RankResult).label_mean,
         stopped_in_service=run.read(SplitResult).test_file and not failures_recorded,
-        folder=str(folder),
+        folder=folder,
     )
 
 
@@ -85,13 +81,6 @@ def _groups(errors: ErrorSummary, scale: float, path: UPath) -> dict[str, Any] |
     return {"count": len(table), "median": median, "worst": worst}
 
 
-def _test_correlations(run: Run, data: Dataset) -> dict[str, float]:
-    pairs = data.reduce(
-        run.executor, data.plan.segments("test"), lambda b: Pairs.of(b.observed(), b.label)
-    )
-    return dict(zip(data.features.names, pairs.correlation(), strict=True))
-
-
 def _curves(errors: ErrorSummary) -> list[dict[str, Any]]:
     lives = errors.curves.groupby("series") if len(errors.curves) else []
     columns = ["time", "actual", *OUTPUTS]
@@ -99,9 +88,8 @@ def _curves(errors: ErrorSummary) -> list[dict[str, Any]]:
 
 
 def _soonest(errors: ErrorSummary) -> list[dict[str, Any]]:
-    if not len(errors.soonest):
-        return []
-    return errors.soonest[["unit", "split", "when", *OUTPUTS, "uncapped"]].to_dict("records")
+    columns = ["unit", "split", "when", *OUTPUTS, "uncapped"]
+    return errors.soonest[columns].to_dict("records") if len(errors.soonest) else []
 
 
 def _headline(metrics: dict[str, Any], spec: RegressionSpec, at_last_rows: bool) -> list[str]:

@@ -53,9 +53,8 @@ def inspect_input(
 def rank_input(workspace: Workspace, spec: RegressionSpec) -> dict[str, Any]:
     """Of the input's own columns, with no split and no features."""
     with _ingested(workspace, spec, strict=True) as (executor, ingest, partitions):
-        offered = [
-            p for p in ingest.columns if p.name != spec.target and spec.features.offers(p.name)
-        ]
+        others = [profile for profile in ingest.columns if profile.name != spec.target]
+        offered = [profile for profile in others if spec.features.offers(profile.name)]
         inputs = [profile for profile in offered if profile.type != "text"]
         if not inputs:
             raise DataError(f"{spec.data.train}: no column but the target holds numbers or dates.")

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from upath import UPath
 
-from emberfit.features.dataset import Dataset
 from emberfit.features.leaks import refuse_formula, refuse_leaks
 from emberfit.features.moments import load_moments, pooled, save_moments
 from emberfit.features.pca import Pca
-from emberfit.features.ranking import Correlation, correlate
+from emberfit.features.ranking import correlate
 from emberfit.features.selector import FeatureSelector, fit_selector
 from emberfit.features.stored import Stored
 from emberfit.models.cross_validation import CrossValidation
@@ -25,8 +24,12 @@ class FeatureSelectors(Stored):
 
 def run(run: Run, out: UPath) -> RankResult:
     spec, data = run.spec_as(RegressionSpec), dataset(run)
-    ranking, spearman_rows = correlate(run.executor, data, "train")
-    refuse_leaks(spec, data.features, _ranking_before_pca(run, data) or ranking)
+    ranking, spearman_rows = correlate(run.executor, data)
+    of_columns = ranking
+    if data.features.step(Pca):  # components would hide a leaking column
+        before_pca = replace(data, features=data.features.scaled_columns())
+        of_columns = correlate(run.executor, before_pca)[0]
+    refuse_leaks(spec, data.features, of_columns)
     refuse_formula(run.executor, spec, data)
     moments = data.moments(run.executor)
     *folds, final = (
@@ -56,12 +59,3 @@ def cross_validation(run: Run, scratch: UPath) -> CrossValidation:
         final_selector=selectors.final,
         scratch=scratch,
     )
-
-
-def _ranking_before_pca(run: Run, data: Dataset) -> list[Correlation] | None:
-    """Components would hide a leaking column."""
-    if not data.features.step(Pca):
-        return None
-    return correlate(run.executor, replace(data, features=data.features.scaled_columns()), "train")[
-        0
-    ]

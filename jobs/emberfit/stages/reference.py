@@ -28,9 +28,7 @@ def find_reference(run: Run, spec: KernelSpec) -> Run | None:
         return None
     alike = [other for other in other_runs(run) if _is_alike(other, run)]
     if not trigger.start:
-        return next(
-            (other for other in alike if other.manifest.created < run.manifest.created), None
-        )
+        return next((own for own in alike if own.manifest.created < run.manifest.created), None)
     ends = {other.manifest.trigger.end: other for other in reversed(alike)}  # the newest of each
     earlier = [end for end in ends if end and end <= trigger.start]
     return ends[max(earlier)] if earlier else None
@@ -39,10 +37,8 @@ def find_reference(run: Run, spec: KernelSpec) -> Run | None:
 def compare_with(reference: Run, curves: list[Curve], compare: Comparison) -> dict[str, Any]:
     """Give each curve that the reference also has its `distance`, and describe the reference."""
     kind, trigger = reference.manifest.spec["kind"], reference.manifest.trigger
-    before = {
-        _key(old): old
-        for old in load_curves(reference.folder / kind, reference.read(CurvesResult, kind).curves)
-    }
+    described = reference.read(CurvesResult, kind).curves
+    before = {_key(old): old for old in load_curves(reference.folder / kind, described)}
     for curve in curves:
         if old := before.pop(_key(curve), None):
             bandwidth = max(curve.bandwidth, old.bandwidth)  # the noisier side sets the detail

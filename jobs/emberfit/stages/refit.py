@@ -4,16 +4,12 @@ from collections.abc import Iterator
 from operator import add
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
 from emberfit.dataset.partitions import partition_path, read_partition, write_partition
-from emberfit.dataset.plan import KEY, SEGMENT, SUBSETS
-from emberfit.features.dataset import Dataset
-from emberfit.ingest.result import IngestResult
-from emberfit.models.cross_validation import CrossValidation
+from emberfit.dataset.plan import KEY, SEGMENT, SUBSETS, in_segments
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.recipe import Recipe
 from emberfit.report.formats import number
@@ -24,22 +20,21 @@ from emberfit.stages import features
 
 
 def run(run: Run, out: UPath) -> RefitResult:
-    spec, split, data = run.spec_as(RegressionSpec), run.read(SplitResult), features.dataset(run)
+    split, target = run.read(SplitResult), run.spec_as(RegressionSpec).target
     chosen, model = run.read(SelectResult).model, Pipeline.load(run.folder / "select" / "model")
-    segments = data.plan.segments(*SUBSETS[:-1] if split.test_file else SUBSETS)
-    if segments != data.plan.final().train:
-        cv = CrossValidation.whole(run.executor, spec, features.fitted(run, segments), out)
-        recipe = Recipe.parse(chosen)
-        model = recipe.fit(cv, model.intervals, model.key_columns, split.time)
+    segments = split.plan.segments(*SUBSETS[:-1] if split.test_file else SUBSETS)
+    if segments != split.plan.final().train:
+        cv = features.single_fold(run, segments, out)
+        model = Recipe.parse(chosen).fit(cv, model.intervals, model.key_columns, split.time)
     model.save(out / "model")
 
-    rows = data.plan.rows(segments)
-    latest = _record_rows(run, data, segments, split.time, out / "seen")
+    rows = split.plan.rows(segments)
+    latest = _record_rows(run, segments, out / "seen")
     through = f", through {split.time} {latest}" if latest is not None else ""
     return RefitResult(
         segments=segments,
         rows=rows,
-        label_mean=run.read(IngestResult).profiles[spec.target].mean or 0,
+        label_mean=run.ingest.profiles[target].mean or 0,
         model=chosen,
         trained_through=latest,
         headline=[
@@ -60,16 +55,15 @@ def _describe_correction(model: Pipeline) -> list[str]:
     ]
 
 
-def _record_rows(
-    run: Run, data: Dataset, segments: list[int], time: str | None, folder: UPath
-) -> object:
+def _record_rows(run: Run, segments: list[int], folder: UPath) -> object:
     """Write their keys, so that the model is never judged on them. Returns their latest time."""
+    partitions, time = run.partitions("split", "rows"), run.read(SplitResult).time
 
     def record(number: int) -> Iterator[list[Any]]:
-        table = read_partition(data.partitions[number], [KEY, SEGMENT, *filter(None, [time])])
-        table = table.filter(np.isin(table[SEGMENT].to_numpy(), segments))
+        table = read_partition(partitions[number], [KEY, SEGMENT, *filter(None, [time])])
+        table = table.filter(in_segments(table, segments))
         write_partition(partition_path(folder, number), pa.table({"key": table[KEY]}))
         yield [pc.max(table[time]).as_py() if time else None]
 
-    latest = run.executor.reduce(record, add, range(len(data.partitions)))
+    latest = run.executor.reduce(record, add, range(len(partitions)))
     return max((time for time in latest if time is not None), default=None)

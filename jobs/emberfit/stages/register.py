@@ -9,7 +9,6 @@ from typing import Any
 
 from upath import UPath
 
-from emberfit.ingest.result import IngestResult
 from emberfit.models.pipeline import Pipeline
 from emberfit.registry.gate import Comparison, Rule, VersionTags, judge
 from emberfit.registry.models import ModelRegistry, Version
@@ -28,8 +27,7 @@ def run(run: Run, out: UPath) -> RegisterResult:
     if not spec.registry.enabled:
         return RegisterResult()
     registry = ModelRegistry(run.workspace, spec.registry.uri)
-    pipeline = Pipeline.load(run.folder / "refit" / "model")
-    version = _register(run, registry, pipeline)
+    version = _register(run, registry)
 
     with registry.lock(spec.name):
         champion = registry.champion(spec.name)
@@ -51,18 +49,16 @@ def run(run: Run, out: UPath) -> RegisterResult:
     return RegisterResult(registry=promotion, rules=rules, headline=[sentence])
 
 
-def _register(run: Run, registry: ModelRegistry, pipeline: Pipeline) -> Version:
+def _register(run: Run, registry: ModelRegistry) -> Version:
     spec, manifest = run.spec_as(RegressionSpec), run.folder / MANIFEST
-    refit, ingest = run.read(RefitResult), run.read(IngestResult)
+    refit, ingest = run.read(RefitResult), run.ingest
     rows = run.partitions("ingest", "train")
+    pipeline = Pipeline.load(run.folder / "refit" / "model")
     signature = Signature.learn(run.executor, spec.data, ingest, rows, pipeline)
     facts = {"trained_through": refit.trained_through, "spec": run.manifest.spec}
     params = dict(_flatten(refit.model | facts))
-    metrics = {
-        name: value
-        for name, value in _flatten(_metrics(run))
-        if isinstance(value, int | float) and math.isfinite(value)
-    }
+    measured = _flatten(run.read(EvaluateResult).metrics)
+    metrics = {name: v for name, v in measured if isinstance(v, int | float) and math.isfinite(v)}
     # A retry is the same record; a run that was cleared and refitted is another.
     key = sha256(manifest.read_bytes() + (run.folder / "refit" / MANIFEST).read_bytes()).hexdigest()
     target = spec.target.casefold() + (f" capped at {spec.cap:g}" if spec.cap else "")
@@ -81,8 +77,8 @@ def _judge(run: Run, version: Version, rival: Version | None, scratch: UPath) ->
         return compare(run, rival.run_dir, scratch)
 
     settings, trigger = run.spec_as(RegressionSpec).registry, run.manifest.trigger
-    champion = rival.tags if rival else None
-    return judge(version.tags, _metrics(run), settings, trigger, champion, comparison)
+    metrics, champion = run.read(EvaluateResult).metrics, rival.tags if rival else None
+    return judge(version.tags, metrics, settings, trigger, champion, comparison)
 
 
 def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version | None) -> str:
@@ -94,10 +90,6 @@ def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version
     standing = f"version {rival.number} stays champion" if rival else "there is no champion yet"
     reasons = " ".join(rule.detail for rule in rules if not rule.passed)
     return f"{subject} is not promoted; {standing}. {reasons}"
-
-
-def _metrics(run: Run) -> dict[str, Any]:
-    return run.read(EvaluateResult).metrics
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,6 @@ from importlib import import_module
 
 from upath import UPath
 
-from emberfit.ingest.result import IngestResult
 from emberfit.registry.models import ModelRegistry
 from emberfit.report.page import Page
 from emberfit.runs.run import Run
@@ -28,7 +27,7 @@ def run(run: Run, out: UPath) -> StageResult:
 
 
 def page_of(run: Run, checks: list[Check]) -> Page:
-    ingest = run.read(IngestResult) if run.finished("ingest") else None
+    ingest = run.ingest if run.finished("ingest") else None
     return Page(run.folder.name, run.manifest, run.spec, ingest, checks)
 
 

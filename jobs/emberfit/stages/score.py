@@ -1,5 +1,6 @@
 """score: a prediction and its interval for every new row, or the reason why there is none."""
 
+from collections.abc import Iterator
 from operator import add
 
 import numpy as np
@@ -9,7 +10,6 @@ from emberfit.dataset.partitions import partition_path, read_partition, read_sch
 from emberfit.errors import DataError
 from emberfit.ingest.changes import fingerprint
 from emberfit.ingest.lives.labels import EVENTS
-from emberfit.ingest.result import IngestResult
 from emberfit.ingest.scan import ORIGINAL
 from emberfit.registry.models import Version
 from emberfit.results.scoring import ScoreResult
@@ -33,8 +33,7 @@ def run(run: Run, out: UPath) -> ScoreResult:
     scratch.mkdir()
     predictions = _predictions(run, out, scratch if target and is_csv(target) else None)
     if model.is_fleet:
-        rows = _fleet_rows(run, spec)
-        found, soonest = score_fleet(run.executor, model, rows, predictions, spec.new_units, out)
+        found, soonest = score_fleet(run.executor, model, _fleet_rows(run, spec), predictions, out)
     else:
         found, soonest = _score_table(run, model, predictions), []
     if not found.rows:  # so that the folder reads as an empty table
@@ -72,7 +71,7 @@ def still_holds(run: Run) -> bool:
 
 def _check_not_shifted(run: Run, model: Model) -> None:
     """With no header, leaving the target out would give every later column another's name."""
-    found, trained = list(run.read(IngestResult).profiles), model.signature.columns
+    found, trained = list(run.ingest.profiles), model.signature.columns
     by_position = found == [f"c{at}" for at in range(len(found))]
     if by_position and len(found) != len(trained) and model.pipeline.target in found:
         raise DataError(
@@ -86,7 +85,7 @@ def _predictions(run: Run, out: UPath, csv: UPath | None) -> Predictions:
     return Predictions(
         partitions=list(zip(run.partitions("ingest", "train"), originals, strict=True)),
         original=read_schema(originals[0]),
-        formats=run.read(IngestResult).lossless,
+        formats=run.ingest.lossless,
         folder=out / "predictions",
         csv=csv,
     )
@@ -95,16 +94,14 @@ def _predictions(run: Run, out: UPath, csv: UPath | None) -> Predictions:
 def _score_table(run: Run, model: Model, predictions: Predictions) -> Totals:
     """Rows that need no others are scored where they lie."""
 
-    def score(number: int) -> Totals:
-        return predictions.write(number, lambda rows: (np.ones(len(rows), bool), model.score(rows)))
+    def score(number: int) -> Iterator[Totals]:
+        yield predictions.write(number, lambda rows: (np.ones(len(rows), bool), model.score(rows)))
 
-    return run.executor.reduce(
-        lambda number: [score(number)], add, range(len(predictions.partitions))
-    )
+    return run.executor.reduce(score, add, range(len(predictions.partitions)))
 
 
 def _fleet_rows(run: Run, spec: ScoringSpec) -> FleetRows:
-    count = sum(source.rows.kept for source in run.read(IngestResult).sources.values())
+    count = sum(source.rows.kept for source in run.ingest.sources.values())
     scored, events = [], run.folder / "ingest" / EVENTS
     for other in _same_job(run) if spec.only_new else ():
         if rows := other.read(ScoreResult).rows:
@@ -112,7 +109,8 @@ def _fleet_rows(run: Run, spec: ScoringSpec) -> FleetRows:
             table = SCORED_ROWS if other.manifest.format > 1 else "predictions"
             scored += other.partitions("score", table)
     history = run.partitions("ingest", "test") if spec.data.test else []
-    return FleetRows(history, scored, count, read_partition(events) if events.exists() else None)
+    failures = read_partition(events) if events.exists() else None
+    return FleetRows(history, scored, count, failures, spec.new_units)
 
 
 def _same_job(run: Run) -> list[Run]:
@@ -122,9 +120,7 @@ def _same_job(run: Run) -> list[Run]:
         spec = of.manifest.spec
         return spec.get("model"), spec.get("version"), spec["data"]["train"]
 
-    return [
-        other for other in other_runs(run) if job(other) == job(run) and other.finished("score")
-    ]
+    return [own for own in other_runs(run) if job(own) == job(run) and own.finished("score")]
 
 
 def _headline(found: Totals, version: Version, written: str) -> list[str]:

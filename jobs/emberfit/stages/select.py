@@ -5,10 +5,10 @@ from math import inf
 from upath import UPath
 
 from emberfit.errors import DataError
-from emberfit.models.cross_validation import CrossValidation, Params
+from emberfit.models.cross_validation import Params
 from emberfit.models.holdout import Holdout
 from emberfit.models.pipeline import Pipeline
-from emberfit.models.recipe import Recipe, label_bounds
+from emberfit.models.recipe import Recipe
 from emberfit.models.search import TrialSummary
 from emberfit.results.regression import SelectResult, SplitResult, TrainResult
 from emberfit.runs.run import Run
@@ -21,23 +21,20 @@ def run(run: Run, out: UPath) -> SelectResult:
     leaderboard = _leaderboard(run, spec)
     best = _best_of_each_family(leaderboard)
     fold_models = {family: train.best_models(run, family) for family in best}
-    holdout = Holdout.collect(search, fold_models, label_bounds(spec))
+    holdout = Holdout.collect(search, fold_models)
     shares, intervals = holdout.choose(spec.train.blend, spec.evaluate.level)
     weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
     recipe = Recipe(weights, {family: best[family] for family in weights})
 
     split, plan, final = run.read(SplitResult), search.data.plan, search.final()
     if split.test_file:  # then this model is registered as it is
-        final = CrossValidation.whole(
-            run.executor, spec, features.fitted(run, plan.final().train), out
-        )
+        final = features.single_fold(run, plan.final().train, out)
     model = recipe.fit(final, intervals, split.key_columns, split.time)
     model.save(out / "model")
     if plan.subset(search.folds[-1].holdout[0]) == "validation":
         members = {family: fold_models[family][-1] for family in weights}
         blend = model.blend.model_copy(update={"models": members})
-        unexposed = Pipeline.of(spec, search.data, blend, intervals, model.key_columns)
-        unexposed.save(out / "before_validation")
+        Pipeline.of(search, blend, intervals, model.key_columns).save(out / "before_validation")
 
     notes = list(dict.fromkeys(filter(None, (trial["note"] for trial in leaderboard))))
     scale = search.data.label_scale
@@ -54,9 +51,8 @@ def run(run: Run, out: UPath) -> SelectResult:
 
 
 def _leaderboard(run: Run, spec: RegressionSpec) -> list[TrialSummary]:
-    trials = [
-        trial for task in spec.tasks_of("train") for trial in run.read(TrainResult, task).trials
-    ]
+    results = (run.read(TrainResult, task) for task in spec.tasks_of("train"))
+    trials = [trial for result in results for trial in result.trials]
     return sorted(trials, key=lambda trial: inf if trial["rmse"] is None else trial["rmse"])
 
 

@@ -10,13 +10,9 @@ from emberfit.results.curves import CurvesResult
 from emberfit.runs.run import Run
 from emberfit.spec.kernels import SmoothSpec
 from emberfit.stages.curves import publish_curves
-from emberfit.stages.opening import open_table
-from emberfit.stages.reference import find_reference
 
 
 def run(run: Run, out: UPath) -> CurvesResult:
     spec = run.spec_as(SmoothSpec)
-    reference = find_reference(run, spec)
-    with open_table(run, spec) as table:
-        estimate = estimate_regression(table, spec)
-    return publish_curves(spec, estimate, reference, partial(compare_fits, spec), out)
+    compare = partial(compare_fits, spec)
+    return publish_curves(run, lambda table: estimate_regression(table, spec), compare, out)

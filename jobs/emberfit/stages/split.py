@@ -3,20 +3,18 @@
 from collections import Counter
 from dataclasses import replace
 from math import ceil, log2
-from typing import Literal
 
 import numpy as np
 from upath import UPath
 
 from emberfit.dataset.columns import Profile
 from emberfit.dataset.partitions import PARTITION_VALUES, read_schema
-from emberfit.dataset.plan import NO_LABEL, SUBSETS, Plan
+from emberfit.dataset.plan import NO_LABEL, By, Plan
 from emberfit.dataset.splitting.partitioner import Partitioner
 from emberfit.dataset.splitting.positions import Positions, Splitter
 from emberfit.dataset.splitting.roles import assign_roles
 from emberfit.errors import DataError
 from emberfit.execution.shuffle import shuffle
-from emberfit.ingest.result import IngestResult
 from emberfit.results.regression import SplitResult
 from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
@@ -29,12 +27,11 @@ FEWEST_PERIODS = 8
 ENOUGH_VALIDATION = {"unit": 200, "time": 2000, "row": 2000}
 """With fewer units or rows than this, one validation set is too noisy to choose a model on."""
 
-By = Literal["unit", "time", "row"]
 Columns = dict[str, Profile]
 
 
 def run(run: Run, out: UPath) -> SplitResult:
-    spec, ingest = run.spec_as(RegressionSpec), run.read(IngestResult)
+    spec, ingest = run.spec_as(RegressionSpec), run.ingest
     columns, count = ingest.profiles, ingest.rows.kept
     roles = assign_roles(spec, columns, count, ingest.clocks)
     keys = roles.inputs | {n: columns[n].type for n in (spec.data.unit, spec.data.time) if n}
@@ -51,22 +48,17 @@ def run(run: Run, out: UPath) -> SplitResult:
     layout = Partitioner(spec, schema, list(keys), positions.locate, cutoffs, by == "time", to)
     sources = [(own, False) for own in positions.partitions] + [(own, True) for own in test]
     written = shuffle(run.executor, sources, layout.read, layout.write, buckets, out)
-    counts = sum(written, Counter[int]())
     remove(out / "copies")
-    del counts[NO_LABEL]
-    plan = Plan(
-        by=by,
-        validation_block=len(shares) - 2,
-        counts=dict(sorted(counts.items())),
-        has_units=bool(spec.data.unit),
-    )
+    counts = {code: n for code, n in sorted(sum(written, Counter()).items()) if code != NO_LABEL}
+    has_units = bool(spec.data.unit)
+    plan = Plan(by=by, validation_block=len(shares) - 2, counts=counts, has_units=has_units)
     _check(plan, spec, positions)
 
-    subsets: dict[str, int] = {subset: plan.rows(plan.segments(subset)) for subset in SUBSETS}
     method = positions.method + (f"; tested on {spec.data.test}" if test else "")
-    sizes = ", ".join(f"{rows:,} {subset}" for subset, rows in subsets.items())
+    unlabelled = f"{spec.data.test} has no labels, so the test rows come from data.train."
+    notes = [unlabelled] if spec.data.test and not test else []
     return SplitResult(
-        rows=ingest.rows.model_dump() | subsets,
+        rows=ingest.rows.model_dump() | plan.sizes(),
         split=by,
         plan=plan,
         method=method,
@@ -75,13 +67,13 @@ def run(run: Run, out: UPath) -> SplitResult:
         inputs=roles.inputs,
         left_out=roles.left_out,
         key_columns=keys,
-        headline=[f"Split {method}: {sizes} rows", *_unused_test_file(spec, bool(test))],
+        headline=[f"Split {method}: {_sizes(plan)} rows", *notes],
     )
 
 
 def _test_partitions(run: Run, needed: list[str]) -> list[str]:
     """None, unless data.test has labels to judge by."""
-    source = run.read(IngestResult).sources.get("test")
+    source = run.ingest.sources.get("test")
     if not (source and source.labelled):
         return []
     if absent := [name for name in needed if name not in source.columns]:
@@ -90,11 +82,6 @@ def _test_partitions(run: Run, needed: list[str]) -> list[str]:
             "Add them, or list them in features.drop."
         )
     return run.partitions("ingest", "test")
-
-
-def _unused_test_file(spec: RegressionSpec, used: bool) -> list[str]:
-    note = f"{spec.data.test} has no labels, so the test rows come from data.train."
-    return [note] if spec.data.test and not used else []
 
 
 def _positions(
@@ -157,13 +144,16 @@ def _shares(spec: RegressionSpec, by: By, size: int, test_file: bool) -> list[fl
     return [*[train / blocks] * blocks, split.validation, test]
 
 
+def _sizes(plan: Plan) -> str:
+    return ", ".join(f"{rows:,} {subset}" for subset, rows in plan.sizes().items())
+
+
 def _check(plan: Plan, spec: RegressionSpec, positions: Positions) -> None:
     folds = plan.folds()
     if len(folds) < (spec.split.folds or 1) or not plan.segments("test"):
         things = {"unit": "units", "time": "distinct times", "row": "distinct rows"}[plan.by]
-        subsets = ", ".join(f"{plan.rows(plan.segments(subset)):,} {subset}" for subset in SUBSETS)
         raise DataError(
             f"{spec.data.train}: too few {things} ({len(np.unique(positions.sample)):,}) to split "
-            f"{positions.method}. That gives {subsets} rows and {len(folds)} usable folds. "
+            f"{positions.method}. That gives {_sizes(plan)} rows and {len(folds)} usable folds. "
             "Add data, or change split.by, split.folds or the shares."
         )

@@ -1,1 +1,1 @@
-"""Choosing each row's side and fold, and laying the rows out for the later stages."""
+"""Choosing each row's subset and fold, and laying the rows out for the later stages."""

@@ -58,9 +58,8 @@ class Partitioner:
             keys = [*([numbers(table[data.time])] if data.time else []), table[SERIES].to_numpy()]
         for key in keys:
             order = order[np.argsort(key[order], kind="stable")]
-        write_partition(
-            partition_path(self.folder, bucket, ARROW), table.drop_columns(_ORDER).take(order)
-        )
+        path = partition_path(self.folder, bucket, ARROW)
+        write_partition(path, table.drop_columns(_ORDER).take(order))
         codes, counts = np.unique_counts(table[SEGMENT].to_numpy())
         return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
 
@@ -80,6 +79,5 @@ class Partitioner:
         if in_service := self.spec.in_service:
             life = numbers(table[UNCAPPED])
             scored = (life >= in_service[0]) & (life <= in_service[1])
-        return np.where(np.isnan(label), NO_LABEL, Segment.code(block, known, scored)).astype(
-            np.int16
-        )
+        codes = np.where(np.isnan(label), NO_LABEL, Segment.code(block, known, scored))
+        return codes.astype(np.int16)

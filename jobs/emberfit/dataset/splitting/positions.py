@@ -32,6 +32,7 @@ CUTOFF_SAMPLE = 200_000
 """Positions that the driver sees. Past this, shares are right to about 0.1% and not exact."""
 _CHANCE_SAMPLE = 5_000
 _RARE = 0.01
+_COPIES = -1
 
 
 @dataclass(frozen=True)
@@ -132,9 +133,7 @@ class Splitter:
             return uniform(table[KEY].to_numpy() if is_hashed else row_keys(table, columns), seed)
 
         sample = _expand(self._count(locate, columns, self.count))
-        return Positions(
-            self.partitions, locate, sample, f"by row hash, {how}", self.target in columns
-        )
+        return Positions(self.partitions, locate, sample, f"by row hash, {how}", not are_keys)
 
     def _count(self, locate: Locate, columns: list[str], distinct: int) -> pd.Series:
         """The rows at each of a bounded sample of the positions."""
@@ -152,12 +151,10 @@ class Splitter:
 
         def distinct_rows(table: pa.Table) -> pd.DataFrame:
             values = dict(enumerate(map(value_bits, table.select(columns).columns)))
-            return _first_distinct(pd.DataFrame(values | {-1: 1}, row_keys(table, columns)))
+            return _first_distinct(pd.DataFrame(values | {_COPIES: 1}, row_keys(table, columns)))
 
-        sample = self._reduce(
-            columns, distinct_rows, lambda a, b: _first_distinct(pd.concat([a, b]))
-        )
-        shares = sample.pop(-1).pipe(lambda copies: copies / copies.sum())
+        sample = self._reduce(columns, distinct_rows, _first_distinct)
+        shares = sample.pop(_COPIES).pipe(lambda copies: copies / copies.sum())
         *inputs, label = (float((shares.groupby(sample[at]).sum() ** 2).sum()) for at in sample)
         # Redundant columns hide chance, but a handful of combinations can be nothing else.
         combinations = len(sample.iloc[:, :-1].drop_duplicates())
@@ -173,10 +170,8 @@ class Splitter:
 
         def number(bucket: int, table: pa.Table) -> str:
             keys = pd.Series(row_keys(table, columns))
-            copies = pa.array(keys.groupby(keys).cumcount())
-            return write_partition(
-                partition_path(folder, bucket), table.append_column(COPY, copies)
-            )
+            numbered = table.append_column(COPY, pa.array(keys.groupby(keys).cumcount()))
+            return write_partition(partition_path(folder, bucket), numbered)
 
         return shuffle(self.executor, self.partitions, read, number, buckets, folder)
 
@@ -209,9 +204,10 @@ def _expand(counts: pd.Series) -> np.ndarray:
     return np.repeat(counts.index.to_numpy(), np.ceil(counts.to_numpy() / thinning).astype(int))
 
 
-def _first_distinct(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with the smallest keys, once each; column −1 adds up their copies."""
-    copies = rows[-1].groupby(level=0).sum().head(_CHANCE_SAMPLE)
+def _first_distinct(*samples: pd.DataFrame) -> pd.DataFrame:
+    """The rows with the smallest keys, once each; the column _COPIES adds up their copies."""
+    rows = pd.concat(samples)
+    copies = rows[_COPIES].groupby(level=0).sum().head(_CHANCE_SAMPLE)
     first = rows[~rows.index.duplicated()].loc[copies.index]
-    first[-1] = copies
+    first[_COPIES] = copies
     return first

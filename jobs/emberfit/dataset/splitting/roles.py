@@ -57,9 +57,8 @@ def assign_roles(
 def is_category(spec: RegressionSpec, profile: Profile) -> bool:
     """An id that repeats is a name for something, not a quantity."""
     declared = matches(profile.name, spec.features.categorical) or profile.name == spec.data.unit
-    return (
-        profile.type == "text" or declared or (profile.type == "integer" and _named_as_id(profile))
-    )
+    is_id = profile.type == "integer" and _named_as_id(profile)
+    return profile.type == "text" or declared or is_id
 
 
 def marks_a_split(values: Iterable[str]) -> bool:
@@ -113,12 +112,8 @@ def _suspicion(profile: Profile, filled: int) -> str | None:
     return "an id" if is_mostly_distinct and _named_as_id(profile) else None
 
 
-def _words(profile: Profile) -> list[str]:
-    return re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", profile.name).lower())
-
-
 def _named_as_id(profile: Profile) -> bool:
-    words = _words(profile)
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", profile.name).lower())
     return bool(_ID_WORDS & {*words[:1], *words[-1:]})
 
 

@@ -13,15 +13,13 @@ import numpy as np
 from emberfit.dataset.plan import Fold
 from emberfit.execution.local import stop_if_cancelled
 from emberfit.features.dataset import Dataset
-from emberfit.features.moments import pooled
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.boosted import Boosted
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
-from emberfit.models.tree.model import Trees, export_trees
+from emberfit.models.tree.model import Trees
 
 if TYPE_CHECKING:
     import lightgbm
-    from pyspark.ml.regression import GBTRegressor
 
 PATIENCE = 40
 """Rounds without a better holdout error before a fold stops."""
@@ -54,17 +52,14 @@ def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
 
 
 def _fit_with_lightgbm(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
-    label = pooled(cv.moments, cv.data.plan.training())
+    label = cv.training_moments()
     origin, unit = float(label.mean[-1]), float(label.deviation[-1]) or 1.0
     jobs = list(product(range(len(cv.folds)), settings))
     is_large = label.count * len(cv.selectors[0].names) > THREADED_VALUES
-    shared = {
-        "seed": cv.spec.seed,
-        "num_threads": cv.executor.threads(len(jobs)) if is_large else 1,
-    }
-    worker = _Worker(cv.data, cv.folds, cv.selectors, origin, unit, _FIXED | shared)
-    fits = cv.executor.map_partitions(worker.train, jobs)
-    rows = [cv.data.plan.rows(fold.holdout) for fold in cv.folds]
+    threads = cv.executor.threads(len(jobs)) if is_large else 1
+    shared = _FIXED | {"seed": cv.spec.seed, "num_threads": threads}
+    worker = _Worker(cv.data, cv.folds, cv.selectors, origin, unit, shared)
+    fits, rows = cv.executor.map_partitions(worker.train, jobs), cv.holdout_rows()
     return [_settle(params, fits[at :: len(settings)], rows) for at, params in enumerate(settings)]
 
 
@@ -93,37 +88,31 @@ class _Worker:
         """A model and its holdout error by round, for each job. A fold is binned once."""
         for at, of_fold in groupby(jobs, key=lambda job: job[0]):
             fold, selector = self.folds[at], self.selectors[at]
-            train = self._binned(selector, fold.train)
-            holdout = [self._binned(selector, fold.holdout, train)] if fold.holdout else []
-            yield from (self._boost(params, selector, train, holdout) for _, params in of_fold)
+            sets = [self._binned(selector, fold.train, None)]
+            if fold.holdout:
+                sets.append(self._binned(selector, fold.holdout, sets[0]))
+            yield from (self._boost(params, selector, sets) for _, params in of_fold)
 
     def _binned(
-        self,
-        selector: FeatureSelector,
-        segments: list[int],
-        reference: lightgbm.Dataset | None = None,
+        self, selector: FeatureSelector, segments: list[int], reference: lightgbm.Dataset | None
     ) -> lightgbm.Dataset:
         import lightgbm
 
         rows, end = self.data.plan.rows(segments), 0
         # Doubles: in single precision, one far outlier would merge a scaled column's other values.
         values, label = np.empty((rows, len(selector.names))), np.empty(rows)
-        for partition in self.data.partitions:
-            for batch in self.data.batches(partition, segments):
-                start, end = end, end + len(batch.label)
-                values[start:end] = selector.apply(batch.values)
-                label[start:end] = (batch.label - self.origin) / self.unit
+        for batch in self.data.batches(segments):
+            start, end = end, end + len(batch.label)
+            values[start:end] = selector.apply(batch.values)
+            label[start:end] = (batch.label - self.origin) / self.unit
         return lightgbm.Dataset(values, label, reference=reference, params=self.shared).construct()
 
     def _boost(
-        self,
-        params: Params,
-        selector: FeatureSelector,
-        train: lightgbm.Dataset,
-        holdout: list[lightgbm.Dataset],
+        self, params: Params, selector: FeatureSelector, sets: list[lightgbm.Dataset]
     ) -> tuple[Boosted, np.ndarray]:
         import lightgbm
 
+        train, *holdout = sets
         history: dict[str, dict[str, list[float]]] = {}
         watch: list[Any] = [
             lightgbm.record_evaluation(history),
@@ -137,27 +126,30 @@ class _Worker:
             callbacks=[lambda _: stop_if_cancelled(), *(watch if holdout else [])],
             keep_training_booster=True,  # or the rounds after this fold's best are thrown away
         )
+        gains = booster.feature_importance("gain").tolist()
         model = Boosted(
             selector=selector,
             text=booster.model_to_string(num_iteration=-1),
             rounds=params["rounds"],
             origin=self.origin,
             unit=self.unit,
-            importance=dict(
-                zip(selector.names, booster.feature_importance("gain").tolist(), strict=True)
-            ),
+            importance=dict(zip(selector.names, gains, strict=True)),
         )
         return model, self.unit**2 * np.array(history["valid_0"]["l2"] if holdout else [])
 
 
 def _fit_with_mllib(cv: CrossValidation, trials: list[Trial]) -> list[Trial]:
-    from emberfit.models.mllib import cached_rows, fitted
+    from pyspark.ml.regression import GBTRegressor
+
+    from emberfit.models.mllib import cached_rows, export_trees, fitted
 
     grown = np.zeros((len(cv.folds), len(trials)))
     for sizes, fold, selector in zip(grown, cv.folds, cv.selectors, strict=True):
         with cached_rows(cv, selector, fold.train, fold.holdout) as rows:
             for at, trial in enumerate(trials):
-                learner = _mllib_learner(trial.params, cv.spec.seed, bool(fold.holdout))
+                learner = GBTRegressor(**_as_mllib(trial.params), seed=cv.spec.seed)
+                if fold.holdout:
+                    learner.setValidationIndicatorCol("held_out")
                 with fitted(learner, rows) as model:
                     trees, weights = export_trees(model, cv.scratch), model.treeWeights
                 trial.models.append(Trees.of(selector, trees, weights, learner.getMaxDepth()))
@@ -168,16 +160,12 @@ def _fit_with_mllib(cv: CrossValidation, trials: list[Trial]) -> list[Trial]:
     return trials
 
 
-def _mllib_learner(params: Params, seed: int, stops_early: bool) -> GBTRegressor:
-    from pyspark.ml.regression import GBTRegressor
-
-    learner = GBTRegressor(
-        maxDepth=ceil(log2(params["num_leaves"])),
-        maxIter=min(params["rounds"], MLLIB_ROUNDS),
-        stepSize=max(params["learning_rate"], MLLIB_RATE),
-        minInstancesPerNode=params["min_data_in_leaf"],
-        featureSubsetStrategy=str(float(params["feature_fraction"])),
-        validationTol=0.001,
-        seed=seed,
-    )
-    return learner.setValidationIndicatorCol("held_out") if stops_early else learner
+def _as_mllib(params: Params) -> Params:
+    return {
+        "maxDepth": ceil(log2(params["num_leaves"])),
+        "maxIter": min(params["rounds"], MLLIB_ROUNDS),
+        "stepSize": max(params["learning_rate"], MLLIB_RATE),
+        "minInstancesPerNode": params["min_data_in_leaf"],
+        "featureSubsetStrategy": str(float(params["feature_fraction"])),
+        "validationTol": 0.001,
+    }

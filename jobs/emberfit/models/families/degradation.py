@@ -21,17 +21,14 @@ MAX_UNITS = 2000
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
     trends, states = cv.data.features.step(Trends), cv.data.features.step(States)
-    columns = {"states": states.names if states else []}
-    columns["sensors"] = [
-        n for n in (trends.sensors if trends else ()) if n not in columns["states"]
-    ]
+    of_states = states.names if states else []
+    sensors = [name for name in (trends.sensors if trends else ()) if name not in of_states]
+    columns = {"states": of_states, "sensors": sensors}
     trials = [Trial(params) for params in settings if columns[params["reads"]]]
     for reads in dict.fromkeys(trial.params["reads"] for trial in trials):
         _fit_folds(cv, columns[reads], [t for t in trials if t.params["reads"] == reads])
     cv.score(trials)
-    return trials or [
-        Trial(params, failure=f"there are no {params['reads']}") for params in settings
-    ]
+    return trials or [Trial(each, failure=f"there are no {each['reads']}") for each in settings]
 
 
 def _fit_folds(cv: CrossValidation, sensors: list[str], trials: list[Trial]) -> None:
@@ -59,14 +56,11 @@ def _curves(
 ) -> Iterator[tuple[set[int], WearCurve]]:
     """Each failed life's curve, with its segments: a fold must train on them all to use it."""
     segments = data.plan.segments("train", "validation")
-    for batch in data.batches(partition, segments):
+    for batch in data.batches(segments, partition):
         frame, readings = batch.frame, last_readings(batch.frame, sensors)
         segment, label = batch.table[SEGMENT].to_numpy(), numbers(batch.table[data.target])
         for rows in frame.lives():
-            own, age, left = (
-                set(segment[rows].tolist()) - {NO_LABEL},
-                frame.age[rows],
-                label[rows][-1],
-            )
+            own = set(segment[rows].tolist()) - {NO_LABEL}
+            age, left = frame.age[rows], label[rows][-1]
             if own <= set(segments) and left < cap and len(age) >= MIN_ROWS:
                 yield own, fit_curve(age, readings[rows], age[-1] + left)

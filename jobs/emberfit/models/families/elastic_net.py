@@ -30,7 +30,7 @@ _WARNING_FILTERS = Lock()  # they belong to the process, and families are refitt
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
-    scale = cv.label_deviation()
+    scale = float(cv.training_moments().deviation[-1])
     explicit = [each for params in settings for each in _with_penalties(params, scale)]
     return search_on_moments(cv, explicit, solve)
 

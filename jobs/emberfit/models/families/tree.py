@@ -16,7 +16,7 @@ from emberfit.features.selector import FeatureSelector
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.tree.bins import Binned, sample_size
 from emberfit.models.tree.growth import grow_tree
-from emberfit.models.tree.model import Tree, Trees, export_trees
+from emberfit.models.tree.model import Tree, Trees
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,15 @@ def _megabytes(data: Dataset, job: _Job) -> float:
 def _grow_in_one_task(data: Dataset, job: _Job) -> Tree:
     rows, select = data.plan.rows(job.segments), job.selector.apply
     share = sample_size(rows, job.bins) / rows
-    first, second = (
-        (batch for each in data.partitions for batch in data.batches(each, job.segments))
-        for _ in range(2)
-    )
-    sample = np.vstack([select(batch.values[batch.sampled(share)]) for batch in first])
-    batches = ((select(batch.values), batch.label) for batch in second)
+    sample = np.vstack([select(b.values[b.sampled(share)]) for b in data.batches(job.segments)])
+    batches = ((select(batch.values), batch.label) for batch in data.batches(job.segments))
     return grow_tree(Binned.of(batches, rows, sample, job.bins), job.depth)
 
 
 def _grow_with_mllib(cv: CrossValidation, job: _Job) -> Tree:
     from pyspark.ml.regression import DecisionTreeRegressor
 
-    from emberfit.models.mllib import cached_rows, fitted
+    from emberfit.models.mllib import cached_rows, export_trees, fitted
 
     learner = DecisionTreeRegressor(maxDepth=job.depth, maxBins=job.bins, seed=cv.spec.seed)
     with cached_rows(cv, job.selector, job.segments) as rows, fitted(learner, rows) as model:

@@ -6,6 +6,9 @@ from typing import Self
 
 import numpy as np
 
+Batches = Iterable[tuple[np.ndarray, np.ndarray]]
+"""Features and labels."""
+
 
 def sample_size(rows: int, bins: int) -> int:
     """How many rows the thresholds come from."""
@@ -20,14 +23,8 @@ class Binned:
     label: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        batches: Iterable[tuple[np.ndarray, np.ndarray]],
-        rows: int,
-        sample: np.ndarray,
-        bins: int,
-    ) -> Self:
-        """From features and labels, of which only one batch is ever held as doubles."""
+    def of(cls, batches: Batches, rows: int, sample: np.ndarray, bins: int) -> Self:
+        """Only one batch is ever held as doubles."""
         thresholds = [_thresholds(values, bins) for values in sample.T]
         codes = np.empty((rows, len(thresholds)), np.min_scalar_type(max(map(len, thresholds))))
         label, end = np.empty(rows), 0

@@ -49,9 +49,9 @@ class _Grower:
             return at
         node.feature, node.threshold, node.gain = feature, self.thresholds[feature][code], gain
         goes_left = self.codes[rows, feature] <= code
-        subsets = rows[goes_left], rows[~goes_left]
-        halves = self._divide(histogram, *subsets) if depth > 1 else (None, None)
-        node.left, node.right = map(self.grow, subsets, halves, [depth - 1] * 2)
+        sides = rows[goes_left], rows[~goes_left]
+        halves = self._divide(histogram, *sides) if depth > 1 else (None, None)
+        node.left, node.right = map(self.grow, sides, halves, [depth - 1] * 2)
         return at
 
     def histogram(self, rows: np.ndarray) -> np.ndarray:
@@ -61,9 +61,9 @@ class _Grower:
         step = max(bins, _BLOCK_VALUES // features)
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
-            segments = (self.codes[block] + first_bins).ravel()
-            totals[0] += np.bincount(segments, minlength=features * bins)
-            totals[1] += np.bincount(segments, self.label[block].repeat(features), features * bins)
+            slots = (self.codes[block] + first_bins).ravel()
+            totals[0] += np.bincount(slots, minlength=features * bins)
+            totals[1] += np.bincount(slots, self.label[block].repeat(features), features * bins)
         return totals.reshape(2, features, bins)
 
     def _divide(
