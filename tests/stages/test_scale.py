@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from tests.regression import linear_rows, metrics_of, result_of, run_rows, saved
-from tests.scoring.ways import pyfunc, run_tasks, train
+from tests.scoring.ways import pyfunc, run_tasks, scored_by_dag, train
 
 from emberfit.errors import DataError
 from emberfit.features.encode import Encoder
@@ -90,6 +90,13 @@ def test_a_fit_and_its_plots_do_not_depend_on_scale(workspace):
         run, found = results(scaled_rows(target), target, "report")
         assert found == pytest.approx(expected, rel=0.01)
         assert re.search(r"Actual y \(×1e-?(299|30\d)\)", run.report.read_text())
+
+
+def test_a_model_of_a_column_near_the_largest_double_can_be_loaded(workspace, tmp_path):
+    rows = plain_rows().assign(a=lambda rows: rows.a * 1e305)
+    path = written(rows, tmp_path / "rows.csv")
+    train(workspace, "huge", {"train": path, "target": "y"})
+    assert scored_by_dag(workspace, "huge", path).prediction.corr(rows.y) > 0.9
 
 
 def test_a_rounded_sum_is_a_leak_at_any_scale(workspace):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 from upath import UPath
 
 from emberfit.dataset.columns import Profile
@@ -58,6 +58,8 @@ class Starts(BaseModel):
 
 
 class Signature(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # a limit may be infinite
+
     reading: dict[str, Any]
     """Keys of the `data` section that make a file mean what it meant in training."""
     columns: list[str] = []
