@@ -1,16 +1,23 @@
-"""The `emberfit` command."""
+"""The `emberfit` command. Each command imports its work as it runs, so that --help is quick."""
 
 import atexit
 import gc
-from importlib import import_module
 
 import click
 
-COMMANDS = ("init", "run", "fit", "inspect", "rank", "kernels", "score", "registry", "stack")
-"""Modules of `emberfit.cli`. Each lists its click commands in its own `COMMANDS`."""
+from emberfit.cli.explore import inspect, rank
+from emberfit.cli.pipelines import density, fit, run, score, smooth
+from emberfit.cli.registry import compare, promote, runs, undo
+from emberfit.cli.stack import down, init, up
+
+COMMANDS = [run, fit, score, density, smooth, inspect, rank]
+COMMANDS += [runs, compare, promote, undo, init, up, down]
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="emberfit")
 def main() -> None:
     """Regression and kernel estimation as scheduled, validated Spark pipelines."""
@@ -18,8 +25,3 @@ def main() -> None:
     # garbage, during the imports and again at exit, costs most of a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-
-
-for _name in COMMANDS:
-    for _command in import_module(f"emberfit.cli.{_name}").COMMANDS:
-        main.add_command(_command)

@@ -1,37 +1,24 @@
 """The options, output and exit statuses that all commands share."""
 
-from __future__ import annotations
-
 import errno
 import logging
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import click
 
 from emberfit.errors import UserError
 from emberfit.workspace import Workspace
 
-if TYPE_CHECKING:
-    from emberfit.runs.run import Run
 
-
-@dataclass(frozen=True)
-class Printout:
+class Printout(NamedTuple):
     """`data` is printed with --json, and `lines` without."""
 
     data: dict[str, Any]
     lines: list[str]
-
-    @classmethod
-    def of(cls, run: Run) -> Printout:
-        from emberfit.stages.runner import headlines, result
-
-        return cls(result(run), headlines(run))
 
 
 overrides_option = click.option(
@@ -41,14 +28,6 @@ overrides_option = click.option(
     metavar="KEY=VALUE",
     help="Set a key of the spec, such as data.train=rows.csv. May be repeated.",
 )
-
-
-def placed(workspace: Workspace, assignments: tuple[str, ...]) -> dict[str, Any]:
-    """The arguments that every function of the Python interface takes."""
-    from emberfit.spec.load import parse_overrides
-
-    settings = parse_overrides(assignments)
-    return {"settings": settings, "home": workspace.home, "spark": workspace.spark}
 
 
 def common_options(command: Callable[..., Printout]) -> Callable[..., None]:
@@ -73,7 +52,9 @@ def common_options(command: Callable[..., Printout]) -> Callable[..., None]:
             if error.errno != errno.ENOSPC:
                 raise
             sys.exit("Error: the disk is full. Free some space and run again to resume.")
-        _print(outcome, wants_json)
+        from emberfit.storage.files import as_json
+
+        click.echo(as_json(outcome.data).decode() if wants_json else "\n".join(outcome.lines))
 
     return wrapper
 
@@ -83,9 +64,3 @@ def _show_progress() -> None:
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
-
-
-def _print(outcome: Printout, wants_json: bool) -> None:
-    from emberfit.storage.files import as_json
-
-    click.echo(as_json(outcome.data).decode() if wants_json else "\n".join(outcome.lines))

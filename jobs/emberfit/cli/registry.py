@@ -137,6 +137,3 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
 
 def _text(value: Any) -> str:
     return f"{value:,.6g}" if isinstance(value, float) else "–" if value is None else str(value)
-
-
-COMMANDS = [runs, compare, promote, undo]

@@ -1,6 +1,7 @@
-"""`emberfit up` and `emberfit down`."""
+"""`emberfit init`, `up` and `down`: a project and its local stack."""
 
 from pathlib import Path
+from shlex import quote
 
 import click
 
@@ -8,6 +9,29 @@ from emberfit.cli.common import Printout, common_options
 from emberfit.workspace import Workspace
 
 _PORT = click.IntRange(1, 65535)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@common_options
+def init(workspace: Workspace, folder: Path) -> Printout:
+    """Write dags/, include/ and the compose stack for a new project.
+
+    Files that exist are kept as they are.
+    """
+    from emberfit.devstack.project import write_project
+
+    written, kept = write_project(folder)
+    lines = [f"Wrote {len(written)} files to {folder.resolve()}."]
+    if kept:
+        lines.append(f"Kept {len(kept)} that were already there.")
+    lines += [
+        "Next:",
+        f"  cd {quote(str(folder))}",
+        "  emberfit run include/pipelines/turbofan.yaml --airflow   # one run",
+        "  emberfit up                                              # Airflow's UI",
+    ]
+    return Printout({"project": str(folder.resolve()), "written": written, "kept": kept}, lines)
 
 
 @click.command()
@@ -46,6 +70,3 @@ def down(workspace: Workspace) -> Printout:
     stopped = Stack(workspace).down()
     line = f"Stopped {', '.join(stopped)}." if stopped else f"Nothing runs from {workspace.home}."
     return Printout({"stopped": stopped}, [line])
-
-
-COMMANDS = [up, down]

@@ -1,0 +1,145 @@
+"""The commands that run a pipeline. All but `run` call the Python function of the same name."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import emberfit
+from emberfit.cli.common import Printout, common_options, overrides_option
+from emberfit.cli.registry import registry_option
+from emberfit.workspace import Workspace
+
+if TYPE_CHECKING:
+    from emberfit.runs.run import Run
+
+
+@click.command()
+@click.argument("spec")
+@overrides_option
+@click.option("--airflow", is_flag=True, help="Run it as its DAG, under a temporary Airflow.")
+@common_options
+def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: bool) -> Printout:
+    """Run a spec, or resume its interrupted run."""
+    from emberfit.devstack.single_run import run_under_airflow
+    from emberfit.devstack.stack import announce_champion
+    from emberfit.spec.load import load_spec, parse_overrides
+    from emberfit.spec.trigger import Trigger
+    from emberfit.stages.runner import run_pipeline, was_promoted
+
+    overrides = parse_overrides(assignments)
+    trigger = Trigger(overridden=list(overrides))
+    runner = run_under_airflow if airflow else run_pipeline
+    done = runner(workspace, load_spec(spec, overrides), trigger)
+    if was_promoted(done):
+        announce_champion(workspace, done.spec.name)
+    return _printout(done)
+
+
+@click.command()
+@click.argument("rows", metavar="FILE")
+@click.option("--target", required=True, metavar="COL", help="The column to predict.")
+@click.option("--name", help="The pipeline's name. [from the file's]")
+@click.option("--unit", metavar="COL", help="What rows belong to; a unit stays on one side.")
+@click.option("--time", metavar="COL", help="What orders the rows.")
+@click.option("--drop", multiple=True, metavar="COL", help="A column to leave out. Repeatable.")
+@click.option("--keep", multiple=True, metavar="COL", help="Use a suspect column. Repeatable.")
+@click.option("--seed", default=0, help="For the split and the models. [0]")
+@overrides_option
+@common_options
+def fit(workspace: Workspace, **options: Any) -> Printout:
+    """Fit a regression to a file, and save the spec that was used."""
+    from emberfit.registry import sidecar, tracking
+
+    sidecar.start(lambda: tracking.prepare(workspace))
+    from emberfit.api.models import SPEC_FILE
+
+    data, lines = _call(emberfit.fit, workspace, **options)
+    saved = f"{data['run_dir']}/{SPEC_FILE}"
+    return Printout(data | {"spec": saved}, [*lines, f"Spec: {saved}"])
+
+
+@click.command()
+@click.argument("name")
+@click.argument("rows", metavar="FILE")
+@click.option("--out", required=True, metavar="PATH", help="A .csv or .parquet file to write.")
+@click.option("--history", metavar="PATH", help="Earlier rows of a fleet's units; not scored.")
+@click.option("--new-units", is_flag=True, help="Each unit's life starts at its first row here.")
+@click.option("--version", type=int, metavar="N", help="Use this version, not the champion.")
+@registry_option
+@overrides_option
+@common_options
+def score(workspace: Workspace, uri: str | None, **options: Any) -> Printout:
+    """Predict every row of FILE with the champion of NAME."""
+    return _call(emberfit.score, workspace, registry=uri, **options)
+
+
+def _kernel_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            "--kernel",
+            metavar="K",
+            help="epanechnikov (the default), uniform, triangular, biweight or gaussian.",
+        ),
+        click.option(
+            "--bandwidth",
+            metavar="H|RULE",
+            help="A kernel's half-width or a Gaussian's deviation, in days for dates; or "
+            "sheather-jones (density's default), cv (smooth's default), silverman or scott.",
+        ),
+        click.option(
+            "--grid",
+            type=int,
+            metavar="N",
+            help="N even points from the minimum to the maximum. [the bulk of the data]",
+        ),
+        click.option("--by", metavar="COL", help="One curve for each value of this column."),
+        click.option("--weight", metavar="COL", help="A column of row weights."),
+        overrides_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("rows", metavar="FILE")
+@click.option("--column", metavar="X", required=True, multiple=True, help="Repeatable.")
+@_kernel_options
+@common_options
+def density(workspace: Workspace, **options: Any) -> Printout:
+    """Estimate the density of a column."""
+    return _call(emberfit.density, workspace, **options)
+
+
+@click.command()
+@click.argument("rows", metavar="FILE")
+@click.option("--x", metavar="X", required=True, help="A column of numbers, dates or times.")
+@click.option("--y", metavar="Y", required=True, multiple=True, help="Repeatable.")
+@click.option(
+    "--degree",
+    type=click.IntRange(0, 1),
+    metavar="0|1",
+    help="0 is Nadaraya-Watson (the default), and 1 is local linear.",
+)
+@_kernel_options
+@common_options
+def smooth(workspace: Workspace, **options: Any) -> Printout:
+    """Estimate the mean of one column as a smooth function of another."""
+    return _call(emberfit.smooth, workspace, **options)
+
+
+def _call(
+    function: Callable[..., Any], workspace: Workspace, assignments: tuple[str, ...], **options: Any
+) -> Printout:
+    from emberfit.spec.load import parse_overrides
+
+    settings = parse_overrides(assignments)
+    done = function(**options, settings=settings, home=workspace.home, spark=workspace.spark)
+    return _printout(done.run)
+
+
+def _printout(done: "Run") -> Printout:
+    from emberfit.stages.runner import headlines, result
+
+    return Printout(result(done), headlines(done))
