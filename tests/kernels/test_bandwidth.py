@@ -10,7 +10,7 @@ from tests.kernels import direct
 
 from emberfit.kernels.bandwidth import RULES, scott, sheather_jones, silverman
 from emberfit.kernels.compare import distance
-from emberfit.kernels.sample import default_grid, sample_density
+from emberfit.kernels.density import default_grid, sample_density
 from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketch import Sketch
 

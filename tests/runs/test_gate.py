@@ -4,7 +4,7 @@ from emberfit.registry.gate import Comparison, Errors, VersionTags, judge
 from emberfit.spec.registry import Registry
 from emberfit.spec.trigger import Trigger
 
-REAL, SIMULATED = VersionTags("y", False, 1), VersionTags("y", True, 1)
+REAL, SIMULATED = VersionTags("y", False), VersionTags("y", True)
 METRICS = {
     "test": {"rmse": 2.0, "r2": 0.8},
     "baseline": {"rmse": 5.0},
@@ -29,7 +29,7 @@ def objections(
         {"comparison": Comparison("newer", Errors(100, 2.05, 2.0, 0.05))},
         {"at_most": {"rmse": 2}, "at_least": {"r2": 0.8, "last_cycle.coverage": 0.84}},
         {"champion": None, "trigger": {"backfill": True, "overridden": ["data.train"]}},
-        {"champion": VersionTags("z", True, 1), "trigger": {"overridden": ["data.train"]}},
+        {"champion": VersionTags("z", True), "trigger": {"overridden": ["data.train"]}},
         {"candidate": SIMULATED, "champion": SIMULATED},
     ],
 )

@@ -30,7 +30,7 @@ class Lattice:
     @classmethod
     def of(cls, sketch: Sketch) -> Self:
         low, high = sketch.bulk()
-        bulk = sketch.only((sketch.high >= low) & (sketch.low <= high))
+        bulk = sketch.only(sketch.overlaps(low, high))
         bulk = bulk.only(~_is_wild(bulk))
         size = 2 ** int(np.clip(math.ceil(math.log2(2 * bulk.rows.sum())), 8, 12))
         step = (high - low) / (size - 1)
@@ -75,8 +75,7 @@ class Lattice:
 def default_block(sketch: Sketch) -> float:
     """How far to leave out on each side in a series of n times: n^(1/3) of its steps in all."""
     low, high = sketch.bulk()
-    inside = (sketch.high >= low) & (sketch.low <= high)
-    times = np.where(sketch.low == sketch.high, 1, sketch.rows)[inside].sum()
+    times = np.where(sketch.low == sketch.high, 1, sketch.rows)[sketch.overlaps(low, high)].sum()
     return float(0.5 * times ** (1 / 3) * (high - low) / max(times - 1, 1))
 
 

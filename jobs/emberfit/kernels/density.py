@@ -8,10 +8,15 @@ from typing import Self
 import numpy as np
 
 from emberfit.errors import SpecError
+from emberfit.kernels.bandwidth import by_rule
+from emberfit.kernels.grids import density_span, enough_points
 from emberfit.kernels.moments import BinMoments, neighbourhoods
-from emberfit.kernels.shapes import Kernel
+from emberfit.kernels.shapes import KERNELS, Kernel
+from emberfit.kernels.sketch import Sketch
 
 _MAX_REFLECTIONS = 32
+_KERNEL = KERNELS["epanechnikov"]
+"""For values that are already in memory."""
 
 
 def density(
@@ -70,3 +75,19 @@ def modes(x: np.ndarray, y: np.ndarray, kernel: Kernel, resolution: float) -> li
         if not found or y[peak] - valley > max(4 * noise, 0.1 * y[peak]):
             found.append(peak)
     return x[found].tolist()
+
+
+def default_grid(values: np.ndarray, finest: int = 512) -> tuple[np.ndarray, float] | None:
+    """The grid and bandwidth for values in memory; None unless two finite ones differ."""
+    sketch = Sketch.of_values(values)
+    if len(sketch.x) < 2:
+        return None
+    bandwidth = by_rule("sheather-jones", sketch, _KERNEL)
+    span = density_span(sketch, _KERNEL, bandwidth, finest)
+    return np.linspace(*span, enough_points(span, _KERNEL, bandwidth, finest)), bandwidth
+
+
+def sample_density(values: np.ndarray, grid: np.ndarray, bandwidth: float) -> np.ndarray:
+    """The Epanechnikov density of the finite values, of which there must be one, on a grid."""
+    sketch = Sketch.of_values(values)
+    return density(sketch.as_moments(), grid, _KERNEL, bandwidth, sketch.total)

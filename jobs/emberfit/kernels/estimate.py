@@ -36,8 +36,6 @@ class Estimate:
 
 def estimate_density(table: InputTable, spec: DensitySpec) -> Estimate:
     kernel, (usable, estimate) = KERNELS[spec.kernel], _triage(table, spec)
-    if not usable:
-        return estimate
     is_settled = not isinstance(spec.bandwidth, str) and (spec.grid.points or spec.grid.at)
     sketches = [] if is_settled else sketch_curves(table, usable)
     plans = [_plan_density(spec, *each, len(usable)) for each in zip_longest(usable, sketches)]
@@ -55,8 +53,6 @@ def estimate_density(table: InputTable, spec: DensitySpec) -> Estimate:
 
 def estimate_regression(table: InputTable, spec: SmoothSpec) -> Estimate:
     kernel, (usable, estimate) = KERNELS[spec.kernel], _triage(table, spec)
-    if not usable:
-        return estimate
     sketches, is_time = sketch_curves(table, usable), spec.x in table.times
     pairs = zip(usable, sketches, strict=True)
     plans = [_plan_regression(spec, *each, len(usable), is_time) for each in pairs]

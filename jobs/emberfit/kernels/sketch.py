@@ -74,6 +74,10 @@ class Sketch:
     def only(self, bins: np.ndarray) -> Self:
         return self.of_columns({name: values[bins] for name, values in self.columns.items()})
 
+    def overlaps(self, low: float, high: float) -> np.ndarray:
+        """Which bins reach into this range."""
+        return (self.high >= low) & (self.low <= high)
+
     @cached_property
     def total(self) -> float:
         return float(self.weight.sum())
@@ -143,7 +147,7 @@ class Sketch:
             share = max(share, min(2 / self.rows.sum(), 0.25))  # one row is never a tail of its own
             start = min(low - fence, self.quantile(share))
             stop = max(high + fence, self.quantile(1 - share))
-            inside = (self.high >= start) & (self.low <= stop)
+            inside = self.overlaps(start, stop)
             ranges.append((max(start, self.low[inside][0]), min(stop, self.high[inside][-1])))
         fitting = (ends for ends in ranges if ends[1] - ends[0] <= (widest or 40 * fence))
         start, stop = next(fitting, ranges[0])
@@ -169,8 +173,8 @@ class Sketch:
     def resolves(self, bins: float) -> bool:
         """Whether the core spans at least so many of its widest bin."""
         low, high, _ = self.core
-        inside = (self.high >= low) & (self.low <= high)
-        return bool((self.high - self.low)[inside].max(initial=0) <= (high - low) / bins)
+        widths = (self.high - self.low)[self.overlaps(low, high)]
+        return bool(widths.max(initial=0) <= (high - low) / bins)
 
     @cached_property
     def _ranks(self) -> tuple[np.ndarray, np.ndarray]:

@@ -63,8 +63,7 @@ def _whole(curve: CurveStatistics) -> tuple[float, float, float]:
 
 
 def _zoom(sketch: Sketch) -> tuple[float, float, float]:
-    low, high, _ = sketch.core
-    core = (sketch.high >= low) & (sketch.low <= high)
+    core = sketch.overlaps(*sketch.core[:2])
     middle = np.searchsorted(np.cumsum(sketch.weight), sketch.total / 2)
     scale = sketch.high[core][-1] - sketch.low[core][0]
     return sketch.low[middle], scale or 1, sketch.y_median

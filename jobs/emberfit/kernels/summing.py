@@ -41,6 +41,8 @@ class Request:
 
 def exact_moments(table: InputTable, requests: Sequence[Request]) -> list[BinMoments]:
     """One pass, whose result does not grow with the rows."""
+    if not requests:
+        return []
     degree = (kernel := KERNELS[table.spec.kernel]).degree
     degrees = {"w": max(degree, 1), "ww": 0}
     if isinstance(table.spec, SmoothSpec):

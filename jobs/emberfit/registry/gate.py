@@ -18,7 +18,6 @@ class VersionTags:
     target: str
     """What it predicts, with the cap if there is one."""
     simulated: bool
-    version: int | None = None
 
 
 Age = Literal["newer", "same", "older"]

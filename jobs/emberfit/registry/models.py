@@ -65,7 +65,7 @@ class Version:
 
     @property
     def tags(self) -> VersionTags:
-        return VersionTags(self.target, self.simulated, self.number)
+        return VersionTags(self.target, self.simulated)
 
 
 class ModelRegistry:

@@ -13,6 +13,8 @@ from emberfit.runs.manifest import Manifest
 from emberfit.spec.pipeline import Spec
 from emberfit.validation.checks import Check
 
+MAX_COLUMNS, MAX_CELL = 12, 80
+
 
 @dataclass(frozen=True)
 class Page:
@@ -27,9 +29,25 @@ class Page:
     def render(self, template: str, **values: Any) -> str:
         """Fill a template that extends `base.html`."""
         simulated = self.ingest and any(own.simulated for own in self.ingest.sources.values())
-        return (
-            _environment().get_template(template).render(vars(self) | values, simulated=simulated)
-        )
+        values = vars(self) | values | {"simulated": simulated}
+        return _environment().get_template(template).render(values)
+
+    def render_failure(self) -> str:
+        """The page that a run leaves when its input fails validation."""
+        failed = [(check, self._examples(check)) for check in self.checks if check.stops_run]
+        return self.render("failure.html", failures=failed)
+
+    def _examples(self, check: Check) -> tuple[list[str], list[list[str]]]:
+        """Headers and rows, the keys and the column at fault first."""
+        data, first = self.spec.data, check.examples[0] if check.examples else {}
+        ordered = dict.fromkeys((data.unit, data.time, check.column, *first))
+        headers = [name for name in ordered if name and name in first][:MAX_COLUMNS]
+        return headers, [[_exactly(row[name]) for name in headers] for row in check.examples]
+
+
+def _exactly(value: Any) -> str:
+    """Unrounded, so that the row can be found in its file."""
+    return "(empty)" if value is None else str(value)[:MAX_CELL]
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from emberfit.kernels.sample import default_grid, sample_density
+from emberfit.kernels.density import default_grid, sample_density
 from emberfit.report import plots
 from emberfit.report.formats import percent
 from emberfit.report.page import Page

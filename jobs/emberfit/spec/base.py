@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -55,6 +56,14 @@ def _resolve(location: str, info: ValidationInfo) -> str:
     return str((folder / Path(location).expanduser()).resolve())
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown zone {name!r}. Write one such as Europe/Paris.") from None
+    return name
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -64,6 +73,8 @@ Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
 
 Many = Annotated[list[T], BeforeValidator(as_list)]
 """A list, or a single value that stands for a list of one."""
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
 """Safe as a folder name, a DAG id and a registered model's name."""

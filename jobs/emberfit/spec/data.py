@@ -14,8 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from emberfit.spec.base import Location, Many, Section
-from emberfit.spec.schedule import Zone
+from emberfit.spec.base import Location, Many, Section, Zone
 
 SIMULATED = "simulated:"
 JDBC_USER, JDBC_PASSWORD = "EMBERFIT_JDBC_USER", "EMBERFIT_JDBC_PASSWORD"
@@ -184,13 +183,8 @@ class Data(Section):
     @property
     def locations(self) -> dict[str, str]:
         """Of the inputs that are set, by key."""
-        events = self.life.events if self.life else None
-        inputs = {
-            "train": self.train,
-            "test": self.test,
-            "truth": self.truth,
-            "life.events": events,
-        }
+        inputs = {"train": self.train, "test": self.test, "truth": self.truth}
+        inputs["life.events"] = self.life.events if self.life else None
         return {key: location for key, location in inputs.items() if location}
 
     @property

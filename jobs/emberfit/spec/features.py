@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from emberfit.spec.base import Many, Section
 
-Window = Annotated[int, Field(ge=2, le=100_000)]
+WindowRows = Annotated[int, Field(ge=2, le=100_000)]
 """A number of rows, the present one included."""
 
 
@@ -23,7 +23,7 @@ class FleetSettings(Section):
 
     settings: Many[str] = []
     """Columns that tell the operating regime."""
-    windows: Many[Window] = [10, 30, 60]
+    windows: Many[WindowRows] = [10, 30, 60]
     baseline: PositiveInt = 30
     """How many of a life's first rows make its baseline."""
     health_index: bool = True
@@ -37,7 +37,7 @@ class FeatureSettings(Section):
     categorical: Many[str] = []
     max_categories: int = Field(200, ge=1, le=2000)
     scale: Literal["standard", "minmax", "none"] = "standard"
-    rolling: Many[Window] = []
+    rolling: Many[WindowRows] = []
     fleet: FleetSettings | None = None
     pca: PositiveInt | Annotated[float, Field(gt=0, lt=1)] | None = None
     """A number of components, or the share of variance to keep."""

@@ -2,7 +2,7 @@
 
 import math
 from datetime import UTC, date, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -33,20 +33,6 @@ def _as_position(value: Any) -> Any:
 
 
 Position = Annotated[float, BeforeValidator(_as_position)]
-
-
-def _number_or_rule(value: Any, rules: tuple[str, ...]) -> float | str:
-    text = str(value).lower()
-    if text in rules:
-        return text
-    try:
-        number = float(text)
-    except ValueError:
-        advice = did_you_mean(text, rules)
-        raise ValueError(f"{value!r} is neither a number nor a rule. {advice}") from None
-    if not 0 < number < math.inf:
-        raise ValueError(f"must be a finite number above 0, not {value}.")
-    return number
 
 
 class Range(Section):
@@ -104,12 +90,29 @@ class Sine(Section):
 
 
 class KernelSpec(Spec):
+    rules: ClassVar[tuple[str, ...]] = ("sheather-jones", "silverman", "scott")
+
     by: str | None = None
     weight: str | None = None
     kernel: KernelName = "epanechnikov"
     bandwidth: float | str
     grid: Grid = Grid()
     compare: Compare = Compare()
+
+    @field_validator("bandwidth", mode="plain")
+    @classmethod
+    def _number_or_rule(cls, value: Any) -> float | str:
+        text = "sheather-jones" if str(value).lower() == "sj" else str(value).lower()
+        if text in cls.rules:
+            return text
+        try:
+            number = float(text)
+        except ValueError:
+            advice = did_you_mean(text, cls.rules)
+            raise ValueError(f"{value!r} is neither a number nor a rule. {advice}") from None
+        if not 0 < number < math.inf:
+            raise ValueError(f"must be a finite number above 0, not {value}.")
+        return number
 
     @field_validator("grid", mode="before")
     @classmethod
@@ -137,17 +140,13 @@ class DensitySpec(KernelSpec):
     bounds: Range = Range()
     truth: Normal | None = None
 
-    @field_validator("bandwidth", mode="plain")
-    @classmethod
-    def _known_bandwidth(cls, value: Any) -> float | str:
-        spelt_out = "sheather-jones" if str(value).lower() == "sj" else value
-        return _number_or_rule(spelt_out, ("sheather-jones", "silverman", "scott"))
-
     def measured(self) -> list[str]:
         return list(dict.fromkeys(self.columns))
 
 
 class SmoothSpec(KernelSpec):
+    rules = ("cv", *KernelSpec.rules)
+
     kind: Literal["smooth"] = "smooth"
     x: str
     y: Many[str] = Field(min_length=1)
@@ -157,11 +156,6 @@ class SmoothSpec(KernelSpec):
     """Rows this near in x count as dependent. If unset, a block for dates and none for numbers."""
     level: float = Field(0.95, gt=0, lt=1)
     truth: Sine | None = None
-
-    @field_validator("bandwidth", mode="plain")
-    @classmethod
-    def _known_bandwidth(cls, value: Any) -> float | str:
-        return _number_or_rule(value, ("cv", "sheather-jones", "silverman", "scott"))
 
     def measured(self) -> list[str]:
         return list(dict.fromkeys(self.y))

@@ -16,7 +16,6 @@ from emberfit.spec.kernels import DensitySpec, SmoothSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.spec.strict_yaml import parse_yaml
 
 S = TypeVar("S", bound=Spec)
 
@@ -26,6 +25,10 @@ KINDS: dict[str, type[Spec]] = {
     "density": DensitySpec,
     "smooth": SmoothSpec,
 }
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+"""Counted with aliases expanded."""
 _BY_COLUMN = ("data.types.", "data.missing.", "data.not_missing.")
 """What follows is a column's name, which may hold dots."""
 _MARKS = ("data.quote", "data.escape", "data.delimiter")
@@ -36,7 +39,7 @@ def load_spec(path: str | Path, overrides: Mapping[str, Any] | None = None) -> S
     """Read a spec file. Overrides have dotted keys, such as `data.train`."""
     path = Path(path)
     try:
-        values = parse_yaml(path.read_bytes())
+        values = _parse_yaml(path.read_bytes())
     except OSError as error:
         raise SpecError(f"{path}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError) as error:  # the latter for an impossible date
@@ -104,7 +107,7 @@ def _value(key: str, text: str) -> Any:
     if len(text) <= 1 and (is_cell or key in _MARKS):
         return text
     try:
-        value = parse_yaml(text.encode())
+        value = _parse_yaml(text.encode())
     except (yaml.YAMLError, ValueError):  # such as the glob *.csv
         return text
     return text if is_cell and not isinstance(value, str | list | dict) else value
@@ -128,3 +131,49 @@ def _describe(fault: ErrorDetails) -> str:
     if fault["type"] not in ("value_error", "missing"):
         message += f", not {fault['input']!r:.80}"
     return f"{place}: {message}" if place else message
+
+
+def _parse_yaml(document: bytes) -> Any:
+    """It refuses repeated keys, and documents built to exhaust memory."""
+    if len(document) > MAX_BYTES:
+        raise yaml.YAMLError(f"larger than the limit of {MAX_BYTES:,} bytes")
+    _check_depth(document)
+    loader = yaml.CSafeLoader(document)
+    if (root := loader.get_single_node()) is None:
+        return None
+    _check_nodes(root)
+    return loader.construct_document(root)
+
+
+def _check_depth(document: bytes) -> None:
+    """Look at the events, since building deeply nested nodes overflows the C stack."""
+    depth = 0
+    for event in yaml.parse(document, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise yaml.YAMLError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+def _check_nodes(root: yaml.Node) -> None:
+    pending, seen = [root], 1
+    while pending:
+        node = pending.pop()
+        if isinstance(node, yaml.ScalarNode):
+            continue
+        children = node.value
+        if isinstance(node, yaml.MappingNode):
+            _check_keys(node)
+            children = [child for pair in node.value for child in pair]
+        pending.extend(children)
+        if (seen := seen + len(children)) > MAX_VALUES:
+            raise yaml.YAMLError(f"more than the limit of {MAX_VALUES:,} values")
+
+
+def _check_keys(mapping: yaml.MappingNode) -> None:
+    keys = set()
+    for key, _ in mapping.value:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in keys:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1}: {key.value!r} is set twice")
+            keys.add(key.value)

@@ -1,11 +1,78 @@
 """What every kind of spec has."""
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pathlib import Path
+from typing import Annotated
 
-from emberfit.spec.base import Name, Section
-from emberfit.spec.checks import Checks
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
+
+from emberfit.spec.base import Location, Many, Name, Section, Zone
 from emberfit.spec.data import Data
-from emberfit.spec.schedule import Schedule
+
+AssetName = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=1500)]
+"""An Airflow asset's name or URI."""
+
+
+def _locate_named(suite: object, info: ValidationInfo) -> object:
+    """A bare name stands for a file in the `expectations` folder beside the spec's folder."""
+    if not isinstance(suite, str) or suite.endswith(".json") or Path(suite).name != suite:
+        return suite
+    folder: Path = (info.context or {}).get("folder", Path())
+    return str(folder.resolve().parent / "expectations" / f"{suite}.json")
+
+
+class Checks(Section):
+    """`validate`: what the rows must satisfy before anything is learned from them."""
+
+    suite: Annotated[Location, BeforeValidator(_locate_named)] | None = None
+    """A Great Expectations suite, as JSON."""
+    min_rows: PositiveInt = 1
+    min_share: float = Field(0.5, ge=0, le=1)
+    """The fewest rows, as a share of the smallest input that recent runs accepted."""
+    max_age_days: PositiveFloat | None = None
+    """How far the newest row may lag behind the window's end or, with no window, the run."""
+    max_missing: float | None = Field(None, ge=0, le=1)
+    """The largest share of empty cells in a used column. If unset, over half is a warning."""
+
+
+class Schedule(Section):
+    """When Airflow runs the pipeline, and how patiently."""
+
+    cron: str | None = None
+    timezone: Zone = "UTC"
+    assets: Many[AssetName] = []
+    """An update of any of these starts a run."""
+    emits: Many[AssetName] = []
+    """Updated when a run succeeds."""
+    retries: int = Field(2, ge=0, le=100)
+    retry_delay_minutes: NonNegativeFloat = Field(1, le=1440)
+    timeout_minutes: PositiveFloat = Field(120, le=43200)
+    """For each task."""
+    owner: str = Field("emberfit", min_length=1, max_length=100)
+
+    @field_validator("cron")
+    @classmethod
+    def _comes_round(cls, cron: str | None) -> str | None:
+        if cron is None:
+            return None
+        from croniter import croniter
+
+        try:
+            croniter(cron).get_next()
+        except ValueError:
+            raise ValueError(
+                f"{cron!r} names no time. Write minute, hour, day, month and weekday, such as "
+                "'0 3 * * *', or @hourly, @daily, @weekly, @monthly or @yearly."
+            ) from None
+        return cron
 
 
 class Spec(Section):

@@ -23,6 +23,7 @@ from emberfit.kernels.table import InputTable, RowGroups, floats
 from emberfit.runs.run import Run
 from emberfit.spec.data import Data
 from emberfit.spec.kernels import KernelSpec
+from emberfit.spec.pipeline import Checks
 
 InPlace = tuple[list[RowGroups], dict[str, pa.Field], set[str]]
 """The row groups, how each named column is stored, and the stored columns that may hold codes."""
@@ -50,7 +51,7 @@ def open_table(run: Run, spec: KernelSpec) -> Iterator[InputTable]:
 
 def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPlace | None:
     """None unless it is local Parquet with one schema, and no key says how to read or check it."""
-    is_plain = spec.data == Data(train=spec.data.train) and spec.checks == type(spec.checks)()
+    is_plain = spec.data == Data(train=spec.data.train) and spec.checks == Checks()
     if not (is_plain and Path(spec.data.train).is_absolute()):
         return None
     files = files or list_files(spec.data.train)

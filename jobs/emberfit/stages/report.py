@@ -40,11 +40,11 @@ def _regression(run: Run, page: Page) -> str:
     text = render(
         page,
         spec,
-        run.read(results.SplitResult),
-        run.read(results.FeaturesResult),
         run.read(results.RankResult),
         run.read(results.SelectResult),
         run.read(results.EvaluateResult),
+        run.read(results.SplitResult),
+        run.read(results.FeaturesResult),
         run.read(results.RefitResult),
         register,
     )
@@ -64,10 +64,9 @@ def _scoring(run: Run, page: Page) -> str:
 
 def _curves(run: Run, page: Page) -> str:
     from emberfit.kernels.curve import load_curves
-    from emberfit.report import density, smooth
+    from emberfit.report.curves import render
     from emberfit.results.curves import CurvesResult
 
-    kind = run.spec_as(KernelSpec).kind
-    found = run.read(CurvesResult, kind)
-    render = density.render if kind == "density" else smooth.render
-    return render(page, found, load_curves(run.folder / kind, found.curves))
+    spec = run.spec_as(KernelSpec)
+    found = run.read(CurvesResult, spec.kind)
+    return render(page, spec, found, load_curves(run.folder / spec.kind, found.curves))

@@ -16,14 +16,8 @@ from emberfit.runs.run import Run
 from emberfit.stages import ingest
 from emberfit.stages.report import page_of
 from emberfit.storage.files import write_whole
-from emberfit.validation.checks import (
-    Check,
-    ValidateResult,
-    enough_rows,
-    filled,
-    fresh,
-    same_columns,
-)
+from emberfit.validation import checks as defaults
+from emberfit.validation.checks import Check, ValidateResult
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +35,7 @@ def applies(run: Run) -> bool:
 
 def run(run: Run, out: UPath) -> ValidateResult:
     earlier, rows = _accepted_before(run), run.read(IngestResult).rows.kept
-    sizes = list(enough_rows(run.spec.checks, rows, _usual_rows(run, earlier)))
+    sizes = list(defaults.enough_rows(run.spec.checks, rows, _usual_rows(run, earlier)))
     if _defaults_need_gx(run):
         checks = _expectations(run, sizes)
     else:
@@ -49,9 +43,7 @@ def run(run: Run, out: UPath) -> ValidateResult:
         checks += _expectations(run, []) if rows and run.spec.checks.suite else []
     checks += _profile_checks(run, earlier) if rows else []
     if failed := [check for check in checks if check.stops_run]:
-        from emberfit.report.failure import render
-
-        write_whole(run.report, render(page_of(run, checks)).encode())
+        write_whole(run.report, page_of(run, checks).render_failure().encode())
         listed = [f"  {check}" for check in failed[:MAX_LISTED]]
         opening = f"{run.spec.data.train} failed {len(failed)} of {len(checks)} data checks:"
         raise DataError("\n".join([opening, *listed, f"Report: {run.report}"]))
@@ -90,16 +82,14 @@ def _usual_rows(run: Run, earlier: list[Run]) -> int | None:
 
 
 def _profile_checks(run: Run, earlier: list[Run]) -> list[Check]:
-    spec, columns = run.spec, run.read(IngestResult).profiles
-    used = [profile for name, profile in columns.items() if spec.uses(name)]
+    spec, found = run.spec, run.read(IngestResult)
+    used = [profile for name, profile in found.profiles.items() if spec.uses(name)]
     if spec.data.life:  # units that are still running rightly have no label
         used = [profile for profile in used if profile.name != spec.data.target]
-    compared = [same_columns(columns, other.read(IngestResult).profiles) for other in earlier[:1]]
-    return (
-        filled(used, run.read(IngestResult).rows.kept, spec.checks.max_missing)
-        + compared
-        + _freshness(run)
-    )
+    checks = defaults.filled(used, found.rows.kept, spec.checks.max_missing)
+    if earlier:
+        checks.append(defaults.same_columns(found.profiles, earlier[0].read(IngestResult).profiles))
+    return checks + _freshness(run)
 
 
 def _freshness(run: Run) -> list[Check]:
@@ -114,7 +104,7 @@ def _freshness(run: Run) -> list[Check]:
     time = run.read(IngestResult).profiles.get(column)
     if not time or time.type not in ("date", "timestamp") or time.max is None:
         raise SpecError("validate.max_age_days needs data.time to name a column of dates or times.")
-    return [fresh(time, now, max_age)]
+    return [defaults.fresh(time, now, max_age)]
 
 
 def _accepted_before(run: Run) -> list[Run]:
@@ -125,10 +115,8 @@ def _accepted_before(run: Run) -> list[Run]:
         return data["train"], data["jdbc"], bool(data["window"])
 
     others = [] if run.manifest.trigger.one_off else other_runs(run)
-    passed = (
-        other for other in others if source(other) == source(run) and other.finished("validate")
-    )
-    return list(islice(passed, RECENT_RUNS))
+    alike = (other for other in others if source(other) == source(run))
+    return list(islice((other for other in alike if other.finished("validate")), RECENT_RUNS))
 
 
 def _window_days(run: Run) -> float:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from emberfit.dataset.columns import Profile, moment_of
-from emberfit.spec.checks import Checks
 from emberfit.spec.data import ColumnType
+from emberfit.spec.pipeline import Checks
 from emberfit.storage.result import StageResult
 
 _MOSTLY_EMPTY = 0.5
@@ -41,12 +41,6 @@ class ValidateResult(StageResult):
     stage = "validate"
 
     checks: list[Check]
-
-
-def broken_by(count: int, rows: int, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The fields of a check that some rows break. Emberfit's own columns are left out."""
-    shown = [{name: row[name] for name in row if not name.startswith("__")} for row in examples]
-    return {"detail": f"Broken by {count:,} of {rows:,} rows.", "count": count, "examples": shown}
 
 
 def enough_rows(settings: Checks, rows: int, usual: int | None) -> Iterator[tuple[Check, int]]:

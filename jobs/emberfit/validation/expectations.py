@@ -14,12 +14,9 @@ from great_expectations.data_context.types import base as gx_config
 from great_expectations.exceptions import GreatExpectationsError, MetricResolutionError
 from great_expectations.execution_engine import SparkDFExecutionEngine
 from great_expectations.expectations import expectation as kinds
+from great_expectations.expectations import registry
 from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
-from great_expectations.expectations.registry import (
-    get_expectation_impl,
-    list_registered_expectation_implementations,
-)
 from great_expectations.validator.validator import Validator
 from pyspark import errors as spark_errors
 from pyspark.sql import DataFrame
@@ -31,8 +28,8 @@ from emberfit.errors import SpecError, did_you_mean
 from emberfit.execution.executor import Executor
 from emberfit.execution.local import LocalExecutor
 from emberfit.execution.spark.paths import read_parquet
-from emberfit.validation.checks import Check, broken_by
-from emberfit.validation.local import Engine, Table, literals
+from emberfit.validation.checks import Check
+from emberfit.validation.local import Engine, Table
 
 EXAMPLE_ROWS = 5
 MAX_EXPLAINED = 20
@@ -125,22 +122,20 @@ def check_table(table: Table | DataFrame, expectations: Sequence[Expectation]) -
 
 
 def _has_sql(expectation: Expectation) -> bool:
-    condition = getattr(expectation, "row_condition", None)
-    return hasattr(condition, "pass_through_filter") or hasattr(
-        expectation, "unexpected_rows_query"
-    )
+    in_condition = hasattr(getattr(expectation, "row_condition", None), "pass_through_filter")
+    return in_condition or hasattr(expectation, "unexpected_rows_query")
 
 
 def _build(entry: Any, parameters: dict[str, Any]) -> Expectation:
     if not isinstance(entry, dict) or "type" not in entry:
         raise ValueError('it needs a "type" and "kwargs", as Great Expectations 1 writes them.')
-    known = list_registered_expectation_implementations()
+    known = registry.list_registered_expectation_implementations()
     if entry["type"] not in known:
         raise ValueError(f"unknown type {entry['type']!r}. {did_you_mean(entry['type'], known)}")
     configuration = ExpectationConfiguration(entry["type"], entry.get("kwargs", {}))
     configuration.process_suite_parameters(parameters)
     notes = {key: entry[key] for key in ("description", "severity") if entry.get(key)}
-    return get_expectation_impl(entry["type"])(**configuration.kwargs | notes)
+    return registry.get_expectation_impl(entry["type"])(**configuration.kwargs | notes)
 
 
 @cache
@@ -181,26 +176,19 @@ def _on_spark(frame: DataFrame, expectations: dict[int, Expectation]) -> dict[in
         marked.append(expectation.copy(update=changes))
     # Handed the session, GX neither looks for one nor restarts it.
     engine = SparkDFExecutionEngine(spark=frame.sparkSession, persist=False)
-    return {
-        found.expectation_config.meta["at"]: found for found in _validate(engine, frame, marked)
-    }
+    results = _validate(engine, frame, marked)
+    return {result.expectation_config.meta["at"]: result for result in results}
 
 
 def _on_pandas(table: Table, expectation: Any) -> Result:
     """Alone, and on the columns that it names, which bounds the memory."""
-    kwargs, kind = (
-        expectation.configuration.kwargs,
-        expectation.expectation_type.removeprefix("expect_column_"),
-    )
+    kwargs = expectation.configuration.kwargs
     if key := {"type_", "type_list"} & kwargs.keys():  # in Spark's names, which need no JVM
         own = from_arrow_type(table.type(expectation.column), prefer_timestamp_ntz=True)
         found = expectation._validate_spark(own, kwargs[key.pop()])
         return Result(success=True) if found["success"] else Result(**found)
-    names = [] if kind == "to_exist" else columns_of(expectation)
-    frame = table.frame(names, kind, getattr(expectation, "row_condition", None))
-    changes = dict.fromkeys({"row_condition", "condition_parser"} & kwargs.keys())
-    unconditional = expectation.copy(update=changes | literals(table, expectation))
-    (result,) = _validate(Engine(), frame, [unconditional])
+    frame, adapted = table.prepare(expectation, columns_of(expectation))
+    (result,) = _validate(Engine(), frame, [adapted])
     if (rows := result.result.get("unexpected_rows")) is not None:
         result.result["unexpected_rows"] = list(table.rows(rows.index.to_numpy()))
     return result
@@ -229,8 +217,10 @@ def _blame(error: Exception) -> BaseException:
 def _read_result(expectation: Expectation, result: Result) -> Check:
     found, passed = result.result, bool(result.success)
     if (count := found.get("unexpected_count")) is not None:
-        broken = broken_by(count, found["element_count"], found.get("unexpected_rows") or [])
-        return _outcome(expectation, passed=passed, **broken)
+        rows = found.get("unexpected_rows") or []
+        shown = [{name: row[name] for name in row if not name.startswith("__")} for row in rows]
+        detail = f"Broken by {count:,} of {found['element_count']:,} rows."
+        return _outcome(expectation, passed=passed, detail=detail, count=count, examples=shown)
     if mismatched := found.get("details", {}).get("mismatched"):
         return _outcome(expectation, passed=passed, detail=f"Mismatched: {_show(mismatched)}.")
     detail = f"Found {_show(found['observed_value'])}." if "observed_value" in found else ""

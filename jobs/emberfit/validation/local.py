@@ -19,6 +19,8 @@ _NULLABLE = {
     pa.string(): "string",
 }
 _COMPARING = ("values_to_be_between", "values_to_be_in_set", "values_to_not_be_in_set")
+_CONDITION_KEYS = ("row_condition", "condition_parser")
+_LITERALS = ("min_value", "max_value", "value_set")
 _OPERATORS = {"==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal"}
 _OPERATORS |= {">": "greater", ">=": "greater_equal"}
 
@@ -31,17 +33,14 @@ class Engine(PandasExecutionEngine):
         for metric in metrics_to_resolve:
             if metric.metric_name.endswith(".condition"):
                 broken, *domain = found[metric.id]
-                found[metric.id] = (
-                    pd.array(broken, "boolean").to_numpy(bool, na_value=False),
-                    *domain,
-                )
+                known = pd.array(broken, "boolean").to_numpy(bool, na_value=False)
+                found[metric.id] = known, *domain
             elif metric.metric_name == "column.quantile_values":
                 values = self.get_domain_records(metric.metric_domain_kwargs).iloc[:, 0].dropna()
                 if len(values):
                     shares = metric.metric_value_kwargs["quantiles"]
-                    found[metric.id] = np.quantile(
-                        values.astype(float), shares, method="inverted_cdf"
-                    ).tolist()
+                    ranked = np.quantile(values.astype(float), shares, method="inverted_cdf")
+                    found[metric.id] = ranked.tolist()
         return found
 
 
@@ -62,7 +61,18 @@ class Table:
     def type(self, name: str) -> pa.DataType:
         return self._types[self._names[name.casefold()]]
 
-    def frame(self, names: Sequence[str], kind: str, condition: Any) -> pd.DataFrame:
+    def prepare(self, expectation: Any, names: Sequence[str]) -> tuple[pd.DataFrame, Any]:
+        """The rows that meet its condition, and the expectation in the terms of their columns."""
+        kind = expectation.expectation_type.removeprefix("expect_column_")
+        condition = getattr(expectation, "row_condition", None)
+        frame = self._frame([] if kind == "to_exist" else names, kind, condition)
+        changes = {key: None for key, _ in expectation if key in _CONDITION_KEYS}
+        if kind.startswith(_COMPARING):
+            own = self.type(expectation.column)
+            changes |= {key: _like(own, value) for key, value in expectation if key in _LITERALS}
+        return frame, expectation.copy(update=changes)
+
+    def _frame(self, names: Sequence[str], kind: str, condition: Any) -> pd.DataFrame:
         """Indexed by position. With no names, it has the table's shape and no cells in memory."""
         if names:
             frame = pd.DataFrame({name: _series(self[name], kind) for name in names}, copy=False)
@@ -82,9 +92,8 @@ class Table:
     def _meets(self, condition: Any) -> pa.ChunkedArray:
         """As in SQL and unlike in pandas, an empty cell is not even unequal to a value."""
         if condition.type in ("and", "or"):
-            return reduce(
-                getattr(pc, f"{condition.type}_kleene"), map(self._meets, condition.conditions)
-            )
+            join = pc.and_kleene if condition.type == "and" else pc.or_kleene
+            return reduce(join, map(self._meets, condition.conditions))
         values = self[condition.column.name]
         if condition.type == "nullity":
             return values.is_null() if condition.is_null else values.is_valid()
@@ -97,14 +106,6 @@ class Table:
         else:
             other = _comparable(self[condition.other_column.name])
         return getattr(pc, _OPERATORS[condition.operator])(_comparable(values), other)
-
-
-def literals(table: Table, expectation: Any) -> dict[str, Any]:
-    """An expectation's bounds or set, in the terms of its column's `_series`."""
-    if not expectation.expectation_type.removeprefix("expect_column_").startswith(_COMPARING):
-        return {}
-    kind, keys = table.type(expectation.column), ("min_value", "max_value", "value_set")
-    return {key: _like(kind, value) for key, value in expectation if key in keys}
 
 
 def _comparable(values: pa.ChunkedArray) -> pa.ChunkedArray:
