@@ -13,7 +13,7 @@ from emberfit.spec.data import SIMULATED
 from emberfit.storage.files import write_whole
 from emberfit.workspace import Workspace
 
-Rows = NDArray[np.float64]
+Readings = NDArray[np.float64]
 
 _SENSORS = 21
 _CONSTANT_SENSORS = [0, 4, 9, 15, 17, 18]
@@ -32,7 +32,7 @@ def simulated_file(workspace: Workspace, location: str) -> UPath:
     return path
 
 
-def _fleet(units: int, seed: int) -> list[Rows]:
+def _fleet(units: int, seed: int) -> list[Readings]:
     """Whole lives in C-MAPSS's layout. Wear rises exponentially from a unit's own start to 1."""
     design = np.random.default_rng(0)
     level = design.uniform(10, 2000, _SENSORS).round(2)
@@ -53,7 +53,7 @@ def _fleet(units: int, seed: int) -> list[Rows]:
     return lives
 
 
-def _test_fleet() -> tuple[Rows, Rows]:
+def _test_fleet() -> tuple[Readings, Readings]:
     """Units that are stopped before they fail, and the life that each had left."""
     lives = _fleet(40, seed=2)
     left = np.random.default_rng(3).integers(7, [min(145, len(life) - 31) for life in lives])
@@ -61,7 +61,7 @@ def _test_fleet() -> tuple[Rows, Rows]:
     return rows, left.astype(float)
 
 
-def _turbofan_text(rows: Rows) -> bytes:
+def _turbofan_text(rows: Readings) -> bytes:
     return _text(rows, " ".join(["%d", "%d", *["%.4f"] * (3 + _SENSORS)]) + "  ")
 
 
@@ -85,7 +85,7 @@ def _sine() -> bytes:
     return _text(np.column_stack([x, y]), "%.9f,%.9f", "x,y")
 
 
-def _text(rows: Rows, line: str, header: str = "") -> bytes:
+def _text(rows: Readings, line: str, header: str = "") -> bytes:
     buffer = BytesIO()
     np.savetxt(buffer, rows, fmt=line, header=header, comments="")
     return buffer.getvalue()

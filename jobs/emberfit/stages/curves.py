@@ -13,13 +13,13 @@ from emberfit.results.curves import CurvesResult
 from emberfit.runs.run import Run
 from emberfit.spec.kernels import KernelSpec
 from emberfit.stages.opening import open_table
-from emberfit.stages.reference import Comparison, compare_with, find_reference
+from emberfit.stages.reference import CurveDistance, compare_with, find_reference
 
 _LINES = 12
 
 
 def publish_curves(
-    run: Run, estimator: Callable[[InputTable], Estimate], compare: Comparison, out: UPath
+    run: Run, estimator: Callable[[InputTable], Estimate], compare: CurveDistance, out: UPath
 ) -> CurvesResult:
     spec = run.spec_as(KernelSpec)
     reference = find_reference(run, spec)

@@ -15,7 +15,7 @@ from emberfit.runs.run import Run
 from emberfit.spec.kernels import KernelSpec
 from emberfit.storage.files import as_json
 
-Comparison = Callable[[Sketch, Sketch, float], tuple[float, Points]]
+CurveDistance = Callable[[Sketch, Sketch, float], tuple[float, Points]]
 """From today's sketch, the reference's and a bandwidth, to their distance and their curves."""
 
 
@@ -34,7 +34,7 @@ def find_reference(run: Run, spec: KernelSpec) -> Run | None:
     return ends[max(earlier)] if earlier else None
 
 
-def compare_with(reference: Run, curves: list[Curve], compare: Comparison) -> dict[str, Any]:
+def compare_with(reference: Run, curves: list[Curve], compare: CurveDistance) -> dict[str, Any]:
     """Give each curve that the reference also has its `distance`, and describe the reference."""
     kind, trigger = reference.manifest.spec["kind"], reference.manifest.trigger
     described = reference.read(CurvesResult, kind).curves
