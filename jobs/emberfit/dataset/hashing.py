@@ -9,6 +9,7 @@ import pyarrow as pa
 from emberfit.dataset.partitions import numbers
 
 _EXACT_IN_A_DOUBLE = 2**53
+_CACHED = 2**14  # values that stay in the processor's cache
 
 
 def row_keys(table: pa.Table, columns: Iterable[str]) -> np.ndarray:
@@ -21,10 +22,14 @@ def row_keys(table: pa.Table, columns: Iterable[str]) -> np.ndarray:
 
 def mix(keys: np.ndarray, more: np.ndarray | int) -> np.ndarray:
     """SplitMix64's finaliser, over the sum."""
-    bits = (keys + more).view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
+    bits = (keys + more).view(np.uint64)
+    for start in range(0, len(bits), _CACHED):
+        own = bits[start : start + _CACHED]
+        own += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            own ^= own >> np.uint64(shift)
+            own *= np.uint64(factor)
+        own ^= own >> np.uint64(31)
     return bits.view(np.int64)
 
 
@@ -40,7 +45,8 @@ def value_bits(column: pa.ChunkedArray) -> np.ndarray:
         words = encoded.dictionary.to_numpy(zero_copy_only=False)
         return pd.util.hash_array(words, categorize=False).view(np.int64)[encoded.indices]
     values = numbers(column) + 0.0  # which turns −0 into 0
-    bits = np.where(np.isnan(values), -1, values.view(np.int64))
+    bits = values.view(np.int64)
+    bits[np.isnan(values)] = -1  # which is a NaN too
     if pa.types.is_integer(column.type):
         return np.where(np.abs(values) < _EXACT_IN_A_DOUBLE, bits, column.fill_null(0).to_numpy())
     return bits

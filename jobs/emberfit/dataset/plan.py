@@ -103,7 +103,9 @@ class Plan(BaseModel):
 
 
 def in_segments(table: pa.Table, segments: Sequence[int]) -> np.ndarray:
-    return np.isin(table[SEGMENT].to_numpy(), segments)
+    wanted = np.zeros(2 * BLOCKS**2 + 1, bool)  # the last stands for NO_LABEL
+    wanted[list(segments)] = True
+    return wanted.take(table[SEGMENT].to_numpy())
 
 
 def with_their_lives(table: pa.Table, segments: Sequence[int]) -> pa.Table:
@@ -112,4 +114,5 @@ def with_their_lives(table: pa.Table, segments: Sequence[int]) -> pa.Table:
     if SERIES in table.schema.names:
         series = table[SERIES].to_numpy()
         keep = np.isin(series, series[keep])
-    return table if keep.all() else table.filter(keep)
+    first, rows = keep.argmax(), np.count_nonzero(keep)
+    return table.slice(first, rows) if keep[first : first + rows].all() else table.filter(keep)

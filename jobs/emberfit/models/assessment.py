@@ -10,7 +10,16 @@ from upath import UPath
 
 from emberfit.dataset.columns import UNCAPPED
 from emberfit.dataset.partitions import numbers, partition_path, read_partition, write_partition
-from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, SUBSETS, Segment, with_their_lives
+from emberfit.dataset.plan import (
+    KEY,
+    NO_LABEL,
+    SEGMENT,
+    SERIES,
+    SUBSETS,
+    Segment,
+    in_segments,
+    with_their_lives,
+)
 from emberfit.features.dataset import Dataset
 from emberfit.models.metrics import error_terms, life_terms
 from emberfit.models.pipeline import OUTPUTS, Pipeline
@@ -61,19 +70,20 @@ class Assessor:
     def assess(self, number: int) -> list[ErrorSummary]:
         table = read_partition(self.data.partitions[number])
         segments = [*self.data.plan.counts, *[NO_LABEL] * bool(self.spec.data.life)]
-        if not (wanted := np.isin(table[SEGMENT], segments)).any():
+        if not (wanted := in_segments(table, segments)).any():
             return []
-        table = self._with_estimates(table).filter(wanted)
+        table = self._with_estimates(table)
+        table = table if wanted.all() else table.filter(wanted)
         write_partition(partition_path(self.folder, number), _for_the_user(table))
         return [self._summary(self._rows(table))]
 
     def _with_estimates(self, table: pa.Table) -> pa.Table:
         plan, subset = self.data.plan, np.full(len(table), len(SUBSETS))
         for code, each in enumerate(SUBSETS):
-            subset[np.isin(table[SEGMENT], plan.segments(each))] = code
+            subset[in_segments(table, plan.segments(each))] = code
         estimates, validation = self.pipeline.estimates(table), plan.segments("validation")
         lives = with_their_lives(table, validation)
-        unseen = self.before_validation.estimates(lives)[:, np.isin(lives[SEGMENT], validation)]
+        unseen = self.before_validation.estimates(lives)[:, in_segments(lives, validation)]
         estimates[:, subset == SUBSETS.index("validation")] = unseen
         table = table.append_column("__split", pa.array([*SUBSETS, "unlabelled"]).take(subset))
         for name, values in zip(OUTPUTS, estimates, strict=True):

@@ -241,7 +241,8 @@ def as_text(values: pa.Array) -> pa.Array:
 def _magnitude(values: pa.Array) -> float:
     if values.type not in (pa.int64(), pa.float64()):
         return 0
-    return max(abs(end or 0) for end in pc.min_max(values).as_py().values())
+    floats = values.to_numpy(zero_copy_only=False)
+    return max(abs(end.reduce(floats, initial=0).item()) for end in (np.fmin, np.fmax))
 
 
 def _plainly(cells: pa.Array) -> tuple[pa.Array, str | None] | None:
