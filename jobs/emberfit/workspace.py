@@ -49,3 +49,7 @@ class Workspace:
     @property
     def logs(self) -> Path:
         return self.home / "logs"
+
+    @property
+    def spark_log(self) -> Path:
+        return self.logs / "spark.log"

@@ -11,7 +11,7 @@ from emberfit.ingest import reading
 from emberfit.ingest.formats import lines, parquet
 from emberfit.ingest.intake import ingest_sources
 from emberfit.spec.load import parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
 from emberfit.workspace import Workspace

@@ -17,7 +17,7 @@ from tests.postgres import postgres  # noqa: F401
 from emberfit.errors import DataError
 from emberfit.ingest.changes import fingerprints
 from emberfit.spec.load import parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 
 NOON = datetime(2024, 1, 31, 12, tzinfo=UTC)
 LAST_TWO_DAYS = {"trigger": Trigger(end=datetime(2024, 1, 10, tzinfo=UTC))}

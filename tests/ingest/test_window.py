@@ -13,7 +13,7 @@ from emberfit.ingest.formats.request import ReadRequest
 from emberfit.ingest.locations import list_files
 from emberfit.ingest.window import Span
 from emberfit.spec.load import parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 
 START = datetime(2024, 3, 29, tzinfo=UTC)
 APRIL = Trigger(end=datetime(2024, 3, 31, 22, tzinfo=UTC))  # midnight in Paris, after a short day

@@ -11,8 +11,7 @@ from upath import UPath
 
 from emberfit.models.families import tree
 from emberfit.models.mllib import export_trees
-from emberfit.models.tree.bins import Binned
-from emberfit.models.tree.growth import grow_tree
+from emberfit.models.tree.growth import Binned, grow_tree
 
 
 def mixed_rows(count, seed):

@@ -1,8 +1,8 @@
 import pytest
 
 from emberfit.registry.gate import Comparison, Errors, VersionTags, judge
+from emberfit.spec.pipeline import Trigger
 from emberfit.spec.registry import Registry
-from emberfit.spec.trigger import Trigger
 
 REAL, SIMULATED = VersionTags("y", False), VersionTags("y", True)
 METRICS = {

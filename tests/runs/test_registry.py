@@ -36,7 +36,7 @@ def test_runs_are_listed_and_compared(cli, registry):
     assert [run["metrics"]["test.rmse"] for run in compared] == [5, 10]
 
 
-def test_refusals_name_the_way_out(cli, registry):
+def test_user_errors_name_the_way_out(cli, registry):
     assert "emberfit promote price" in cli("compare", "price", 1, status=2)
     cli("promote", "price", 1)
     assert "simulated data" in cli("promote", "price", 4, status=2)

@@ -14,7 +14,7 @@ from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 from emberfit.stages.runner import run_pipeline
 
 ESTIMATES = list(OUTPUTS)

@@ -12,7 +12,7 @@ from tests.regression import result_of
 
 from emberfit.errors import DataError
 from emberfit.spec.load import load_spec, parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import result, run_pipeline, run_task
 from emberfit.stages.start import start_run

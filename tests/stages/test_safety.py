@@ -17,7 +17,7 @@ from tests.projects import command, environment, wait_for
 from upath import UPath
 
 from emberfit.errors import InputChangedError, UserError
-from emberfit.execution.spark.paths import read_parquet, spark_path
+from emberfit.execution.spark.storage import read_parquet, spark_path
 from emberfit.ingest import intake, reading
 from emberfit.stages import density, opening
 from emberfit.workspace import Workspace

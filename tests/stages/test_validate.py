@@ -16,7 +16,7 @@ from emberfit.dataset.partitions import partition_path, write_partition
 from emberfit.errors import DataError, SpecError
 from emberfit.execution.local import LocalExecutor
 from emberfit.spec.load import load_spec, parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
 from emberfit.validation import expectations as checks_gx

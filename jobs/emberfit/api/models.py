@@ -57,7 +57,7 @@ class RegisteredModel:
             spark=self.workspace.spark,
         ).run
         if kind == "pyspark":
-            from emberfit.execution.spark.paths import read_parquet
+            from emberfit.execution.spark.storage import read_parquet
 
             return read_parquet(rows.sparkSession, run.folder / "score" / "predictions")
         partitions = run.partitions("score", "predictions")

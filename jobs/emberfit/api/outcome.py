@@ -11,7 +11,7 @@ from upath import UPath
 from emberfit.api.tables import Rows, located
 from emberfit.runs.run import Run
 from emberfit.spec.load import parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 from emberfit.stages.runner import headlines, result, run_pipeline
 from emberfit.workspace import Workspace
 

@@ -85,7 +85,7 @@ def _write(workspace: Workspace, rows: Rows, folder: UPath) -> Executor | None:
 
 def _write_on_spark(workspace: Workspace, rows: Rows, folder: UPath) -> Executor:
     from emberfit.execution.spark.executor import SparkExecutor
-    from emberfit.execution.spark.paths import spark_path
+    from emberfit.execution.spark.storage import spark_path
 
     executor, conf = SparkExecutor(workspace, rows.sparkSession), rows.sparkSession.conf
     executor.check_storage(folder.with_name("probe"))

@@ -24,7 +24,7 @@ def run(workspace: Workspace, spec: str, assignments: tuple[str, ...], airflow: 
     from emberfit.devstack.single_run import run_under_airflow
     from emberfit.devstack.stack import announce_champion
     from emberfit.spec.load import load_spec, parse_overrides
-    from emberfit.spec.trigger import Trigger
+    from emberfit.spec.pipeline import Trigger
     from emberfit.stages.runner import run_pipeline, was_promoted
 
     overrides = parse_overrides(assignments)

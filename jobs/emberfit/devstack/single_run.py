@@ -12,8 +12,7 @@ from emberfit.errors import UserError
 from emberfit.execution.services import Service, python_module, stop
 from emberfit.execution.spark.server import ConnectServer
 from emberfit.runs.run import Run
-from emberfit.spec.pipeline import Spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import log_finished
 from emberfit.stages.start import held_run
@@ -22,7 +21,7 @@ from emberfit.workspace import Workspace
 log = logging.getLogger(__name__)
 
 RUN_FOLDER = "EMBERFIT_SINGLE_RUN"
-ERROR_FILE, CRASH_FILE = "refusal.txt", "crash.txt"
+ERROR_FILE, CRASH_FILE = "user_error.txt", "crash.txt"
 """In Airflow's home: why a task failed, if the user can mend that and if not."""
 
 _DAG_FILE = Path(__file__).parents[1] / "orchestration" / "single_run_dag.py"

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Task = Callable[[Iterable[Item]], Iterable[Result]]
 
 
 class Executor(ABC):
@@ -31,10 +32,7 @@ class Executor(ABC):
 
     @abstractmethod
     def map_partitions(
-        self,
-        work: Callable[[Iterable[Item]], Iterable[Result]],
-        items: Sequence[Item],
-        most_tasks: int | None = None,
+        self, work: Task[Item, Result], items: Sequence[Item], most_tasks: int | None = None
     ) -> list[Result]:
         """One task for each core, with a run of adjacent items that can share their set-up."""
 

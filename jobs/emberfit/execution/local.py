@@ -7,19 +7,22 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, count, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from emberfit.execution.executor import Executor, Item, Result
+from threadpoolctl import ThreadpoolController
+
+from emberfit.execution.executor import Executor, Item, Result, Task
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
     from emberfit.execution.spark.executor import SparkExecutor
 
 _task = threading.local()
+_thread_pools = cache(ThreadpoolController)
 
 
 def stop_if_cancelled() -> None:
@@ -33,19 +36,14 @@ class LocalExecutor(Executor):
         self._workspace, self._cores = workspace, workspace.cores or len(os.sched_getaffinity(0))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        runs = self._run(lambda own: map(work, own), [[item] for item in items])
-        return list(chain.from_iterable(runs))
+        return self._run(lambda own: map(work, own), [[item] for item in items])
 
     def map_partitions(
-        self,
-        work: Callable[[Iterable[Item]], Iterable[Result]],
-        items: Sequence[Item],
-        most_tasks: int | None = None,
+        self, work: Task[Item, Result], items: Sequence[Item], most_tasks: int | None = None
     ) -> list[Result]:
         tasks = min(self._cores, len(items), most_tasks or len(items))
         edges = [at * len(items) // tasks for at in range(tasks)] + [len(items)]
-        runs = self._run(work, [items[start:end] for start, end in pairwise(edges)])
-        return list(chain.from_iterable(runs))
+        return self._run(work, [items[start:end] for start, end in pairwise(edges)])
 
     def threads(self, tasks: int) -> int:
         return max(1, self._cores // tasks)
@@ -55,9 +53,7 @@ class LocalExecutor(Executor):
 
         return SparkExecutor(self._workspace)
 
-    def _run(
-        self, work: Callable[[Iterable[Item]], Iterable[Result]], tasks: Sequence[Sequence[Item]]
-    ) -> list[list[Result]]:
+    def _run(self, work: Task[Item, Result], tasks: Sequence[Sequence[Item]]) -> list[Result]:
         cancelled, begun, total = threading.Event(), count(1), sum(map(len, tasks))
 
         def counted(own: Sequence[Item]) -> Iterator[Item]:
@@ -71,20 +67,13 @@ class LocalExecutor(Executor):
             return list(work(counted(own)))
 
         if min(len(tasks), self._cores) <= 1:
-            return [list(work(own)) for own in tasks]
+            return list(chain.from_iterable(map(work, tasks)))
         with (
             _thread_pools().limit(limits=self.threads(len(tasks)), user_api="blas"),
             ThreadPoolExecutor(self._cores) as pool,
         ):
             try:
-                return list(pool.map(task, tasks))
+                return list(chain.from_iterable(pool.map(task, tasks)))
             finally:
                 cancelled.set()
                 self.progress = ""
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

@@ -1,5 +1,6 @@
-"""Background processes on this machine, which a later command can find and stop."""
+"""Background processes on this machine, which a later command can find by their locks and stop."""
 
+import fcntl
 import os
 import signal
 import socket
@@ -11,11 +12,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import psutil
 
 from emberfit.errors import UserError
-from emberfit.execution.locks import is_locked, try_lock
 
 LOOPBACK = "127.0.0.1"
 _PARENT = "EMBERFIT_PARENT"
@@ -30,7 +31,14 @@ class Service:
 
     @property
     def running(self) -> bool:
-        return is_locked(self._pid_file)
+        try:
+            with self._pid_file.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
 
     def start(
         self,
@@ -134,3 +142,15 @@ def free_port(wanted: int = 0) -> int:
     """The wanted port, or any port if it is 0. Raises OSError if it cannot be had."""
     with socket.create_server((LOOPBACK, wanted)) as probe:
         return probe.getsockname()[1]
+
+
+def try_lock(path: Path) -> IO[str] | None:
+    """Make and lock the file, unless another has it. Closing it, or any death, frees the lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("a")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file

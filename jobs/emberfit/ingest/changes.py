@@ -1,8 +1,7 @@
 """Telling whether inputs have changed, between two runs or during one, without reading them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from hashlib import sha256
+from typing import Self
 
 from emberfit.errors import DataError, InputChangedError
 from emberfit.ingest.locations import File, list_files, needs_spark
@@ -38,6 +37,14 @@ class Watch:
     def __init__(self) -> None:
         self.planned: list[tuple[str, list[File]]] = []
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Checks after a failure too, which a truncated or vanished file may have caused."""
+        if error is None or isinstance(error, Exception):
+            self.check()
+
     def add(self, location: str, files: list[File]) -> None:
         """Those of the location's files that will be read. The others may come and go."""
         self.planned.append((location, files))
@@ -50,18 +57,6 @@ class Watch:
             for file in files:
                 if now.get(file.name) != (file.size, file.version, file.inode):
                     raise InputChangedError.of(file.name) from None
-
-
-@contextmanager
-def watching() -> Iterator[Watch]:
-    """Checks after a failure too, which a truncated or vanished file may have caused."""
-    watch = Watch()
-    try:
-        yield watch
-    except Exception:
-        watch.check()
-        raise
-    watch.check()
 
 
 def _states(location: str) -> dict[str, object]:

@@ -16,7 +16,7 @@ from emberfit.ingest import diagnostics
 from emberfit.ingest.cells.column import Tally
 from emberfit.ingest.cells.decide import lossless_formats
 from emberfit.ingest.cells.trained import Trained
-from emberfit.ingest.changes import watching
+from emberfit.ingest.changes import Watch
 from emberfit.ingest.convert import check_readable, lost_failure
 from emberfit.ingest.lives.labels import label_sources, needs_whole_lives
 from emberfit.ingest.profile import Statistics, Written
@@ -47,7 +47,7 @@ def ingest_sources(
     """
     rules, data = Rules(spec, trained), spec.data
     early_span = None if needs_whole_lives(data) else span
-    with watching() as watch:
+    with Watch() as watch:
         opener = Opener(workspace, executor, out / "scratch", watch)
         sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
         if data.test:

@@ -19,7 +19,7 @@ from upath import UPath
 
 from emberfit.dataset.columns import folded
 from emberfit.errors import DataError, EngineError, InputChangedError, SpecError
-from emberfit.execution.spark.paths import spark_path
+from emberfit.execution.spark.storage import spark_path
 from emberfit.ingest.locations import JDBC, TABLE, File, data_files, list_files
 from emberfit.ingest.window import Span
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc

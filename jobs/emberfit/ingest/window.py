@@ -16,7 +16,7 @@ from emberfit.ingest.cells.column import ColumnFormat
 from emberfit.ingest.cells.masks import Mask, mask
 from emberfit.ingest.locations import File
 from emberfit.spec.data import Data
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 
 _PERIODS = (relativedelta(years=1), relativedelta(months=1), timedelta(days=1), timedelta(hours=1))
 

@@ -11,6 +11,7 @@ from upath import UPath
 
 from emberfit.dataset.partitions import read_partition, write_partition
 from emberfit.kernels.sketch import Sketch
+from emberfit.storage.result import StageResult
 
 Points = dict[str, np.ndarray]
 """Columns of equal length, starting with `x` and `y`."""
@@ -94,3 +95,18 @@ def _unstack(path: UPath, curves: int) -> list[Points]:
         {name: values[start:stop] for name, values in columns.items() if stop > start}
         for start, stop in pairwise(ends)
     ]
+
+
+class CurvesResult(StageResult):
+    """Of the density and smooth stages."""
+
+    shown = {"rows", "reference", "skipped"}
+
+    rows: dict[str, int]
+    reference: dict[str, Any] | None
+    skipped: list[dict[str, Any]]
+    curves: list[dict[str, Any]]
+    """Without their points, which lie in the stage's folder."""
+
+    def output(self, folder: UPath) -> dict[str, Any]:
+        return super().output(folder) | {"curves": with_points(folder, self.curves)}

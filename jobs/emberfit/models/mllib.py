@@ -17,8 +17,8 @@ from pyspark.sql.types import StructType
 from upath import UPath
 
 from emberfit.dataset.partitions import list_partitions, read_partition
-from emberfit.execution.spark.paths import spark_path
 from emberfit.execution.spark.private import released
+from emberfit.execution.spark.storage import spark_path
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.cross_validation import CrossValidation, Trial
 from emberfit.models.tree.model import Tree
@@ -70,7 +70,7 @@ def _vectors(values: np.ndarray) -> pa.StructArray:
 
 @contextmanager
 def recording_failure(trial: Trial) -> Iterator[None]:
-    """Record MLlib's refusal of a setting, such as a negative Poisson label, and search on.
+    """Record a user error that MLlib finds, such as a negative Poisson label, and search on.
 
     Anything else, such as a lost executor, is the engine's fault and fails the task.
     """

@@ -1,31 +1,27 @@
 """How an Airflow DAG run maps to a run folder, through first tries, retries and clears."""
 
-from __future__ import annotations
-
+from collections.abc import Mapping
 from datetime import timedelta
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from emberfit.errors import SpecError, UserError
 from emberfit.orchestration import form
 from emberfit.orchestration.names import folder_name
-from emberfit.runs.manifest import MANIFEST, Manifest
+from emberfit.runs.manifest import MANIFEST
 from emberfit.runs.retention import is_pruned
 from emberfit.runs.run import Run
 from emberfit.spec.load import load_spec
-from emberfit.spec.pipeline import Spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.stages.order import steps, tasks
 from emberfit.stages.start import describe, run_folder, start_run
 from emberfit.workspace import Workspace
 
-if TYPE_CHECKING:
-    from airflow.sdk import Context
-
 _START_OVER = "Clear the whole run, so that it starts again from its first task."
 
 
-def open_run(path: Path, spec: Spec, context: Context) -> Run:
+def open_run(path: Path, spec: Spec, context: Mapping[str, Any]) -> Run:
     """The first task starts the run. Later ones keep to its manifest, even if the file changes."""
     workspace, task = Workspace.locate().with_spark(), context["task"].task_id
     run_id = folder_name(context["run_id"])
@@ -37,9 +33,11 @@ def open_run(path: Path, spec: Spec, context: Context) -> Run:
     if is_pruned(folder):
         raise UserError(f"This run's intermediate data has been pruned. {_START_OVER}")
     run = Run.open(workspace, folder)
-    if _was_cleared(context):
+    if context["ti"].max_tries > (context["task"].retries or 0):  # clearing grants more tries
         now = describe(workspace, *_request(path, spec, context["dag_run"]))
-        _require_unchanged(run.manifest, now)
+        if now.spec != run.manifest.spec or now.inputs != run.manifest.inputs:
+            changed = "spec" if now.spec != run.manifest.spec else "input"
+            raise UserError(f"The {changed} has changed since this run began. {_START_OVER}")
     _require_earlier_steps(run, task)
     return run
 
@@ -68,23 +66,9 @@ def _request(path: Path, spec: Spec, dag_run: Any) -> tuple[Spec, Trigger]:
     return load_spec(path, form.overrides(spec, dag_run.conf or {})), trigger_of(spec, dag_run)
 
 
-def _was_cleared(context: Context) -> bool:
-    """Clearing a task grants it tries beyond its retries."""
-    return context["ti"].max_tries > (context["task"].retries or 0)
-
-
-def _require_unchanged(then: Manifest, now: Manifest) -> None:
-    if now.spec != then.spec or now.inputs != then.inputs:
-        changed = "spec" if now.spec != then.spec else "input"
-        raise UserError(f"The {changed} has changed since this run began. {_START_OVER}")
-
-
 def _require_earlier_steps(run: Run, task: str) -> None:
     if task not in tasks(run.spec):
         return
-    for step in steps(run.spec):
-        if task in step:
-            return
-        for earlier in step:
-            if not run.finished(earlier):
-                raise UserError(f"{task} needs the output of {earlier}. {_START_OVER}")
+    for earlier in chain(*takewhile(lambda step: task not in step, steps(run.spec))):
+        if not run.finished(earlier):
+            raise UserError(f"{task} needs the output of {earlier}. {_START_OVER}")

@@ -1,13 +1,10 @@
-"""One spec becomes one DAG, with a task for each entry of `stages.order`."""
+"""Each sound spec becomes one DAG, with a task for each entry of `stages.order`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pendulum
 from airflow.sdk import (
@@ -21,38 +18,35 @@ from airflow.sdk import (
 )
 from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
+from emberfit.errors import SpecError
 from emberfit.execution.spark.settings import submit_connection
 from emberfit.orchestration import form
-from emberfit.orchestration.catalog import Catalog
 from emberfit.orchestration.names import TAG, champion_asset
-from emberfit.orchestration.operators import StageOperator, promotions
+from emberfit.orchestration.operators import RunOpener, StageOperator, open_dag_run, promotions
+from emberfit.spec.load import load_spec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.stages.order import STAGES, stage_of, steps, tasks
 from emberfit.workspace import Workspace
 
-if TYPE_CHECKING:
-    from airflow.sdk import Context
-
-    from emberfit.runs.run import Run
-
 
 def pipeline_dags(folder: Path, *kinds: str) -> list[DAG]:
     """A DAG for each sound spec of these kinds. A running task builds only its own."""
     wanted = get_parsing_context().dag_id
+    specs, _ = _read_specs(folder)
     return [
-        pipeline_dag(spec, partial(_open_run, path, spec))
-        for path, spec in Catalog.read(folder, _vet).of_kind(*kinds).items()
-        if wanted in (None, spec.name)
+        pipeline_dag(spec, partial(open_dag_run, path, spec))
+        for path, spec in specs.items()
+        if spec.kind in kinds and wanted in (None, spec.name)
     ]
 
 
 def broken_specs(folder: Path) -> list[str]:
     """What is wrong with each spec that `pipeline_dags` passes over."""
-    return Catalog.read(folder, _vet).faults
+    return _read_specs(folder)[1]
 
 
-def pipeline_dag(spec: Spec, open_run: Callable[[Context], Run]) -> DAG:
+def pipeline_dag(spec: Spec, open_run: RunOpener) -> DAG:
     schedule = spec.schedule
     with DAG(
         spec.name,
@@ -77,20 +71,39 @@ def pipeline_dag(spec: Spec, open_run: Callable[[Context], Run]) -> DAG:
     return dag
 
 
-def _vet(spec: Spec) -> None:
+def _read_specs(folder: Path) -> tuple[dict[Path, Spec], list[str]]:
+    """The sound specs, and the faults of the others."""
+    if not folder.is_dir():
+        return {}, [f"{folder}: no such folder. It should hold the specs."]
+    specs, faults = {}, []
+    for path in sorted([*folder.glob("[!.]*.yaml"), *folder.glob("[!.]*.yml")]):
+        try:
+            specs[path] = _load_for_airflow(path)
+        except SpecError as error:
+            faults.append(str(error))
+        except Exception as error:  # whatever one spec does, the others keep their DAGs
+            faults.append(f"{path}: {error}")
+    # A name stays with the file that bears it, so that a copy never takes its DAG over.
+    owners: dict[str, Path] = {}
+    for path, spec in sorted(specs.items(), key=lambda item: item[0].stem != item[1].name):
+        owner = owners.setdefault(spec.name.casefold(), path)  # some file systems ignore case
+        if owner != path:
+            del specs[path]
+            faults.append(f"{path}: name: {owner.name} has the name {spec.name!r} too.")
+    return specs, faults
+
+
+def _load_for_airflow(path: Path) -> Spec:
+    """Also raises for a spec that is valid, but of which Airflow could make no DAG."""
+    spec = load_spec(path)
     if ".." in spec.name:
         raise ValueError(f"name: Airflow allows no two dots in a row, as in {spec.name!r}.")
     for name in (*spec.schedule.assets, *spec.schedule.emits):
         Asset(name)
+    return spec
 
 
-def _open_run(path: Path, spec: Spec, context: Context) -> Run:
-    from emberfit.orchestration.dag_runs import open_run  # not needed to parse a DAG
-
-    return open_run(path, spec, context)
-
-
-def _task(spec: Spec, task: str, open_run: Callable[[Context], Run]) -> StageOperator:
+def _task(spec: Spec, task: str, open_run: RunOpener) -> StageOperator:
     outlets: list[Any] = [promotions(spec.name)] if task == "register" else []
     if task == tasks(spec)[-1]:
         outlets += map(Asset, spec.schedule.emits)

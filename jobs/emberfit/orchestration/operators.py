@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Asset, AssetAlias, BaseHook, BaseOperator, Connection
+from airflow.sdk import Asset, AssetAlias, BaseHook, BaseOperator, Connection, Context
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowNotFoundException,
@@ -16,12 +17,19 @@ from airflow.sdk.exceptions import (
 from emberfit.errors import EngineError, InputChangedError, UserError
 from emberfit.orchestration.names import champion_asset
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER
+from emberfit.spec.pipeline import Spec
 from emberfit.stages.order import tasks
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from emberfit.runs.run import Run
+
+RunOpener = Callable[[Context], "Run"]
+
+
+def open_dag_run(path: Path, spec: Spec, context: Context) -> Run:
+    from emberfit.orchestration.dag_runs import open_run  # not needed to parse a DAG
+
+    return open_run(path, spec, context)
 
 
 class StageOperator(BaseOperator):
@@ -29,7 +37,7 @@ class StageOperator(BaseOperator):
 
     ui_color = "#fde3cf"
 
-    def __init__(self, *, open_run: Callable[[Context], Run], **options: Any) -> None:
+    def __init__(self, *, open_run: RunOpener, **options: Any) -> None:
         super().__init__(**options)
         self.open_run = open_run
 

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import Context
 
 from emberfit.errors import UserError
 from emberfit.execution.spark.settings import extra_jars
 from emberfit.orchestration.operators import StageOperator, connection
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
-
     from emberfit.runs.run import Run
 
 _APPLICATION = Path(__file__).with_name("submitted.py")
@@ -29,12 +28,8 @@ class SubmitStageOperator(StageOperator, SparkSubmitOperator):  # type: ignore[m
 
         connection(self.spark_connection)  # without one, the provider would try YARN
         self.name = f"emberfit {run.spec.name} {self.task_id}"
-        self.application_args = [
-            str(run.workspace.home),
-            run.workspace.runs,
-            str(run.folder),
-            self.task_id,
-        ]
+        workspace = run.workspace
+        self.application_args = [str(workspace.home), workspace.runs, str(run.folder), self.task_id]
         if jars := extra_jars():
             self.jars, self.driver_class_path = ",".join(jars), ":".join(jars)
         SparkSubmitOperator.execute(self, context)

@@ -16,7 +16,7 @@ def main(home: str, runs: str, folder: str, task: str) -> None:
     try:
         run_task(run, task)
     except UserError as error:
-        # The operator finds the refusal in the run's folder. A failure would be tried again.
+        # The operator finds the user error in the run's folder. A failure would be retried.
         print(error, file=sys.stderr)
 
 

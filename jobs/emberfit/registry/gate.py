@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import nan
 from typing import Any, Literal
 
+from emberfit.spec.pipeline import Trigger
 from emberfit.spec.registry import Registry
-from emberfit.spec.trigger import Trigger
 
 _TIE = 1e-9
 """Relative differences under this come from the order of a sum, not from the model."""

@@ -10,12 +10,11 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from emberfit.kernels.compare import is_past
-from emberfit.kernels.curve import Curve, label
+from emberfit.kernels.curve import Curve, CurvesResult, label
 from emberfit.kernels.shapes import KERNELS
 from emberfit.report import plots
 from emberfit.report.formats import number
 from emberfit.report.page import Page
-from emberfit.results.curves import CurvesResult
 from emberfit.spec.data import is_simulated
 from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
 

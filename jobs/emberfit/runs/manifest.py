@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from upath import UPath
 
 from emberfit.errors import UserError
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 from emberfit.storage.files import read_json
 
 MANIFEST = "manifest.json"

@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from upath import UPath
 
-from emberfit.runs.history import other_runs
 from emberfit.runs.run import Run
 from emberfit.storage.files import remove, write_whole
 
@@ -18,7 +17,7 @@ _MARKER = "pruned"
 
 def prune(run: Run) -> None:
     """Prune the pipeline's runs past the newest `keep_runs`, of which this one counts as one."""
-    for old in other_runs(run)[run.spec.keep_runs - 1 :]:
+    for old in run.others()[run.spec.keep_runs - 1 :]:
         is_abandoned = datetime.now(UTC) - old.manifest.created > ABANDONED_AFTER
         if (is_abandoned or old.finished("report")) and not is_pruned(old.folder):
             _prune(old.folder)

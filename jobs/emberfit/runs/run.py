@@ -9,6 +9,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -17,9 +18,11 @@ from uuid import uuid4
 from upath import UPath
 
 from emberfit.dataset.partitions import list_partitions
+from emberfit.errors import UserError
 from emberfit.execution.executor import Executor
+from emberfit.execution.local import LocalExecutor
+from emberfit.ingest.locations import needs_spark
 from emberfit.ingest.result import IngestResult
-from emberfit.runs.executors import choose_executor
 from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.spec.load import parse_spec
 from emberfit.spec.pipeline import Spec
@@ -29,6 +32,13 @@ from emberfit.workspace import Workspace
 
 S = TypeVar("S", bound=Spec)
 R = TypeVar("R", bound=StageResult)
+
+
+def choose_executor(workspace: Workspace, spec: Spec) -> Executor:
+    """Spark if it is asked for, as DAGs do, or if an input needs it. Size plays no part."""
+    local = LocalExecutor(workspace)
+    wants_spark = workspace.spark or any(map(needs_spark, spec.data.locations.values()))
+    return local.on_spark() if wants_spark else local
 
 
 @dataclass
@@ -62,6 +72,15 @@ class Run:
     @property
     def report(self) -> UPath:
         return self.folder / "report.html"
+
+    def others(self) -> list[Self]:
+        """Every other run in the pipeline's folder, finished or not, newest first."""
+        found = []
+        for manifest in self.folder.parent.glob(f"*/{MANIFEST}"):
+            if manifest.parent.name != self.folder.name:
+                with suppress(FileNotFoundError, UserError):  # being restarted, or a newer format
+                    found.append(self.open(self.workspace, manifest.parent))
+        return sorted(found, key=lambda other: other.manifest.created, reverse=True)
 
     def partitions(self, task: str, table: str) -> list[str]:
         return list_partitions(self.folder / task / table)

@@ -21,7 +21,7 @@ from emberfit.errors import DataError
 from emberfit.execution.local import LocalExecutor
 from emberfit.execution.spark import code
 from emberfit.ingest.cells.decide import Decision
-from emberfit.ingest.changes import watching
+from emberfit.ingest.changes import Watch
 from emberfit.ingest.in_memory import read_frame
 from emberfit.ingest.lives.failures import read_events
 from emberfit.ingest.lives.life import in_order
@@ -119,7 +119,7 @@ class Predictor:
         if not (self.model.life and self.model.life.events):
             return None
         workspace = Workspace.locate()
-        with TemporaryDirectory() as scratch, watching() as watch:
+        with TemporaryDirectory() as scratch, Watch() as watch:
             opener = Opener(workspace, LocalExecutor(workspace), UPath(scratch), watch)
             try:
                 return read_events(opener, self._rules.data, decision)

@@ -1,9 +1,12 @@
-"""What every kind of spec has."""
+"""What every kind of spec has, and what a run adds to it."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import (
+    AliasChoices,
+    BaseModel,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -98,3 +101,16 @@ class Spec(Section):
     def tasks_of(self, stage: str) -> list[str]:
         """The tasks that a stage becomes."""
         return [stage]
+
+
+class Trigger(BaseModel):
+    """How a run came about."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    """The data interval, start included and end excluded, where there is one."""
+    backfill: bool = False
+    overridden: list[str] = []
+    """Keys of the spec that were set for this run alone."""
+    one_off: bool = Field(False, validation_alias=AliasChoices("one_off", "quick"))
+    """Started with no spec file, so it is compared with no earlier run. `quick` in format 1."""

@@ -4,8 +4,7 @@ from upath import UPath
 
 from emberfit.errors import DataError
 from emberfit.kernels.compare import is_past
-from emberfit.kernels.curve import label
-from emberfit.results.curves import CurvesResult
+from emberfit.kernels.curve import CurvesResult, label
 from emberfit.runs.run import Run
 from emberfit.spec.kernels import KernelSpec
 from emberfit.storage.result import StageResult

@@ -20,11 +20,10 @@ from emberfit.features.ranking import ranking, spearman
 from emberfit.ingest.intake import ingest_sources
 from emberfit.ingest.result import IngestResult
 from emberfit.ingest.window import Span
-from emberfit.runs.executors import choose_executor
+from emberfit.runs.run import choose_executor
 from emberfit.spec.load import build_spec
-from emberfit.spec.pipeline import Spec
+from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.spec.regression import RegressionSpec
-from emberfit.spec.trigger import Trigger
 from emberfit.storage.files import remove
 from emberfit.workspace import Workspace
 

@@ -13,11 +13,10 @@ from pyarrow.types import is_temporal
 from emberfit.dataset.columns import folded
 from emberfit.dataset.partitions import parquet_reader
 from emberfit.errors import DataError, InputChangedError
-from emberfit.ingest.changes import watching
+from emberfit.ingest.changes import Watch
 from emberfit.ingest.diagnostics import undeclared_codes
 from emberfit.ingest.locations import File, list_files
 from emberfit.ingest.profile import USUAL_CODES, Statistics
-from emberfit.ingest.result import IngestResult
 from emberfit.ingest.rules import Rules
 from emberfit.kernels.table import InputTable, RowGroups, floats
 from emberfit.runs.run import Run
@@ -35,7 +34,7 @@ def open_table(run: Run, spec: KernelSpec) -> Iterator[InputTable]:
     if run.finished("ingest"):
         yield _ingested(run, spec)
         return
-    with watching() as watch:
+    with Watch() as watch:
         files = list_files(spec.data.train)
         watch.add(spec.data.train, files)
         if not (found := parquet_in_place(spec, files)):  # it could be, when ingest was skipped
@@ -82,7 +81,7 @@ def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPla
 
 
 def _ingested(run: Run, spec: KernelSpec) -> InputTable:
-    types = {name: run.read(IngestResult).profiles[name].type for name in spec.named_columns()}
+    types = {name: run.ingest.profiles[name].type for name in spec.named_columns()}
     for name in spec.numeric_columns():
         if types[name] == "text":
             raise DataError(

@@ -63,9 +63,8 @@ def _scoring(run: Run, page: Page) -> str:
 
 
 def _curves(run: Run, page: Page) -> str:
-    from emberfit.kernels.curve import load_curves
+    from emberfit.kernels.curve import CurvesResult, load_curves
     from emberfit.report.curves import render
-    from emberfit.results.curves import CurvesResult
 
     spec = run.spec_as(KernelSpec)
     found = run.read(CurvesResult, spec.kind)

@@ -18,8 +18,7 @@ from emberfit.execution.executor import Executor
 from emberfit.runs.manifest import MANIFEST
 from emberfit.runs.retention import prune
 from emberfit.runs.run import Run
-from emberfit.spec.pipeline import Spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.stages.order import stage_of, steps, tasks
 from emberfit.stages.progress import showing_progress
 from emberfit.stages.start import held_run

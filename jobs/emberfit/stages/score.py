@@ -13,7 +13,6 @@ from emberfit.ingest.lives.labels import EVENTS
 from emberfit.ingest.scan import ORIGINAL
 from emberfit.registry.models import Version
 from emberfit.results.scoring import ScoreResult
-from emberfit.runs.history import other_runs
 from emberfit.runs.run import Run
 from emberfit.scoring.binding import load_model
 from emberfit.scoring.export import destination, export, is_csv
@@ -120,7 +119,7 @@ def _same_job(run: Run) -> list[Run]:
         spec = of.manifest.spec
         return spec.get("model"), spec.get("version"), spec["data"]["train"]
 
-    return [own for own in other_runs(run) if job(own) == job(run) and own.finished("score")]
+    return [own for own in run.others() if job(own) == job(run) and own.finished("score")]
 
 
 def _headline(found: Totals, version: Version, written: str) -> list[str]:

@@ -11,14 +11,13 @@ from typing import IO
 from upath import UPath
 
 from emberfit.errors import EngineError, UserError
-from emberfit.execution.locks import try_lock
+from emberfit.execution.services import try_lock
 from emberfit.ingest.changes import fingerprints
 from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.runs.retention import is_pruned
 from emberfit.runs.run import Run
-from emberfit.spec.pipeline import Spec
+from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.spec.trigger import Trigger
 from emberfit.storage.files import remove, write_json
 from emberfit.workspace import Workspace
 

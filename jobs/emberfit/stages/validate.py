@@ -10,8 +10,6 @@ from upath import UPath
 
 from emberfit.errors import DataError, SpecError
 from emberfit.execution.local import LocalExecutor
-from emberfit.ingest.result import IngestResult
-from emberfit.runs.history import other_runs
 from emberfit.runs.run import Run
 from emberfit.stages import ingest
 from emberfit.stages.report import page_of
@@ -34,7 +32,7 @@ def applies(run: Run) -> bool:
 
 
 def run(run: Run, out: UPath) -> ValidateResult:
-    earlier, rows = _accepted_before(run), run.read(IngestResult).rows.kept
+    earlier, rows = _accepted_before(run), run.ingest.rows.kept
     sizes = list(defaults.enough_rows(run.spec.checks, rows, _usual_rows(run, earlier)))
     if _defaults_need_gx(run):
         checks = _expectations(run, sizes)
@@ -66,7 +64,7 @@ def _expectations(run: Run, sizes: list[tuple[Check, int]]) -> list[Check]:
     spec = run.spec
     suite = checks_gx.read_suite(spec.checks.suite) if spec.checks.suite else []
     expectations = [checks_gx.row_count(*size) for size in sizes]
-    expectations += suite if run.read(IngestResult).rows.kept else []
+    expectations += suite if run.ingest.rows.kept else []
     checks = checks_gx.check(run.executor, run.folder / "ingest" / "train", expectations)
     row_rules = list(filter(checks_gx.is_row_by_row, suite))
     if row_rules and spec.data.test and spec.kind == "regression":
@@ -77,31 +75,31 @@ def _expectations(run: Run, sizes: list[tuple[Check, int]]) -> list[Check]:
 
 
 def _usual_rows(run: Run, earlier: list[Run]) -> int | None:
-    per_day = [other.read(IngestResult).rows.kept / _window_days(other) for other in earlier]
+    per_day = [other.ingest.rows.kept / _window_days(other) for other in earlier]
     return round(min(per_day) * _window_days(run)) if earlier else None
 
 
 def _profile_checks(run: Run, earlier: list[Run]) -> list[Check]:
-    spec, found = run.spec, run.read(IngestResult)
+    spec, found = run.spec, run.ingest
     used = [profile for name, profile in found.profiles.items() if spec.uses(name)]
     if spec.data.life:  # units that are still running rightly have no label
         used = [profile for profile in used if profile.name != spec.data.target]
     checks = defaults.filled(used, found.rows.kept, spec.checks.max_missing)
     if earlier:
-        checks.append(defaults.same_columns(found.profiles, earlier[0].read(IngestResult).profiles))
+        checks.append(defaults.same_columns(found.profiles, earlier[0].ingest.profiles))
     return checks + _freshness(run)
 
 
 def _freshness(run: Run) -> list[Check]:
     max_age = run.spec.checks.max_age_days
-    if window := run.read(IngestResult).window:
+    if window := run.ingest.window:
         column, now = window.column, window.end
         max_age = max_age or max(_window_days(run) / 4, LONG_WEEKEND_DAYS)
     elif max_age:
         column, now = run.spec.data.time or "", run.manifest.trigger.end or run.manifest.created
     else:
         return []
-    time = run.read(IngestResult).profiles.get(column)
+    time = run.ingest.profiles.get(column)
     if not time or time.type not in ("date", "timestamp") or time.max is None:
         raise SpecError("validate.max_age_days needs data.time to name a column of dates or times.")
     return [defaults.fresh(time, now, max_age)]
@@ -114,12 +112,12 @@ def _accepted_before(run: Run) -> list[Run]:
         data = of.manifest.spec["data"]
         return data["train"], data["jdbc"], bool(data["window"])
 
-    others = [] if run.manifest.trigger.one_off else other_runs(run)
+    others = [] if run.manifest.trigger.one_off else run.others()
     alike = (other for other in others if source(other) == source(run))
     return list(islice((other for other in alike if other.finished("validate")), RECENT_RUNS))
 
 
 def _window_days(run: Run) -> float:
     """The length of the data window, or 1 if there is none."""
-    window = run.read(IngestResult).window
+    window = run.ingest.window
     return (window.end - window.start) / timedelta(days=1) if window else 1

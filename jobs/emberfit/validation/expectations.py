@@ -27,7 +27,7 @@ from emberfit.dataset.partitions import list_partitions
 from emberfit.errors import SpecError, did_you_mean
 from emberfit.execution.executor import Executor
 from emberfit.execution.local import LocalExecutor
-from emberfit.execution.spark.paths import read_parquet
+from emberfit.execution.spark.storage import read_parquet
 from emberfit.validation.checks import Check
 from emberfit.validation.local import Engine, Table
 

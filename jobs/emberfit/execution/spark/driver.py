@@ -3,31 +3,36 @@
 import os
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from emberfit.execution.spark import code, private
-from emberfit.execution.spark.settings import LOCAL_PACKAGE, require_java
+from emberfit.execution.spark import private
+from emberfit.execution.spark.settings import LOCAL_PACKAGE, driver_settings, require_java
 
 _starting = threading.Lock()
 
 
-def session(settings: dict[str, str], log: Path) -> SparkSession:
+def session(master: str, log: Path, extra: dict[str, str] | None = None) -> SparkSession:
     """This process's session. The first call starts the JVM, with its output going to the log."""
+    settings = driver_settings(master) | (extra or {})
     with _starting:
         return SparkSession(private.active_context() or _start(settings, log))
 
 
-def started() -> bool:
-    return _starting.locked() or private.active_context() is not None
+def start_early(master: str, log: Path) -> None:
+    """Start the JVM while Python gets on with other work."""
+    from emberfit.execution.interrupts import SPARK_STARTER  # executors lack its psutil
 
+    def start() -> None:
+        with suppress(Exception):  # `session` meets the same fault again, and reports it
+            private.warm_up(session(master, log))
 
-def warm_up(spark: SparkSession) -> None:
-    """Have the JVM load its SQL engine, which otherwise slows the first real query by seconds."""
-    private.run_in_jvm(spark, "SELECT sum(id) FROM range(9) GROUP BY id % 2")
+    if not (_starting.locked() or private.active_context()):
+        threading.Thread(target=start, name=SPARK_STARTER, daemon=True).start()
 
 
 def _start(settings: dict[str, str], log: Path) -> SparkContext:
@@ -36,15 +41,9 @@ def _start(settings: dict[str, str], log: Path) -> SparkContext:
     require_java()
     if LOCAL_PACKAGE in settings:
         os.environ["PYSPARK_PYTHON"] = sys.executable
+    conf = SparkConf().setAll(list(settings.items()))
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
-        gateway = launch_gateway(_conf(settings), {"stdout": file, "stderr": file})
+        gateway = launch_gateway(conf, {"stdout": file, "stderr": file})
     with handler_kept():
-        context = SparkContext(conf=_conf(settings), gateway=gateway)
-    if LOCAL_PACKAGE not in settings:
-        context.addPyFile(str(code.archive()))
-    return context
-
-
-def _conf(settings: dict[str, str]) -> SparkConf:
-    return SparkConf().setAll(list(settings.items()))
+        return SparkContext(conf=conf, gateway=gateway)

@@ -19,9 +19,10 @@ from pyspark.util import inheritable_thread_target
 from upath import UPath
 
 from emberfit.errors import UserError
-from emberfit.execution.executor import Executor, Item, Result
-from emberfit.execution.spark import session
-from emberfit.execution.spark.shared_storage import require_shared
+from emberfit.execution.executor import Executor, Item, Result, Task
+from emberfit.execution.spark import driver, session
+from emberfit.execution.spark.settings import MASTER
+from emberfit.execution.spark.storage import require_shared
 from emberfit.workspace import Workspace
 
 _DRIVER_THREADS = 3
@@ -40,10 +41,7 @@ class SparkExecutor(Executor):
         return _collect(self._range(items, len(items)), lambda own: map(work, own), items)
 
     def map_partitions(
-        self,
-        work: Callable[[Iterable[Item]], Iterable[Result]],
-        items: Sequence[Item],
-        most_tasks: int | None = None,
+        self, work: Task[Item, Result], items: Sequence[Item], most_tasks: int | None = None
     ) -> list[Result]:
         positions = self._range(items, 1 if len(items) == 1 else None)
         return _collect(positions.coalesce(most_tasks) if most_tasks else positions, work, items)
@@ -78,8 +76,8 @@ class SparkExecutor(Executor):
             return list(pool.map(inheritable_thread_target(self.session)(job), items))
 
     def warm_up(self) -> None:
-        if not self._given:
-            session.start_early(self._workspace)
+        if not self._given and MASTER.fullmatch(master := session.address(self._workspace)):
+            driver.start_early(master, self._workspace.spark_log)
 
     def check_storage(self, scratch: UPath) -> None:
         is_own = not self._given and session.address(self._workspace).startswith("local")
@@ -94,9 +92,7 @@ def _own(batches: Iterable[pa.RecordBatch], items: Sequence[Item]) -> list[Item]
     return [items[position] for batch in batches for position in batch.column(0).to_pylist()]
 
 
-def _collect(
-    positions: DataFrame, work: Callable[[Iterable[Item]], Iterable[Result]], items: Sequence[Item]
-) -> list[Result]:
+def _collect(positions: DataFrame, work: Task[Item, Result], items: Sequence[Item]) -> list[Result]:
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         outcome: list[Result] | UserError
         try:

@@ -13,9 +13,10 @@ def active_context() -> SparkContext | None:
     return SparkContext._active_spark_context
 
 
-def run_in_jvm(spark: Any, query: str) -> None:
-    """The public `collect` reads a Python socket, which a daemon thread must not hold at exit."""
-    spark._jsparkSession.sql(query).collectAsList()
+def warm_up(spark: Any) -> None:
+    """Have the JVM load its SQL engine, which otherwise slows the first real query by seconds."""
+    # The public `collect` reads a Python socket, which a daemon thread must not hold at exit.
+    spark._jsparkSession.sql("SELECT sum(id) FROM range(9) GROUP BY id % 2").collectAsList()
 
 
 def set_all(remote: Any, settings: Mapping[str, str]) -> None:

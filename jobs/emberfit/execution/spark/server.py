@@ -7,19 +7,8 @@ from secrets import token_hex
 
 import psutil
 
-from emberfit.execution.services import (
-    LOOPBACK,
-    Service,
-    end_with_parent,
-    free_port,
-    python_module,
-)
-from emberfit.execution.spark.settings import (
-    CONNECT_MODE,
-    driver_settings,
-    require_java,
-    require_master,
-)
+from emberfit.execution.services import LOOPBACK, Service, end_with_parent, free_port, python_module
+from emberfit.execution.spark.settings import CONNECT_MODE, require_java, require_master
 from emberfit.workspace import Workspace
 
 _TOKEN = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
@@ -28,9 +17,7 @@ _TOKEN = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
 class ConnectServer:
     def __init__(self, workspace: Workspace, folder: Path | None = None) -> None:
         """The workspace's shared server or, given a folder for its state, a private one."""
-        self.service = Service(
-            "spark", folder or workspace.home / "services", workspace.logs / "spark.log"
-        )
+        self.service = Service("spark", folder or workspace.home / "services", workspace.spark_log)
         self._master = workspace.named_spark or "local[*]"
         self._url_file = self.service.folder / "spark.url"
 
@@ -61,7 +48,7 @@ def _url(port: int, token: str) -> str:
 
 
 def _serve(master: str, port: int, url_file: Path, log: Path) -> None:
-    from emberfit.execution.spark import driver
+    from emberfit.execution.spark import driver, private
 
     os.environ.pop(CONNECT_MODE, None)
     settings = {
@@ -73,12 +60,12 @@ def _serve(master: str, port: int, url_file: Path, log: Path) -> None:
         # Sessions that bring their own code need their own workers. Local ones bring none.
         "spark.sql.artifact.isolation.enabled": str(not master.startswith("local")).lower(),
     }
-    spark = driver.session(driver_settings(master) | settings, log)
+    spark = driver.session(master, log, settings)
     draft = url_file.with_suffix(".draft")
     draft.touch(0o600)
     draft.write_text(_url(port, os.environ[_TOKEN]))
     draft.rename(url_file)
-    driver.warm_up(spark)
+    private.warm_up(spark)
     psutil.wait_procs(psutil.Process().children())  # the JVM, which in turn ends with this process
 
 

@@ -2,9 +2,7 @@
 
 import os
 import re
-import threading
 import time
-from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from typing import Any
@@ -13,15 +11,7 @@ from uuid import UUID
 from pyspark.sql import SparkSession
 
 from emberfit.errors import EngineError
-from emberfit.execution.spark import code, driver, private
-from emberfit.execution.spark.settings import (
-    CONNECT_MODE,
-    LOCAL_PACKAGE,
-    MASTER,
-    SESSION_SETTINGS,
-    driver_settings,
-    require_master,
-)
+from emberfit.execution.spark import code, driver, private, settings
 from emberfit.workspace import Workspace
 
 SUBMITTED = "submitted"
@@ -31,27 +21,14 @@ SUBMITTED = "submitted"
 def connect(workspace: Workspace) -> SparkSession:
     url = address(workspace)
     if url.startswith("sc://"):
-        os.environ[CONNECT_MODE] = "1"
-    else:
-        os.environ.pop(CONNECT_MODE, None)
-    if url.startswith("sc://"):
+        os.environ[settings.CONNECT_MODE] = "1"
         return _remote(*_shared_sessions(url, workspace))
+    os.environ.pop(settings.CONNECT_MODE, None)
     if url == SUBMITTED:
-        return _submitted()
-    require_master(url)
-    return _in_process(url, workspace)
-
-
-def start_early(workspace: Workspace) -> None:
-    """If this process will need its own JVM, start it while Python gets on with other work."""
-    from emberfit.execution.interrupts import SPARK_STARTER  # executors lack its psutil
-
-    def start() -> None:
-        with suppress(Exception):  # `connect` meets the same fault, and reports it
-            driver.warm_up(_in_process(url, workspace))
-
-    if MASTER.fullmatch(url := address(workspace)) and not driver.started():
-        threading.Thread(target=start, name=SPARK_STARTER, daemon=True).start()
+        builder = SparkSession.builder.config(map={**settings.SESSION_SETTINGS})
+        return with_code(builder.getOrCreate())
+    settings.require_master(url)
+    return with_code(driver.session(url, workspace.spark_log))
 
 
 def with_code(spark: SparkSession) -> SparkSession:
@@ -67,22 +44,13 @@ def with_code(spark: SparkSession) -> SparkSession:
 
 def is_local(spark: SparkSession) -> bool:
     """Whether emberfit started this Spark, with executors on this machine and this code."""
-    return spark.conf.get(LOCAL_PACKAGE, None) == str(code.PACKAGE)
+    return spark.conf.get(settings.LOCAL_PACKAGE, None) == str(code.PACKAGE)
 
 
 def address(workspace: Workspace) -> str:
     from emberfit.execution.spark.server import ConnectServer  # executors lack its psutil
 
     return workspace.named_spark or ConnectServer(workspace).url or "local[*]"
-
-
-def _in_process(master: str, workspace: Workspace) -> SparkSession:
-    return driver.session(driver_settings(master), workspace.logs / "spark.log")
-
-
-@cache
-def _submitted() -> SparkSession:
-    return with_code(SparkSession.builder.config(map={**SESSION_SETTINGS}).getOrCreate())
 
 
 def _shared_sessions(url: str, workspace: Workspace) -> tuple[str, ...]:
@@ -112,7 +80,7 @@ def _remote(url: str, *others: str) -> SparkSession:
         spark = RemoteSession.builder.remote(url).create()
         private.keep_models_at_exit(spark)
         spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])  # 4 s, not 10 minutes
-        private.set_all(spark, SESSION_SETTINGS)
+        private.set_all(spark, settings.SESSION_SETTINGS)
     except PySparkException as error:
         if others and error.getCondition() == "INVALID_HANDLE.SESSION_CLOSED":
             spark.release_session_on_close = False

@@ -14,8 +14,7 @@ import numpy as np
 from emberfit.features.dataset import Dataset
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
-from emberfit.models.tree.bins import Binned, sample_size
-from emberfit.models.tree.growth import grow_tree
+from emberfit.models.tree.growth import Binned, grow_tree, sample_size
 from emberfit.models.tree.model import Tree, Trees
 
 

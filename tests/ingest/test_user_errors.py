@@ -11,7 +11,7 @@ from tests.ingest.ingesting import ingest, write
 
 from emberfit.errors import DataError, SpecError
 from emberfit.spec.load import parse_spec
-from emberfit.spec.trigger import Trigger
+from emberfit.spec.pipeline import Trigger
 
 ROWS = "x,y\n" + "".join(f"{i},{i * i % 17}.5\n" for i in range(60))
 
@@ -22,7 +22,7 @@ def parquet_bytes():
     return buffer.getvalue()
 
 
-REFUSALS = {
+USER_ERRORS = {
     "empty": ("", {}, "is empty"),
     "blank": ("\n \n", {}, "is empty"),
     "header only": ("x,y\n", {}, "header but no rows"),
@@ -70,9 +70,9 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("case", REFUSALS)
+@pytest.mark.parametrize("case", USER_ERRORS)
 def test_refused(tmp_path, case):
-    content, data, message = REFUSALS[case]
+    content, data, message = USER_ERRORS[case]
     with pytest.raises(DataError, match=message) as user_error:
         ingest(tmp_path, content, **data)
     assert "rows.csv" in str(user_error.value)

@@ -1,18 +1,28 @@
-"""Checking that the executors of a cluster and this process see the same run folder."""
+"""Run folders as Spark sees them: their paths, and whether a cluster shares them with us."""
 
 from operator import or_
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from upath import UPath
 
 from emberfit.errors import EngineError, UserError
 from emberfit.execution.executor import Executor
-from emberfit.execution.spark.paths import spark_path
+from emberfit.workspace import GLOB
 
 _ADVICE = (
     "Set EMBERFIT_RUNS to a folder that is mounted at the same path on every machine, or to a URI "
     "that both Spark and fsspec can read and write."
 )
+
+
+def spark_path(path: UPath) -> str:
+    """With its scheme, since a cluster takes a bare path to be on its default file system."""
+    return str(path) if path.protocol else f"file://{path}"
+
+
+def read_parquet(spark: SparkSession, *paths: UPath) -> DataFrame:
+    """Read exactly these paths: Spark takes what it reads, but not what it writes, as a glob."""
+    return spark.read.parquet(*(GLOB.sub(r"\\\g<0>", spark_path(p)) for p in paths))
 
 
 def require_shared(executor: Executor, spark: SparkSession, scratch: UPath) -> None:
