@@ -11,13 +11,14 @@ from typing import Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from emberfit.dataset.partitions import numbers, read_partition
+from emberfit.dataset.partitions import read_partition
 from emberfit.dataset.plan import SEGMENT, SERIES, Plan, in_segments, with_their_lives
 from emberfit.dataset.sampling import in_sample, row_numbers
 from emberfit.errors import SpecError
 from emberfit.execution.executor import Executor
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Moments, add_by_key
+from emberfit.features.target import Target, Truth
 from emberfit.features.transform import Features
 
 T = TypeVar("T")
@@ -34,23 +35,30 @@ class Batch:
     table: pa.Table
     frame: Frame
     wanted: np.ndarray | slice
-    target: str
-    label_scale: float
+    target: Target
 
     @cached_property
     def values(self) -> np.ndarray:
         return self.frame.values[self.wanted]
 
     @cached_property
+    def truth(self) -> Truth:
+        return self.target.truth(self.table)[self.wanted]
+
+    @cached_property
     def label(self) -> np.ndarray:
-        return numbers(self.table[self.target])[self.wanted] / self.label_scale
+        return self.truth.label
 
     @cached_property
     def segment(self) -> np.ndarray:
         return self.table[SEGMENT].to_numpy()[self.wanted]
 
-    def with_label(self) -> np.ndarray:
-        return np.hstack([self.values, self.label[:, None]])
+    def with_label(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.hstack([self.values[rows], self.label[rows, None]])
+
+    def moments(self, rows: np.ndarray | slice = slice(None)) -> Moments:
+        weight = self.truth.label_weight[rows] if self.target.is_weighted else None
+        return Moments.of(self.with_label(rows), weight)
 
     def predictions(self, predict: Callable[[Frame], np.ndarray]) -> np.ndarray:
         return predict(self.frame)[self.wanted]
@@ -74,22 +82,21 @@ class Dataset:
 
     partitions: list[str]
     plan: Plan
-    target: str
+    target: Target
     features: Features
-    label_scale: float
-    """Models learn the label divided by this, so that its square fits in a double."""
 
     def batches(self, segments: Sequence[int], partition: str | None = None) -> Iterator[Batch]:
         """Of one partition, or of all of them in turn."""
         lives = self.features.history != 0
-        needed = [*self.features.encoder.columns, self.target, SEGMENT, *[SERIES] * lives]
+        needed = [*self.features.encoder.columns, *self.target.columns, SEGMENT]
+        needed = list(dict.fromkeys(needed + [SERIES] * lives))
         for each in [partition] if partition else self.partitions:
             table = with_their_lives(read_partition(each, needed), segments)
             for chunk in self.features.chunks(table):
                 if (wanted := in_segments(chunk, segments)).any():
                     frame = self.features.apply(chunk)
                     rows = slice(None) if wanted.all() else wanted
-                    yield Batch(chunk, frame, rows, self.target, self.label_scale)
+                    yield Batch(chunk, frame, rows, self.target)
 
     def reduce(
         self,
@@ -124,7 +131,7 @@ class Dataset:
         """As `moments`, for all segments together."""
         tasks = int(MOMENTS_MB // max(8e-6 * len(self.features.names) ** 2, 0.01))
         segments = list(self.plan.counts)
-        return self.reduce(executor, segments, lambda b: Moments.of(b.with_label()), add, tasks)
+        return self.reduce(executor, segments, Batch.moments, add, tasks)
 
     def sample(
         self,
@@ -150,7 +157,7 @@ class Dataset:
 
 
 def _moments_by_segment(batch: Batch) -> dict[int, Moments]:
-    joined, segments = batch.with_label(), np.unique(batch.segment).tolist()
+    segments = np.unique(batch.segment).tolist()
     if len(segments) == 1:
-        return {segments[0]: Moments.of(joined)}
-    return {segment: Moments.of(joined[batch.segment == segment]) for segment in segments}
+        return {segments[0]: batch.moments()}
+    return {segment: batch.moments(batch.segment == segment) for segment in segments}

@@ -1,7 +1,8 @@
-"""From typed columns to numbers: numbers as they are, categories as indicators, dates as waves."""
+"""From typed columns to numbers: categories as codes and indicators, and dates as waves."""
 
-from collections import Counter
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -26,6 +27,16 @@ def count_categories(column: pa.ChunkedArray) -> Counter[str]:
     return Counter(dict(zip(*(field.to_pylist() for field in counts.flatten()), strict=True)))
 
 
+def first_words(texts: pa.Array | pa.ChunkedArray, words: int) -> pa.Array | pa.ChunkedArray:
+    """A long name often starts with its kind: a make, then a model, then the details."""
+    split = pc.utf8_split_whitespace(pc.utf8_lower(texts.cast(pa.string())))
+    return pc.binary_join(pc.list_slice(split, 0, words), " ")
+
+
+def _stem_name(column: str, words: int) -> str:
+    return f"{column}: first {words} word(s)"
+
+
 class Encoder(Stored):
     numeric: list[str]
     scales: dict[str, float] = {}
@@ -36,6 +47,8 @@ class Encoder(Stored):
     """Each column's commonest values. Any other, seen or not, has no indicator set."""
     rare: dict[str, list[str]] = {}
     """Those others that training saw."""
+    stems: dict[str, list[list[str]]] = {}
+    """For a column of long names, the first words that training saw, then the first two words."""
     dates: dict[str, list[str]]
     """Each column's seasons."""
     time: str | None
@@ -50,6 +63,21 @@ class Encoder(Stored):
     def seen(self, column: str) -> list[str]:
         return self.categories[column] + self.rare.get(column, [])
 
+    def code_names(self, column: str) -> list[str]:
+        stems = range(1, 1 + len(self.stems.get(column, [])))
+        return [column, *(_stem_name(column, words) for words in stems)]
+
+    def sources(self, features: Iterable[str]) -> dict[str, list[str]]:
+        """Features by the column that they come from. One of many columns stands for itself."""
+        columns, found = set(self.columns), defaultdict(list)
+        aliases = {f"age ({self.time})": str(self.time)}
+        for feature in features:
+            for part in [feature] if feature in columns else set(feature.split(" × ")):
+                ends = [len(part), *(cut.start() for cut in re.finditer("=|: ", part))]
+                source = next((part[:end] for end in ends if part[:end] in columns), part)
+                found[aliases.get(source, source)].append(feature)
+        return dict(found)
+
     def limit(self, column: str) -> float:
         return self.limits.get(column, DEFAULT_LIMIT)
 
@@ -60,17 +88,25 @@ class Encoder(Stored):
         values = matrix(table, self.numeric, [self.limit(name) for name in self.numeric])
         if self.scales:
             values = values / [self.scales.get(name, 1) for name in self.numeric]
-        first, last = [(f"age ({self.time})", age)] * self.aged, list(self._derived(table))
+        codes = dict(self._codes(table))
+        first, last = [(f"age ({self.time})", age)] * self.aged, list(self._derived(table, codes))
         if first or last:
             columns = [own for _, own in first] + [values.T] + [own for _, own in last]
             values = np.vstack(columns).T
         names = [name for name, _ in first] + self.numeric + [name for name, _ in last]
-        return Frame(names, values, position, age)
+        return Frame(names, values, position, age, codes=codes)
 
-    def _derived(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+    def _codes(self, table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+        for name in self.categories:
+            yield name, positions_in(self.seen(name), table[name])
+            for words, known in enumerate(self.stems.get(name, []), 1):
+                yield _stem_name(name, words), positions_in(known, first_words(table[name], words))
+
+    def _derived(
+        self, table: pa.Table, codes: dict[str, np.ndarray]
+    ) -> Iterator[tuple[str, np.ndarray]]:
         for name, known in self.categories.items():
-            codes = positions_in(self.seen(name), table[name])
-            yield from ((f"{name}={value}", codes == code) for code, value in enumerate(known))
+            yield from ((f"{name}={value}", codes[name] == at) for at, value in enumerate(known))
         for name, seasons in self.dates.items():
             yield from _trend_and_season(name, numbers(table[name]), seasons)
 

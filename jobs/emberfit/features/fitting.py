@@ -15,7 +15,7 @@ from emberfit.dataset.splitting.roles import is_category, marks_a_split
 from emberfit.errors import DataError, SpecError
 from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Batch, Dataset, Merge, T
-from emberfit.features.encode import SEASONS, Encoder, count_categories
+from emberfit.features.encode import SEASONS, Encoder, count_categories, first_words
 from emberfit.features.frame import Frame
 from emberfit.features.history import Rolling, Trends
 from emberfit.features.moments import ColumnMoments, Moments, add_by_key
@@ -24,17 +24,21 @@ from emberfit.features.products import Products
 from emberfit.features.regimes import Clusters, Regimes
 from emberfit.features.scale import Scale
 from emberfit.features.states import States, moments_by_regime
+from emberfit.features.target import Target
 from emberfit.features.transform import Features, Step
 from emberfit.ingest.cells.spelling import spelling_key
+from emberfit.spec.families import FAMILIES
 from emberfit.spec.features import matches
 from emberfit.spec.regression import RegressionSpec
 
 MAX_FEATURES = 5000
 MAX_DISTINCT_CATEGORIES = 1_000_000
-MAX_REMEMBERED = 50_000
+MAX_REMEMBERED = 200_000
 """A column's categories past these count as unseen."""
 REGIME_SAMPLE = 5000
 _ROWS_TO_LEARN_FROM = 20
+_FEW_INDICATORS = 20
+_MANY_NAMES = 100
 
 
 @dataclass
@@ -44,7 +48,7 @@ class Fitter:
     partitions: list[str]
     plan: Plan
     inputs: Mapping[str, Profile]
-    label_scale: float
+    target: Target
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -67,21 +71,23 @@ class Fitter:
         categorical = [name for name, profile in inputs.items() if is_category(spec, profile)]
         rest = [profile for name, profile in inputs.items() if name not in categorical]
         dates = {p.name: _seasons(p) for p in rest if p.type in ("date", "timestamp")}
-        categories, most = self._categories(categorical), spec.features.max_categories
+        categories = self._categories(categorical)
+        most = {name: self._indicators(name, len(values)) for name, values in categories.items()}
         numeric = [profile for profile in rest if profile.name not in dates]
         encoder = Encoder(
             numeric=[profile.name for profile in numeric],
             scales={profile.name: profile.scale for profile in numeric if profile.scale != 1},
             limits={profile.name: profile.limit for profile in numeric},
-            categories={name: values[:most] for name, values in categories.items()},
-            rare={name: values[most:] for name, values in categories.items() if values[most:]},
+            categories={name: values[: most[name]] for name, values in categories.items()},
+            rare={n: values[most[n] :] for n, values in categories.items() if values[most[n] :]},
+            stems={n: own for n, values in categories.items() if (own := _stems(values))},
             dates=dates,
             time=spec.data.time if aged else None,
             aged=aged,
         )
         empty = pa.table({name: pa.nulls(0) for name in encoder.columns})
         features = Features(encoder=encoder, names=self._checked(encoder.apply(empty).names))
-        return Dataset(self.partitions, self.plan, spec.target, features, self.label_scale)
+        return Dataset(self.partitions, self.plan, self.target, features)
 
     def _categories(self, names: list[str]) -> dict[str, list[str]]:
         if not names:
@@ -104,17 +110,26 @@ class Fitter:
         return {name: values for name, values in kept.items() if values}
 
     def _commonest(self, name: str, counts: Counter[str]) -> list[str]:
-        settings = self.spec.features
-        if marks_a_split(counts) and not matches(name, settings.keep):
+        if marks_a_split(counts) and not matches(name, self.spec.features.keep):
             self.left_out[name] = "a split marker"
             return []
         values = _distinct_categories(counts)
-        if len(values) > settings.max_categories:
-            self.notes.append(
-                f"{name} has {len(values):,} categories; those past the commonest "
-                f"{settings.max_categories:,} count as one (features.max_categories)."
-            )
+        if len(values) > MAX_REMEMBERED:
+            self.notes.append(f"{name}: only its commonest {MAX_REMEMBERED:,} values are learned.")
         return values[:MAX_REMEMBERED]
+
+    def _indicators(self, name: str, categories: int) -> int:
+        """For the families that read no codes. Each costs as much as a whole numeric column."""
+        most = self.spec.features.max_categories
+        if categories <= most:
+            return categories
+        if any(FAMILIES[family].is_learner for family in self.spec.train.chosen()):
+            return min(most, _FEW_INDICATORS)
+        self.notes.append(
+            f"{name} has {categories:,} categories; those past the commonest {most:,} count as "
+            "one (features.max_categories). The additive family learns them all."
+        )
+        return most
 
     def _regimes(self, data: Dataset) -> Step | None:
         fleet = self.spec.features.fleet
@@ -215,6 +230,17 @@ def _distinct_categories(counts: Counter[str]) -> list[str]:
         if counts[value] >= min(_ROWS_TO_LEARN_FROM, counts[usual] / 4):
             values.append(value)
     return values
+
+
+def _stems(values: list[str]) -> list[list[str]]:
+    """The first word and the first two, commonest first, for as long as those group the values."""
+    stems: list[list[str]] = []
+    for words in (1, 2) if len(values) > _MANY_NAMES else ():
+        counts = count_categories(first_words(pa.array(values), words))
+        if len(counts) > len(values) / 3:
+            break
+        stems.append(sorted(counts, key=lambda stem: (-counts[stem], stem)))
+    return stems
 
 
 def _no_rows(names: list[str]) -> Frame:

@@ -20,6 +20,8 @@ class Frame:
     """For each feature with imputed values, which rows those are."""
     regime: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """Each row's operating regime, once a step has found more than one."""
+    codes: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each category column, each row's value as a number: 0 is the commonest, −1 unknown."""
 
     def columns(self, names: Sequence[str]) -> np.ndarray:
         if names == self.names:

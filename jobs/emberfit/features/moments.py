@@ -41,14 +41,19 @@ def _centre(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Moments:
     """Means and centred cross-products. Where there is a label, it is the last column."""
 
-    count: int
+    count: float
+    """The rows' weight."""
     mean: np.ndarray
     scatter: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Self:
+    def of(cls, values: np.ndarray, weight: np.ndarray | None = None) -> Self:
         mean, deviations = _centre(values)
-        return cls(len(values), mean, deviations.T @ deviations)
+        if weight is None:
+            return cls(len(values), mean, deviations.T @ deviations)
+        offset = weight @ deviations / weight.sum()
+        deviations = (deviations - offset) * np.sqrt(weight)[:, None]
+        return cls(weight.sum(), mean + offset, deviations.T @ deviations)
 
     def __add__(self, other: Self) -> Self:
         count, gap = self.count + other.count, other.mean - self.mean

@@ -3,12 +3,13 @@
 Both are linear maps fitted from a fold's moments, so every fold gets its own at no extra pass.
 """
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import AliasChoices, Field
 
 from emberfit.errors import SpecError, did_you_mean
+from emberfit.features.frame import Frame
 from emberfit.features.history import Trends
 from emberfit.features.moments import Moments, ratio
 from emberfit.features.stored import Array, Indices, Stored
@@ -24,12 +25,30 @@ class FeatureSelector(Stored):
     indexes: Array
     """Health index features × features. They are appended before `columns` are taken."""
     columns: Indices
+    categories: list[str] = []
+    """Codes that `with_codes` appends."""
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         if len(self.indexes):
             values = np.hstack([values, values @ self.indexes.T])
         everything = np.array_equal(self.columns, np.arange(values.shape[1]))
         return values if everything else values[:, self.columns]
+
+    def coded(self, features: Features) -> Self:
+        """With codes in place of each category column's indicators, where all are selected."""
+        encoder, selected, categories, replaced = features.encoder, set(self.names), [], set()
+        for column, values in encoder.categories.items():
+            indicators = {f"{column}={value}" for value in values}.intersection(features.names)
+            if indicators and indicators <= selected:
+                categories += encoder.code_names(column)
+                replaced |= indicators
+        kept = [at for at, name in enumerate(self.names) if name not in replaced]
+        own = {"names": [self.names[at] for at in kept], "columns": self.columns[kept]}
+        return self.model_copy(update=own | {"categories": categories})
+
+    def with_codes(self, frame: Frame) -> np.ndarray:
+        values, codes = self.apply(frame.values), [frame.codes[name] for name in self.categories]
+        return np.vstack([values.T, *codes]).T if codes else values
 
     def project(self, moments: Moments) -> Moments:
         """The moments of `apply`'s output and the label."""

@@ -1,7 +1,8 @@
 """The base of everything fitted: plain values and arrays that are stored as JSON."""
 
+from base64 import b64decode, b64encode
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
@@ -11,6 +12,20 @@ _as_list = PlainSerializer(np.ndarray.tolist, when_used="json")
 
 Array = Annotated[np.ndarray, PlainValidator(lambda values: np.asarray(values, float)), _as_list]
 Indices = Annotated[np.ndarray, PlainValidator(lambda values: np.asarray(values, int)), _as_list]
+
+
+def _pack(matrix: np.ndarray) -> list[Any]:
+    return [matrix.shape, b64encode(matrix.astype("<f4").tobytes()).decode()]
+
+
+def _unpack(stored: Any) -> np.ndarray:
+    if isinstance(stored, np.ndarray):
+        return stored
+    return np.frombuffer(b64decode(stored[1]), "<f4").reshape(stored[0]).astype(float)
+
+
+Packed = Annotated[np.ndarray, PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")]
+"""A large matrix, stored as its shape and its values in single precision and Base64."""
 
 
 class Stored(BaseModel):

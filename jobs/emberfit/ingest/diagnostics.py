@@ -68,8 +68,12 @@ def check_types(
 ) -> None:
     data = rules.data
     _check_bounds(rules, location, found.tallies)
+    quantities, target = ("integer", "number"), found.tallies.get(data.target or "", Tally())
+    classes = () if data.life or target.counts["number"] else ("boolean", "text")
     wanted = {
-        data.target: ("the target", "numbers", ("integer", "number")),
+        data.target: ("the target", "numbers or two classes", (*quantities, *classes)),
+        data.weight: ("the weight", "numbers", quantities),
+        data.exposure: ("the exposure", "numbers", quantities),
         data.time: ("the time", "numbers or dates", ("integer", "number", "date", "timestamp")),
         data.window_column: ("the window's column", "dates", ("date", "timestamp")),
     }
@@ -220,9 +224,9 @@ def check_target(rules: Rules, location: str, target: Profile, rows: int) -> Non
             f"{location}: no row is near a known failure, so there is no remaining life to learn. "
             "Check data.life."
         )
-    if rows and target.min is None:
+    if rows and target.nulls == rows:
         raise DataError(f"{location}: the target {target.name!r} is missing in every row.")
-    if rows and target.min == target.max:
+    if rows and target.min is not None and target.min == target.max:
         raise DataError(
             f"{location}: the target {target.name!r} is constant: it is {target.min:g} in all "
             f"{rows - target.nulls:,} row(s), so there is nothing to learn."

@@ -1,6 +1,7 @@
 """One pass that writes every labelled row's prediction and sums up the errors."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -21,7 +22,9 @@ from emberfit.dataset.plan import (
     with_their_lives,
 )
 from emberfit.features.dataset import Dataset
-from emberfit.models.metrics import error_terms, life_terms
+from emberfit.models.classification import histogram
+from emberfit.models.metrics import error_terms, life_terms, sums_by
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.spec.regression import RegressionSpec
 
@@ -43,6 +46,8 @@ class ErrorSummary:
     points: pd.DataFrame
     curves: pd.DataFrame
     soonest: pd.DataFrame
+    histogram: np.ndarray
+    """Of the test rows' probabilities, where the target has two values."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -52,6 +57,7 @@ class ErrorSummary:
             _stack(self.points, other.points).nsmallest(POINTS, "key"),
             _first_lives(_stack(self.curves, other.curves)),
             _stack(self.soonest, other.soonest).nsmallest(SOONEST, "prediction"),
+            self.histogram + other.histogram,
         )
 
 
@@ -94,7 +100,9 @@ class Assessor:
         data, group = self.spec.data, self.spec.evaluate.by or self.spec.data.unit
         columns = {name: table[f"__{name}"] for name in ("split", *OUTPUTS)}
         columns |= {"key": table[KEY], "segment": table[SEGMENT]}
-        columns["actual"] = numbers(table[self.spec.target])
+        target, truth = self.data.target, self.data.target.truth(table)
+        columns |= {"actual": target.scale * truth.actual, "weight": truth.weight}
+        columns["exposure"] = truth.exposure
         if group:
             columns["group"] = table[group].cast(pa.string()).fill_null("(missing)")
         if data.unit and data.time:
@@ -107,15 +115,17 @@ class Assessor:
 
     def _summary(self, rows: pd.DataFrame) -> ErrorSummary:
         labelled, test = rows[rows.split != "unlabelled"], rows[rows.split == "test"]
-        terms = error_terms(labelled, self.baseline, self.data.label_scale)
+        terms = partial(error_terms, target=self.data.target, baseline=self.baseline)
+        is_probability = OBJECTIVES[self.data.target.loss].is_probability
         life, nothing = bool(self.spec.data.life), rows[:0]
         return ErrorSummary(
-            by_subset=_sums(terms, labelled.split),
-            by_group=_sums(terms.loc[test.index], test.group) if "group" in rows else terms[:0],
+            by_subset=sums_by(terms(labelled), labelled.split),
+            by_group=sums_by(terms(test), test.group) if "group" in rows else pd.DataFrame(),
             units=self._units(test) if life else nothing,
             points=test.nsmallest(POINTS, "key"),
             curves=_thinned(_first_lives(test)) if "series" in rows else nothing,
             soonest=self._in_service(rows).nsmallest(SOONEST, "prediction") if life else nothing,
+            histogram=histogram(test) if is_probability else np.zeros(0),
         )
 
     def _units(self, test: pd.DataFrame) -> pd.DataFrame:
@@ -142,11 +152,6 @@ def _for_the_user(table: pa.Table) -> pa.Table:
     taken = {name.casefold() for name in table.schema.names}
     ours = {f"__{n}": n for n in ("split", "life", "uncapped", *OUTPUTS) if n not in taken}
     return table.rename_columns([ours.get(name, name) for name in table.schema.names])
-
-
-def _sums(terms: pd.DataFrame, by: pd.Series) -> pd.DataFrame:
-    sums = terms.groupby(by, observed=True).sum()
-    return sums.set_axis(sums.index.astype(str))
 
 
 def _stack(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:

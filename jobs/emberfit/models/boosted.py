@@ -10,28 +10,33 @@ import numpy as np
 
 from emberfit.features.frame import Frame
 from emberfit.features.selector import StoredSelector
+from emberfit.models.additive import Additive
+from emberfit.models.links import Response
 from emberfit.models.regressor import Regressor
 
 if TYPE_CHECKING:
     from lightgbm import Booster
 
 
-class Boosted(Regressor):
+class Boosted(Regressor, Response):
     kind: Literal["boosted"] = "boosted"
     selector: StoredSelector
     text: str
     rounds: int
-    origin: float
-    unit: float
-    """The trees fit (label − origin) ÷ unit, since LightGBM holds labels in single precision."""
+    start: Additive | None = None
+    """The model whose errors the trees correct."""
 
     def predict(self, frame: Frame) -> np.ndarray:
-        values = self.selector.apply(frame.values)
+        values = self.selector.with_codes(frame)
         # A thread of a pool has one core. LightGBM would start a thread for every core in each.
         threads = 0 if current_thread() is main_thread() else 1
         booster = _booster(self.text, self.rounds)
-        scaled = booster.predict(values, 0, self.rounds, num_threads=threads)
-        return self.origin + self.unit * np.asarray(scaled)
+        raw = np.asarray(booster.predict(values, 0, self.rounds, True, num_threads=threads))
+        return self.mean(raw + self.start.raw(values) if self.start else raw)
+
+    def shares(self) -> dict[str, float]:
+        """The start explains most."""
+        return self.start.shares() if self.start else super().shares()
 
 
 @lru_cache(maxsize=8)

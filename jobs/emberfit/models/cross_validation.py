@@ -7,7 +7,7 @@ setting and one fold that holds nothing out.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from math import isfinite, nan, sqrt
+from math import inf, isfinite
 from operator import add
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Batch, Dataset, T
 from emberfit.features.moments import Moments, pooled
 from emberfit.features.selector import FeatureSelector, fit_selector
+from emberfit.models.objectives import OBJECTIVES, Objective
 from emberfit.models.regressor import Regressor
 from emberfit.spec.regression import RegressionSpec
 
@@ -27,13 +28,21 @@ Params = dict[str, Any]
 
 @dataclass
 class Trial:
-    """One setting: a model and a holdout mean squared error for each fold, or why it failed."""
+    """One setting: a model and the objective's holdout sums for each fold, or why it failed."""
 
     params: Params
     models: list[Regressor] = field(default_factory=list)
-    errors: list[float] = field(default_factory=list)
+    sums: list[np.ndarray] = field(default_factory=list)
     failure: str | None = None
     note: str | None = None
+
+    @property
+    def loss(self) -> float:
+        """The mean over all holdout rows; infinite for a trial that failed."""
+        if self.failure or not self.sums:
+            return inf
+        weight, loss, _ = np.sum(self.sums, axis=0)
+        return loss / weight if isfinite(loss) else inf
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,8 @@ class CrossValidation:
     final_selector: FeatureSelector
     scratch: UPath
     """A folder that the executors can see, for what a library insists on writing."""
+    seconds: float = inf
+    """What the family's search may take."""
 
     @classmethod
     def whole(cls, executor: Executor, spec: RegressionSpec, data: Dataset, scratch: UPath) -> Self:
@@ -55,6 +66,20 @@ class CrossValidation:
         selector = fit_selector(data.features, moments, spec)
         by_segment = {fold.train[0]: moments}
         return cls(executor, spec, data, by_segment, [fold], [selector], selector, scratch)
+
+    @property
+    def objective(self) -> Objective:
+        return OBJECTIVES[self.data.target.loss]
+
+    @property
+    def training_rows(self) -> int:
+        return self.data.plan.rows(self.data.plan.final().train)
+
+    @property
+    def values(self) -> int:
+        """The training rows' size, with each category as one column."""
+        selector = self.final_selector.coded(self.data.features)
+        return self.training_rows * (len(selector.names) + len(selector.categories))
 
     def final(self) -> Self:
         """A single fold, which trains on the training and validation rows."""
@@ -69,9 +94,6 @@ class CrossValidation:
     def training_moments(self) -> Moments:
         return pooled(self.moments, self.data.plan.training())
 
-    def holdout_rows(self) -> list[int]:
-        return [self.data.plan.rows(fold.holdout) for fold in self.folds]
-
     def sum_held_out(self, data: Dataset, summarise: Callable[[int, Batch], T]) -> T:
         """One pass over each fold's holdout rows. `summarise` also gets the fold's number."""
         folds = self.folds
@@ -82,26 +104,18 @@ class CrossValidation:
 
         return self.executor.reduce(of_partition, add, data.partitions)
 
-    def rmse(self, trial: Trial) -> float:
-        """Over all holdout rows; NaN for a trial that failed."""
-        if trial.failure or not all(map(isfinite, trial.errors)):
-            return nan
-        return self.data.label_scale * sqrt(np.average(trial.errors, weights=self.holdout_rows()))
-
     def score(self, trials: Sequence[Trial]) -> None:
-        """Fill in the errors of every trial and fold, from one pass over the holdout rows."""
+        """Fill in the sums of every trial and fold, from one pass over the holdout rows."""
         fitted = [trial for trial in trials if not trial.failure]
-        if not (fitted and any(self.holdout_rows())):
+        if not (fitted and self.folds[0].holdout):
             return
-        models, folds = [trial.models for trial in fitted], len(self.folds)
+        models, folds, objective = [own.models for own in fitted], len(self.folds), self.objective
 
-        def squared_errors(at: int, batch: Batch) -> np.ndarray:
-            sums = np.zeros((len(models), folds))
-            for row, by_fold in zip(sums, models, strict=True):
-                residual = batch.predictions(by_fold[at].predict) - batch.label
-                row[at] = residual @ residual
-            return sums
+        def sums(at: int, batch: Batch) -> np.ndarray:
+            found = np.zeros((len(models), folds, 3))
+            for own, by_fold in zip(found, models, strict=True):
+                own[at] = objective.sums(batch.truth, batch.predictions(by_fold[at].predict))
+            return found
 
-        errors = self.sum_held_out(self.data, squared_errors) / self.holdout_rows()
-        for trial, by_fold in zip(fitted, errors.tolist(), strict=True):
-            trial.errors = by_fold
+        for trial, by_fold in zip(fitted, self.sum_held_out(self.data, sums), strict=True):
+            trial.sums = list(by_fold)

@@ -1,31 +1,38 @@
 """Held-out predictions of each family's best setting, and the choices that are made on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from emberfit.dataset.plan import SERIES
 from emberfit.features.dataset import Batch
-from emberfit.models.blend import Bounds, choose_weights
+from emberfit.features.target import Target, Truth
+from emberfit.models.blend import choose_weights
 from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.intervals import Intervals
+from emberfit.models.objectives import OBJECTIVES, Objective
 from emberfit.models.regressor import Regressor
 
 MAX_ROWS = 200_000
 """How many held-out rows the driver gets."""
 GROUPS = 5
+LEAST_GAIN, LEAST_GAIN_IF_LARGE, LARGE = 0.002, 0.01, 100_000
+"""What a member must add to a blend to be worth its time, as a share of the loss or of what the
+best family gains on the baseline, whichever is less. From LARGE rows on, time costs more."""
 
 
 @dataclass(frozen=True)
 class Holdout:
+    target: Target
     group: np.ndarray
     """Divides the rows for cross-fitting, and keeps each life or period whole."""
-    label: np.ndarray
-    predictions: np.ndarray
-    """Rows × families."""
-    bounds: Bounds
+    truth: Truth
+    rates: np.ndarray
+    """Families × rows."""
+    least_gain: float
 
     @classmethod
     def collect(cls, cv: CrossValidation, models: Mapping[str, Sequence[Regressor]]) -> Self:
@@ -33,40 +40,79 @@ class Holdout:
         # Rows of one period share its surprises, so they say little of the next period's.
         by_period = data.plan.by == "time" and len(cv.folds) > 1
 
-        def predicted(at: int, batch: Batch) -> list[np.ndarray]:
-            guesses = [batch.predictions(by_fold[at].predict) for by_fold in models.values()]
+        def predicted(at: int, batch: Batch) -> list[tuple[np.ndarray, Truth, np.ndarray]]:
+            rates = np.array([batch.predictions(own[at].predict) for own in models.values()])
             group = np.full(len(batch.label), at) if by_period else _group(batch)
-            return [np.column_stack([group, batch.label, *guesses])[batch.sampled(share)]]
+            rows = batch.sampled(share)
+            return [(group[rows], batch.truth[rows], rates[:, rows])]
 
-        rows, bounds = np.concatenate(cv.sum_held_out(data, predicted)), Bounds.of(cv.spec)
-        return cls(rows[:, 0], rows[:, 1], bounds.clip(rows[:, 2:]), bounds)
+        groups, truths, rates = zip(*cv.sum_held_out(data, predicted), strict=True)
+        gain = LEAST_GAIN if cv.training_rows < LARGE else LEAST_GAIN_IF_LARGE
+        return cls(
+            target=data.target,
+            group=np.concatenate(groups),
+            truth=Truth.concatenate(truths),
+            rates=data.target.bounds.clip(np.hstack(rates)),
+            least_gain=gain if cv.spec.train.blend else np.inf,
+        )
 
-    def choose(self, blend: bool, level: float) -> tuple[np.ndarray, Intervals]:
+    @property
+    def objective(self) -> Objective:
+        return OBJECTIVES[self.target.loss]
+
+    def choose(self, level: float) -> tuple[np.ndarray, Intervals]:
         """The families' weights, and intervals for their weighted mean."""
-        weights = choose_weights(self.predictions - self.label[:, None], blend)
-        prediction = self.predictions @ weights
-        return weights, Intervals.calibrate(prediction, self.label, self.group, level, self.bounds)
+        weights = self._weights()
+        intervals = self.objective.intervals(self._blended(weights), self.truth, self.group, level)
+        return weights, intervals.model_copy(update={"bounds": self.target.bounds})
 
-    def cross_validate(self, blend: bool, level: float, scale: float) -> dict[str, float]:
+    def cross_validate(self, level: float) -> dict[str, float]:
         """Judge `choose` itself: each group's weights and intervals come from the other groups."""
-        prediction, lower, upper = np.empty((3, len(self.label)))
+        actual, scale = self.truth.actual, self.target.scale
+        prediction, lower, upper = np.empty((3, len(actual)))
         for held in (self.group == group for group in np.unique(self.group)):
-            weights, intervals = (self if held.all() else self._where(~held)).choose(blend, level)
-            prediction[held] = self.predictions[held] @ weights
+            weights, intervals = (self if held.all() else self._where(~held)).choose(level)
+            prediction[held] = self._blended(weights)[held]
             lower[held], upper[held] = intervals.around(prediction[held])
+        loss = self._mean(self.objective.loss(actual, prediction))
         return {
-            "rows": len(self.label),
-            "rmse": scale * float(np.sqrt(np.mean((prediction - self.label) ** 2))),
-            "mae": scale * float(np.mean(np.abs(prediction - self.label))),
-            "coverage": float(np.mean((lower <= self.label) & (self.label <= upper))),
-            "width": scale * float(np.mean(upper - lower)),
+            "rows": len(actual),
+            "rmse": scale * self._mean((prediction - actual) ** 2) ** 0.5,
+            "mae": scale * self._mean(np.abs(prediction - actual)),
+            self.objective.metric: self.objective.score(loss, scale),
+            "coverage": self._mean((lower <= actual) & (actual <= upper)),
+            "width": scale * self._mean(upper - lower),
         }
 
-    def family_rmse(self) -> np.ndarray:
-        return np.sqrt(np.mean((self.predictions - self.label[:, None]) ** 2, axis=0))
+    def family_rmse(self) -> list[float]:
+        errors = self.rates * self.truth.exposure - self.truth.actual
+        return [self.target.scale * self._mean(own**2) ** 0.5 for own in errors]
+
+    def _weights(self) -> np.ndarray:
+        @cache
+        def loss_at(*weights: float) -> float:
+            return self._loss(self._blended(np.array(weights)))
+
+        truth, alone = self.truth, np.eye(len(self.rates))
+        single = min(alone, key=lambda weights: loss_at(*weights))
+        if self.least_gain == np.inf:
+            return single
+        baseline = self._loss(np.average(truth.label, weights=truth.label_weight) * truth.exposure)
+        at_stake = min(loss_at(*single), abs(baseline - loss_at(*single)))
+        return choose_weights(lambda own: loss_at(*own), len(alone), self.least_gain * at_stake)
+
+    def _blended(self, weights: np.ndarray) -> np.ndarray:
+        return weights @ self.rates * self.truth.exposure
+
+    def _loss(self, prediction: np.ndarray) -> float:
+        return self._mean(self.objective.loss(self.truth.actual, prediction))
+
+    def _mean(self, values: np.ndarray) -> float:
+        return float(self.truth.weight @ values / self.truth.weight.sum())
 
     def _where(self, rows: np.ndarray) -> Self:
-        return type(self)(self.group[rows], self.label[rows], self.predictions[rows], self.bounds)
+        own = self.group[rows], self.truth[rows], self.rates[:, rows]
+        return replace(self, group=own[0], truth=own[1], rates=own[2])
 
 
 def _group(batch: Batch) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from emberfit.features.stored import Stored
+from emberfit.models.links import LINKS, LinkName
 
 MAX_PERIODS, MIN_PERIODS = 100, 12
 _HORIZON = 0.1
@@ -29,9 +30,13 @@ class InterceptCorrection(Stored):
     shift: float
     damping: float
     """What is left of the shift after each period."""
+    link: LinkName = "identity"
+    """On whose scale the shift is: with the log link, it is a share of the prediction."""
 
     @classmethod
-    def fit(cls, column: str, time: np.ndarray, residual: np.ndarray) -> Self | None:
+    def fit(
+        cls, column: str, link: LinkName, time: np.ndarray, residual: np.ndarray, weight: np.ndarray
+    ) -> Self | None:
         """None where one period's bias says little of the next's."""
         times = np.unique(time[np.isfinite(time)])
         if len(times) < MIN_PERIODS:
@@ -39,7 +44,7 @@ class InterceptCorrection(Stored):
         first, last = np.nanquantile(time, 0.01), times[-1]  # a stray early date is no period
         period = max((last - first) / MAX_PERIODS, np.median(np.diff(times)))
         _, index = np.unique(np.round((time[time >= first] - last) / period), return_inverse=True)
-        rows, sums = np.bincount(index), np.bincount(index, residual[time >= first])
+        rows, sums = (np.bincount(index, own[time >= first]) for own in (weight, weight * residual))
         if len(rows) < MIN_PERIODS:
             return None
 
@@ -53,12 +58,13 @@ class InterceptCorrection(Stored):
         if errors[discount, damping] >= (1 - _MIN_GAIN) * uncorrected:
             return None
         shift = levels[discount][-1]
-        return cls(time=column, last=last, period=period, shift=shift, damping=damping)
+        return cls(time=column, last=last, period=period, shift=shift, damping=damping, link=link)
 
-    def at(self, time: np.ndarray) -> np.ndarray:
-        """What to add. Rows of the periods that the model learned from need nothing."""
+    def apply(self, prediction: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Rows of the periods that the model learned from need nothing."""
         ahead = np.fmax(time - self.last, 0) / self.period
-        return np.where(ahead > 0, self.shift * self.damping**ahead, 0)
+        shift = np.where(ahead > 0, self.shift * self.damping**ahead, 0)
+        return prediction + shift * LINKS[self.link].slope(prediction)
 
 
 def _smoothed(sums: np.ndarray, rows: np.ndarray, discount: float) -> np.ndarray:

@@ -50,7 +50,7 @@ class Linear(Regressor):
 def search_on_moments(
     cv: CrossValidation, settings: Sequence[Params], solve: Solver
 ) -> list[Trial]:
-    """Fit and score every setting on every fold without reading a row."""
+    """Fit every setting on every fold without reading a row."""
     trials = [Trial(params) for params in settings]
     for selector, train, holdout in cv.summaries():
         for trial, coefficients in zip(trials, solve(train, settings), strict=True):
@@ -61,7 +61,10 @@ def search_on_moments(
             intercept = float(centred) if has_intercept(trial.params) else 0.0
             trial.models.append(Linear.of(selector, train, coefficients, intercept=intercept))
             if holdout:
-                trial.errors.append(holdout.squared_error(coefficients, intercept) / holdout.count)
+                error = holdout.squared_error(coefficients, intercept)
+                trial.sums.append(np.array([holdout.count, error, error]))
+    if cv.data.target.loss != "squared":  # which is all that moments tell
+        cv.score(trials)
     return trials
 
 

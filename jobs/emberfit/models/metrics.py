@@ -1,52 +1,76 @@
 """Error metrics, from sums that tasks can add up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from emberfit.features.target import Target
+from emberfit.models.objectives import OBJECTIVES
+
 BOOTSTRAP_DRAWS = 1000
 
+Term = tuple[str, np.ndarray]
 
-def error_terms(rows: pd.DataFrame, baseline: float, scale: float = 1) -> pd.DataFrame:
-    """For each row of actual, prediction, lower and upper, the terms that the metrics sum.
 
-    Errors are in units of `scale`, so that their squares fit in a double.
+def error_terms(rows: pd.DataFrame, target: Target, baseline: float) -> Iterator[Term]:
+    """For rows of actual, prediction, lower, upper, weight and exposure: what the metrics sum.
+
+    Errors are in units of the target's scale, so that their squares fit in a double.
     """
-    error, gap = (rows.prediction - rows.actual) / scale, (rows.actual - baseline) / scale
-    terms = {
-        "rows": 1,
-        "squared": error**2,
-        "absolute": error.abs(),
-        "gap": gap,
-        "gap_squared": gap**2,
-        "gap_absolute": gap.abs(),
-        "covered": rows.actual.between(rows.lower, rows.upper),
-        "width": rows.upper - rows.lower,
-    }
-    return pd.DataFrame(terms, dtype=float)
+    loss, weight = OBJECTIVES[target.loss].loss, rows.weight.to_numpy()
+    actual, prediction = (rows[own].to_numpy() / target.scale for own in ("actual", "prediction"))
+    guess, gap = (
+        baseline / target.scale * rows.exposure.to_numpy(),
+        actual - baseline / target.scale,
+    )
+    yield from {"rows": np.ones(len(rows)), "weight": weight, "gap": weight * gap}.items()
+    yield "gap_squared", weight * gap**2
+    ours, theirs = weight * loss(actual, prediction), weight * loss(actual, guess)
+    yield from {"loss": ours, "baseline_loss": theirs, "gain_squared": (theirs - ours) ** 2}.items()
+    for prefix, guessed in (("", prediction), ("baseline_", guess)):
+        yield f"{prefix}squared", weight * (guessed - actual) ** 2
+        yield f"{prefix}absolute", weight * np.abs(guessed - actual)
+    yield "covered", weight * rows.actual.between(rows.lower, rows.upper).to_numpy()
+    yield "width", weight * (rows.upper - rows.lower).to_numpy()
 
 
-def model_metrics(sums: Any, scale: float) -> dict[str, Any]:
+def sums_by(terms: Iterable[Term], by: pd.Series) -> pd.DataFrame:
+    """One row for each value of the categorical `by` that occurs."""
+    codes, names = by.cat.codes.to_numpy(np.intp), by.cat.categories.astype(str)
+    sums = pd.DataFrame({name: np.bincount(codes, own, len(names)) for name, own in terms}, names)
+    return sums[sums["rows"] > 0]
+
+
+def model_metrics(sums: Any, target: Target) -> dict[str, Any]:
     """From one row of summed terms, or from a table of them."""
-    intervals = {"coverage": sums["covered"] / sums["rows"], "width": sums["width"] / sums["rows"]}
-    return _errors(sums, sums["squared"], sums["absolute"], scale) | intervals
+    covered, width = (sums[name] / sums["weight"] for name in ("covered", "width"))
+    return _errors(sums, "", target) | {"coverage": covered, "width": width}
 
 
-def baseline_metrics(sums: Any, scale: float) -> dict[str, Any]:
-    return _errors(sums, sums["gap_squared"], sums["gap_absolute"], scale)
+def baseline_metrics(sums: Any, target: Target) -> dict[str, Any]:
+    return _errors(sums, "baseline_", target)
 
 
-def _errors(sums: Any, squared: Any, absolute: Any, scale: float) -> dict[str, Any]:
-    rows = sums["rows"]
-    spread = sums["gap_squared"] - sums["gap"] ** 2 / rows
+def noise_of_gain(sums: Any) -> float:
+    """The standard error of what the model gains on the baseline, as a share of that one's loss."""
+    gain = sums["baseline_loss"] - sums["loss"]
+    spread = max(sums["gain_squared"] - gain**2 / sums["rows"], 0) ** 0.5
+    return spread / sums["baseline_loss"] if sums["baseline_loss"] else np.inf
+
+
+def _errors(sums: Any, prefix: str, target: Target) -> dict[str, Any]:
+    weight, objective = sums["weight"], OBJECTIVES[target.loss]
+    squared, absolute, loss = (sums[prefix + name] for name in ("squared", "absolute", "loss"))
+    spread = sums["gap_squared"] - sums["gap"] ** 2 / weight
     # R² is undefined for a constant label, whose spread is only rounding.
     spread = np.where(spread > 1e-12 * sums["gap_squared"], spread, np.nan)
-    rmse = scale * (squared / rows) ** 0.5
+    rmse, mae = target.scale * (squared / weight) ** 0.5, target.scale * absolute / weight
     with np.errstate(over="ignore"):
         mse = np.square(rmse)
-    return {"r2": 1 - squared / spread, "mse": mse, "rmse": rmse, "mae": scale * absolute / rows}
+    own = {objective.metric: objective.score(loss / weight, target.scale)}
+    return {"r2": 1 - squared / spread, "mse": mse, "rmse": rmse, "mae": mae} | own
 
 
 def nasa_penalty(error: Any) -> Any:
@@ -56,11 +80,16 @@ def nasa_penalty(error: Any) -> Any:
 
 
 def life_terms(rows: pd.DataFrame) -> pd.DataFrame:
-    """As `error_terms`, for rows that also have the uncapped life."""
+    """What the metrics of units sum, for rows that also have the uncapped life."""
     error = rows.prediction - rows.actual
-    return error_terms(rows, 0)[["squared", "covered", "width"]].assign(
-        squared_uncapped=(rows.prediction - rows.uncapped) ** 2, nasa=nasa_penalty(error)
-    )
+    terms = {
+        "squared": error**2,
+        "covered": rows.actual.between(rows.lower, rows.upper),
+        "width": rows.upper - rows.lower,
+        "squared_uncapped": (rows.prediction - rows.uncapped) ** 2,
+        "nasa": nasa_penalty(error),
+    }
+    return pd.DataFrame(terms, dtype=float)
 
 
 def last_cycle_metrics(units: pd.DataFrame, seed: int) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
-"""Handing a fold's rows to MLlib, and taking its fitted trees back."""
+"""Handing a fold's rows to MLlib, and taking its fitted tree back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 from uuid import uuid4
@@ -26,23 +26,21 @@ from emberfit.storage.files import remove
 
 M = TypeVar("M", bound=Transformer)
 
-_SCHEMA = (
-    StructType().add("features", VectorUDT()).add("label", "double").add("held_out", "boolean")
-)
+_SCHEMA = StructType().add("features", VectorUDT()).add("label", "double").add("weight", "double")
 _BAD_SETTINGS = ("requirement failed", "assertion failed", "SingularMatrixException", "NaNHistory")
 
 
 @contextmanager
 def cached_rows(
-    cv: CrossValidation, selector: FeatureSelector, train: list[int], holdout: Sequence[int] = ()
+    cv: CrossValidation, selector: FeatureSelector, train: list[int]
 ) -> Iterator[DataFrame]:
-    """Columns `features`, `label` and `held_out`, in partitions that depend on the data alone."""
+    """Columns `features`, `label` and `weight`, in partitions that depend on the data alone."""
     data = cv.data
 
     def rows(partition: str) -> Iterator[pa.RecordBatch]:
-        for batch in data.batches([*train, *holdout], partition):
-            values, held_out = selector.apply(batch.values), np.isin(batch.segment, holdout)
-            yield pa.record_batch([_vectors(values), batch.label, held_out], _SCHEMA.names)
+        for batch in data.batches(train, partition):
+            columns = _vectors(selector.apply(batch.values)), batch.label, batch.truth.label_weight
+            yield pa.record_batch(columns, _SCHEMA.names)
 
     frame = cv.executor.on_spark().frame(rows, data.partitions, _SCHEMA).cache()
     try:
@@ -86,19 +84,12 @@ def recording_failure(trial: Trial) -> Iterator[None]:
         trial.failure = reason[:200] or marker
 
 
-def export_trees(fitted: MLWritable, scratch: UPath) -> list[Tree]:
+def export_tree(fitted: MLWritable, scratch: UPath) -> Tree:
     """Saving is the only way to a fitted tree's nodes that also works over Spark Connect."""
     folder = scratch / f"mllib-{uuid4().hex}"
     fitted.save(spark_path(folder))
     nodes = pa.concat_tables(map(read_partition, list_partitions(folder / "data")))
     remove(folder)
-    if "treeID" not in nodes.schema.names:
-        return [_tree(nodes)]
-    owner, nodes = nodes["treeID"].to_numpy(), pa.Table.from_struct_array(nodes["nodeData"])
-    return [_tree(nodes.filter(owner == tree)) for tree in np.unique(owner)]
-
-
-def _tree(nodes: pa.Table) -> Tree:
     nodes = nodes.sort_by("id").flatten()
     ids, left = nodes["id"].to_numpy(), nodes["leftChild"].to_numpy()
     leaf, bounds = left < 0, nodes["split.leftCategoriesOrThreshold"].to_pylist()

@@ -19,6 +19,7 @@ from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
 from emberfit.spec.data import ColumnType
+from emberfit.spec.families import Loss
 
 FILE = "pipeline.json"
 OUTPUTS = ("prediction", "lower", "upper")
@@ -39,14 +40,20 @@ class Pipeline(Stored):
     blend: Blend
     intervals: Intervals
     label_scale: float = 1
+    loss: Loss = "squared"
+    exposure: str | None = None
+    """The column that the blend's rate is multiplied by."""
     correction: InterceptCorrection | None = None
 
     @classmethod
     def of(cls, cv: CrossValidation, blend: Blend, intervals: Intervals, keys: Types) -> Self:
         unit, time, features = cv.spec.data.unit, cv.spec.data.time, cv.data.features
         ordering = [unit, time] if features.history != 0 else []
+        target = cv.data.target
         return cls(
-            inputs={n: keys[n] for n in [*ordering, *features.encoder.columns] if n},
+            inputs={
+                n: keys[n] for n in [*ordering, *features.encoder.columns, target.exposure] if n
+            },
             target=cv.spec.target,
             unit=unit,
             time=time,
@@ -54,7 +61,9 @@ class Pipeline(Stored):
             features=features,
             blend=blend,
             intervals=intervals,
-            label_scale=cv.data.label_scale,
+            label_scale=target.scale,
+            loss=target.loss,
+            exposure=target.exposure,
         )
 
     def save(self, folder: Path | UPath) -> None:
@@ -86,7 +95,11 @@ class Pipeline(Stored):
         frames = map(self.features.apply, self.features.chunks(arranged))
         prediction[order] = np.concatenate([np.empty(0), *map(self.blend.predict, frames)])
         if self.correction:
-            prediction += self.correction.at(numbers(table[self.correction.time]))
+            corrected = self.correction.apply(prediction, numbers(table[self.correction.time]))
+            prediction = self.blend.bounds.clip(corrected)
+        if self.exposure:
+            exposure = numbers(table[self.exposure])
+            prediction *= np.where(exposure >= 0, exposure, np.nan)
         return self.label_scale * np.array([prediction, *self.intervals.around(prediction)])
 
     def _arranged(self, table: pa.Table) -> tuple[np.ndarray | slice, pa.Table]:

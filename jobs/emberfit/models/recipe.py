@@ -7,7 +7,7 @@ import numpy as np
 
 from emberfit.dataset.partitions import numbers
 from emberfit.features.dataset import Batch
-from emberfit.models.blend import Blend, Bounds
+from emberfit.models.blend import Blend
 from emberfit.models.cross_validation import CrossValidation, Params
 from emberfit.models.holdout import MAX_ROWS
 from emberfit.models.intercept_correction import InterceptCorrection
@@ -45,7 +45,7 @@ class Recipe:
             lambda family: refit(cv, family, self.params[family]), self.weights
         )
         members = dict(zip(self.weights, models, strict=True))
-        blend = Blend(models=members, weights=self.weights, bounds=Bounds.of(cv.spec))
+        blend = Blend(models=members, weights=self.weights, bounds=cv.data.target.bounds)
         pipeline = Pipeline.of(cv, blend, intervals, keys)
         return pipeline.model_copy(update={"correction": _correction(cv, blend, time)})
 
@@ -58,14 +58,15 @@ class Recipe:
 
 
 def _correction(cv: CrossValidation, blend: Blend, time: str | None) -> InterceptCorrection | None:
-    data = cv.data
+    data, objective = cv.data, cv.objective
     forecasts = data.plan.by == "time" and not cv.spec.data.life
     if not (forecasts and time and time in data.features.encoder.columns):
         return None
 
     def residuals(batch: Batch) -> np.ndarray:
         times = numbers(batch.table[time])[batch.wanted]
-        return np.column_stack([times, batch.label - batch.predictions(blend.predict)])
+        residual, weight = objective.newton_step(batch.label, batch.predictions(blend.predict))
+        return np.column_stack([times, residual, weight * batch.truth.label_weight])
 
     rows = data.sample(cv.executor, cv.folds[0].train, MAX_ROWS, residuals)
-    return InterceptCorrection.fit(time, *rows.T)
+    return InterceptCorrection.fit(time, objective.link.name, *rows.T)

@@ -13,6 +13,10 @@ class Regressor(Stored):
     importance: dict[str, float] = {}
     """How much the model leans on each feature, in any unit."""
 
+    def shares(self) -> dict[str, float]:
+        total = sum(self.importance.values())
+        return {name: own / total for name, own in self.importance.items() if own}
+
     @abstractmethod
     def predict(self, frame: Frame) -> np.ndarray:
         """A value for every row. It may depend on earlier rows of the life, never on later ones."""

@@ -1,9 +1,11 @@
 """Running a family's grid, and refitting its best setting."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
-from math import isnan
+from math import inf
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from emberfit.errors import DataError
@@ -11,10 +13,16 @@ from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.regressor import Regressor
 from emberfit.spec.families import FAMILIES
 
+NARROWEST = 20
+"""A row costs about as much as one of this many columns, however few it has."""
+
 
 class TrialSummary(TypedDict):
     family: str
     params: Params
+    score: float | None
+    """The objective's metric."""
+    fold_scores: list[float]
     rmse: float | None
     fold_rmse: list[float]
     failure: str | None
@@ -23,11 +31,25 @@ class TrialSummary(TypedDict):
 
 def search(cv: CrossValidation, family: str) -> list[Trial]:
     """Every trial, best first. Those that failed or diverged come last and say so."""
-    trials = _fit(cv, family, cv.spec.train.settings(family))
+    if reason := _too_large(cv, family):
+        return [Trial({}, failure=reason)]
+    train = cv.spec.train
+    slow = [own for own in train.chosen() if FAMILIES[own].is_learner and not _too_large(cv, own)]
+    timed = replace(cv, seconds=60 * (train.minutes or inf) / max(len(slow), 1))
+    grid = [{k: v for k, v in own.items() if k != "max_values"} for own in train.settings(family)]
+    trials = _fit(timed, family, grid)
     for trial in trials:
-        if isnan(cv.rmse(trial)) and not trial.failure:
+        if trial.loss == inf and not trial.failure:
             trial.failure = "its predictions are not finite"
-    return sorted(trials, key=lambda t: (bool(t.failure), 0 if t.failure else cv.rmse(t)))
+    return sorted(trials, key=lambda trial: trial.loss)
+
+
+def _too_large(cv: CrossValidation, family: str) -> str | None:
+    most = max(cv.spec.train.families[family].get("max_values", [inf]))
+    values = max(cv.values, NARROWEST * cv.training_rows)
+    if values <= most:
+        return None
+    return f"left out, since the table counts as {values:,} values and its max_values is {most:,}"
 
 
 def refit(cv: CrossValidation, family: str, params: Params) -> Regressor:
@@ -41,12 +63,17 @@ def refit(cv: CrossValidation, family: str, params: Params) -> Regressor:
 
 
 def leaderboard_entry(cv: CrossValidation, family: str, trial: Trial) -> TrialSummary:
-    scale = cv.data.label_scale
+    sums = [] if trial.failure else [np.sum(trial.sums, axis=0), *trial.sums]
+    scale = cv.data.target.scale
+    scores = [cv.objective.score(loss / weight, scale) for weight, loss, _ in sums]
+    rmses = [scale * (squared / weight) ** 0.5 for weight, _, squared in sums]
     return {
         "family": family,
         "params": trial.params,
-        "rmse": cv.rmse(trial),
-        "fold_rmse": [] if trial.failure else [scale * error**0.5 for error in trial.errors],
+        "score": next(iter(scores), None),
+        "fold_scores": scores[1:],
+        "rmse": next(iter(rmses), None),
+        "fold_rmse": rmses[1:],
         "failure": trial.failure,
         "note": trial.note,
     }

@@ -25,13 +25,14 @@ Age = Literal["newer", "same", "older"]
 
 @dataclass(frozen=True)
 class Errors:
-    """The RMSE of the candidate and of a rival, on test rows that neither learned from."""
+    """The metric of the candidate and of a rival, on test rows that neither learned from."""
 
     rows: int
     candidate: float = nan
     rival: float = nan
     margin: float = 0
     """The share by which the candidate may be worse before that is clear."""
+    metric: str = "RMSE"
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,16 @@ class Rule:
 def judge(
     candidate: VersionTags,
     metrics: dict[str, Any],
+    baseline: Errors,
     settings: Registry,
     trigger: Trigger,
     champion: VersionTags | None,
     compare: Callable[[], Comparison],
 ) -> list[Rule]:
     """The rules that apply. Comparing may cost a fit, so it is done only if it can decide."""
-    rules = [_beats_baseline(metrics), *_thresholds(metrics, settings)]
-    if champion is None or (champion.simulated and not candidate.simulated):
+    is_first = champion is None or (champion.simulated and not candidate.simulated)
+    rules = [_beats_baseline(baseline, is_first), *_thresholds(metrics, settings)]
+    if champion is None or is_first:
         return rules
     rules += [*may_succeed(candidate, champion), _is_routine(trigger)]
     if all(rule.passed for rule in rules):
@@ -86,13 +89,13 @@ def may_succeed(candidate: VersionTags, champion: VersionTags) -> Iterator[Rule]
         yield Rule("Trained on real data", False, detail)
 
 
-def _beats_baseline(metrics: dict[str, Any]) -> Rule:
-    ours, baseline = (metrics.get(part, {}).get("rmse") for part in ("test", "baseline"))
-    if ours is None or baseline is None:
-        return Rule("Beats the baseline", False, "There are no labelled test rows to judge it on.")
-    passed = ours < baseline * (1 - _TIE)
-    verb = "beats" if passed else "does not beat"
-    detail = f"Its test RMSE of {ours:,.6g} {verb} the baseline's {baseline:,.6g}."
+def _beats_baseline(errors: Errors, is_first: bool) -> Rule:
+    """A first model has no other rival, so it must win by more than noise."""
+    ours, theirs = errors.candidate, errors.rival
+    passed = ours < theirs * (1 - max(errors.margin * is_first, _TIE))
+    is_better = ours < theirs * (1 - _TIE)
+    verb = "beats" if passed else "is not clearly better than" if is_better else "does not beat"
+    detail = f"Its test {errors.metric} of {ours:,.6g} {verb} the baseline's {theirs:,.6g}."
     return Rule("Beats the baseline", passed, detail)
 
 
@@ -159,6 +162,6 @@ def _is_no_worse(errors: Errors, rival: str) -> Rule:
 
 def _sentence(errors: Errors, verb: str, rival: str) -> str:
     return (
-        f"On {errors.rows:,} rows that neither learned from, its RMSE of {errors.candidate:,.6g} "
-        f"{verb} the {errors.rival:,.6g} of {rival}."
+        f"On {errors.rows:,} rows that neither learned from, its {errors.metric} of "
+        f"{errors.candidate:,.6g} {verb} the {errors.rival:,.6g} of {rival}."
     )

@@ -9,10 +9,13 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from emberfit.models.classification import Classifier
+from emberfit.models.importance import Importance
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.report.formats import UNDEFINED
 from emberfit.report.page import Page
 from emberfit.report.plots import BLUE, EMBER, GREY, HALF, INK, SMALL, axis_unit, plot, shorten
-from emberfit.results.regression import EvaluateResult, RankResult, SelectResult
+from emberfit.results.regression import EvaluateResult, RankResult, SelectResult, SplitResult
 from emberfit.spec.regression import RegressionSpec
 from emberfit.storage.result import StageResult
 
@@ -23,6 +26,11 @@ _BAND_ROWS = 20
 _BAR_CHART = (HALF[0], 4.0)
 _DOTS: dict[str, Any] = {"s": 9, "color": BLUE, "linewidths": 0, "rasterized": True}
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": "--"}
+_DIRECTIONS = {
+    "rises": (BLUE, "More raises it"),
+    "falls": (EMBER, "More lowers it"),
+    "mixed": ("#8b929c", "Either, or a category"),
+}
 
 Entry = Mapping[str, Any]
 
@@ -33,21 +41,17 @@ def render(
     rank: RankResult,
     select: SelectResult,
     evaluate: EvaluateResult,
+    split: SplitResult,
     *others: StageResult,
 ) -> str:
     """The template has each result under its stage's name."""
-    points = pd.DataFrame(evaluate.points, dtype=float)
-    unit, suffix = axis_unit(points)
-    points, target = points / unit, shorten(spec.target) + suffix
-    versus = partial(_draw_against_actual, points, target, suffix)
-    residuals = partial(_draw_residuals, points, target, suffix)
-    errors = partial(_draw_errors, points, suffix)
-    coverage = partial(_draw_coverage, points, spec.evaluate.level, target)
+    points, classifier = pd.DataFrame(evaluate.points, dtype=float), evaluate.classifier
     time = page.ingest.profiles.get(spec.data.time or "") if page.ingest else None
     dated = bool(time and time.type in ("date", "timestamp"))
     return page.render(
         "regression.html",
-        **{result.stage: result for result in (rank, select, evaluate, *others)},
+        **{result.stage: result for result in (rank, select, evaluate, split, *others)},
+        objective=OBJECTIVES[split.loss],
         limit=MAX_TABLE_ROWS,
         points=len(points),
         settings=_settings,
@@ -56,13 +60,43 @@ def render(
             "correlations": _correlations(rank.ranking, evaluate.test_correlations),
             "importance": _importance(select.importance),
             "grids": _grids(select.leaderboard, spec),
-            "against_actual": plot(versus, "Predicted against actual values", HALF),
-            "residuals": plot(residuals, "Residuals against predictions, with the interval", HALF),
-            "errors": plot(errors, "A histogram of the residuals", HALF),
-            "coverage": plot(coverage, "The intervals' coverage by prediction", HALF),
+            **(_probability_plots(classifier) if classifier else _error_plots(points, spec)),
             "units": [_unit_curve(curve, spec, dated) for curve in evaluate.curves],
         },
     )
+
+
+def _error_plots(points: pd.DataFrame, spec: RegressionSpec) -> dict[str, Markup]:
+    unit, suffix = axis_unit(points)
+    points, target = points / unit, shorten(spec.target) + suffix
+    versus = partial(_draw_against_actual, points, target, suffix)
+    residuals = partial(_draw_residuals, points, target, suffix)
+    errors = partial(_draw_errors, points, suffix)
+    coverage = partial(_draw_coverage, points, spec.evaluate.level, target)
+    return {
+        "against_actual": plot(versus, "Predicted against actual values", HALF),
+        "residuals": plot(residuals, "Residuals against predictions, with the interval", HALF),
+        "errors": plot(errors, "A histogram of the residuals", HALF),
+        "coverage": plot(coverage, "The intervals' coverage by prediction", HALF),
+    }
+
+
+def _probability_plots(classifier: Classifier) -> dict[str, Markup]:
+    def calibration(axes: Axes) -> None:
+        axes.plot(classifier["predicted"], classifier["observed"], "o-", color=BLUE, markersize=4)
+        axes.axline((0, 0), slope=1, **_GUIDE)
+        axes.set(xlabel="Predicted probability", ylabel="Share that came true")
+
+    def trade_off(axes: Axes) -> None:
+        rows = pd.DataFrame(classifier["thresholds"], dtype=float)
+        for measure in ("precision", "recall"):
+            axes.plot(rows.threshold, rows[measure], "o-", markersize=3, label=measure.title())
+        axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(0, 1.03))
+
+    return {
+        "calibration": plot(calibration, "Observed shares against predicted probabilities", HALF),
+        "trade_off": plot(trade_off, "Precision and recall against the threshold", HALF),
+    }
 
 
 def _fixed(value: float | None) -> str:
@@ -94,21 +128,26 @@ def _correlations(ranking: Sequence[Entry], on_test: dict[str, float | None]) ->
     return plot(draw, "The strongest correlations", _BAR_CHART) if shown else None
 
 
-def _importance(shares: dict[str, float]) -> Markup | None:
+def _importance(columns: list[Importance]) -> Markup | None:
     def draw(axes: Axes) -> None:
-        names = list(shares)[:BARS]
-        _bars(axes, names, [shares[name] for name in names], BLUE)
+        shown = pd.DataFrame(columns[:BARS]).fillna({"direction": "mixed"})
+        colours = [_DIRECTIONS[own][0] for own in shown.direction]
+        _bars(axes, list(shown.column), list(shown.share), colours)
+        for direction in filter(set(shown.direction).__contains__, _DIRECTIONS):
+            colour, label = _DIRECTIONS[direction]
+            axes.plot([], "s", color=colour, label=label)
+        axes.legend(loc="lower right")
         axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-        axes.set_xlabel("Share of the model's importance")
+        axes.set_xlabel("Share of the effect on predictions")
 
-    return plot(draw, "The most important features", _BAR_CHART) if shares else None
+    return plot(draw, "The most important columns", _BAR_CHART) if columns else None
 
 
 def _grids(leaderboard: Sequence[Entry], spec: RegressionSpec) -> list[Markup]:
     """One plot for each parameter that a family's grid varies, the best family first."""
     tried: dict[tuple[str, str], list[tuple[Any, float | None]]] = {}
     for trial in leaderboard:
-        rmse = None if trial["failure"] else trial["rmse"]
+        rmse = None if trial["failure"] else trial["score"]
         for name, asked in spec.train.families.get(trial["family"], {}).items():
             # A single value that differs among trials is an outcome, as boosting's rounds are.
             if name in trial["params"] and (len(asked) > 1 or asked == [None]):

@@ -6,9 +6,13 @@ from pydantic import BaseModel
 
 from emberfit.dataset.plan import Plan
 from emberfit.features.ranking import Correlation
+from emberfit.features.target import Target
+from emberfit.models.classification import Classifier
+from emberfit.models.importance import Importance
 from emberfit.models.search import TrialSummary
 from emberfit.registry.gate import Rule
 from emberfit.spec.data import ColumnType
+from emberfit.spec.families import Loss
 from emberfit.storage.result import StageResult
 
 Metrics = dict[str, dict[str, Any]]
@@ -16,11 +20,14 @@ Metrics = dict[str, dict[str, Any]]
 
 
 class SplitResult(StageResult):
-    stage, shown = "split", {"rows", "split"}
+    stage, shown = "split", {"rows", "split", "loss"}
 
     rows: dict[str, int]
     split: str
     plan: Plan
+    target: Target
+    loss: Loss
+    why_loss: str
     method: str
     test_file: bool
     time: str | None
@@ -42,7 +49,8 @@ class RankResult(StageResult):
 
     ranking: list[Correlation]
     selected: list[str]
-    label_mean: float
+    baseline: float
+    """The best constant, for each unit of any exposure."""
     spearman_rows: int
 
 
@@ -51,7 +59,7 @@ class TrainResult(StageResult):
 
 
 class SelectResult(StageResult):
-    stage = "select"
+    stage, shown = "select", {"importance"}
 
     model: dict[str, Any]
     """The recipe, as it describes itself."""
@@ -59,7 +67,7 @@ class SelectResult(StageResult):
     weights: dict[str, float]
     family_rmse: dict[str, float]
     held_out: dict[str, float | int]
-    importance: dict[str, float]
+    importance: list[Importance]
     notes: list[str]
 
 
@@ -69,6 +77,9 @@ class EvaluateResult(StageResult):
     metrics: Metrics
     baselines: Metrics
     groups: dict[str, Any] | None
+    classifier: Classifier | None
+    noise: float | None
+    """The standard error of the test loss, as a share of the baseline's."""
     at_last_rows: bool
     test_correlations: dict[str, float | None]
     points: dict[str, list[float | None]]

@@ -8,16 +8,17 @@ import pandas as pd
 import pyarrow as pa
 
 from emberfit.dataset.hashing import row_keys
-from emberfit.dataset.partitions import numbers, read_partition
+from emberfit.dataset.partitions import read_partition
 from emberfit.dataset.plan import SERIES, Plan, Segment, in_segments, with_their_lives
+from emberfit.features.target import Target
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import Pipeline
 from emberfit.registry.gate import Errors
 
 _GROUPS = 50
 """Where rows have no unit to group them, they are pooled at random to measure the noise."""
-_LEAST_MARGIN, _MOST_MARGIN = 0.02, 0.25
-"""A smaller rise in RMSE does not matter, and a larger one does however few rows show it."""
-_SUMS = ["rows", "challenger", "recipe", "champion"]
+_RIVALS = ["challenger", "recipe", "champion"]
+_SUMS = ["rows", "weight", *_RIVALS]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class PairedErrors:
     """A shuffle by the champion's key, in which the challenger's rows meet those it learned."""
 
     plan: Plan
+    target: Target
+    """The challenger's, whose loss judges them all."""
     learned: list[int]
     """The segments of the challenger's final fit."""
     challenger: Pipeline
@@ -66,14 +69,15 @@ class PairedErrors:
         segments = self.plan.segments("test")
         table = with_their_lives(table, segments)
         judged = in_segments(table, [code for code in segments if Segment.of(code).scored])
-        actual = numbers(table[self.challenger.target])
+        truth, loss = self.target.truth(table), OBJECTIVES[self.target.loss].loss
         keys = row_keys(table, self.champion.key_columns)
         groups = table[SERIES].to_numpy() if self.plan.by == "unit" else keys % _GROUPS
         columns = {"key": keys, "group": groups, "rows": judged.astype(float)}
-        for name in _SUMS[1:]:
+        columns["weight"] = np.where(judged, truth.weight, 0)
+        for name in _RIVALS:
             if model := getattr(self, name):
-                errors = numbers(model.predict(table)["prediction"]) - actual
-                columns[name] = np.where(judged, (errors / self.challenger.label_scale) ** 2, 0)
+                prediction = model.estimates(table)[0] / self.target.scale
+                columns[name] = np.where(judged, truth.weight * loss(truth.actual, prediction), 0)
         return pa.table(columns).filter(in_segments(table, segments))
 
     def _errors_of(self, sums: pd.DataFrame, rival: str) -> Errors:
@@ -81,9 +85,11 @@ class PairedErrors:
         rows, ours, theirs = sums.rows.sum(), sums.challenger.sum(), sums[rival].sum()
         if not rows:
             return Errors(0)
-        # Two standard errors of the ratio of the RMSEs, with each group as one observation.
+        # The standard error of the ratio of the losses, with each group as one observation.
         gaps = (sums.challenger - sums[rival] * ours / (theirs or 1)) / (theirs or 1)
-        margin = np.sqrt((gaps**2).sum() * len(gaps) / max(len(gaps) - 1, 1e-9))
-        candidate, other = self.challenger.label_scale * np.sqrt([ours / rows, theirs / rows])
-        margin = np.clip(margin, _LEAST_MARGIN, _MOST_MARGIN)
-        return Errors(int(rows), float(candidate), float(other), float(margin))
+        noise = np.sqrt((gaps**2).sum() * len(gaps) / max(len(gaps) - 1, 1e-9))
+        objective, weight = OBJECTIVES[self.target.loss], sums.weight.sum()
+        candidate, other = objective.score(np.array([ours, theirs]) / weight, self.target.scale)
+        return Errors(
+            int(rows), float(candidate), float(other), objective.margin(noise), objective.title
+        )

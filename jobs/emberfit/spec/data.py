@@ -110,6 +110,8 @@ class Data(Section):
     target: str | None = None
     unit: str | None = None
     time: str | None = None
+    weight: str | None = None
+    exposure: str | None = None
     life: Life | None = None
     window: Window | None = None
     jdbc: Jdbc | None = None
@@ -167,9 +169,12 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        roles = [name.casefold() for name in (self.target, self.unit, self.time) if name]
+        named = self.target, self.unit, self.time, self.weight, self.exposure
+        roles = [name.casefold() for name in named if name]
         if len(set(roles)) < len(roles):
-            raise ValueError("target, unit and time must be different columns.")
+            raise ValueError("target, unit, time, weight and exposure must be different columns.")
+        if self.life and self.exposure:
+            raise ValueError("a remaining life has no exposure.")
         if self.life and not (self.unit and self.time):
             raise ValueError("life needs data.unit and data.time.")
         if self.truth and not (self.test and self.life):

@@ -12,6 +12,7 @@ from emberfit.spec.base import Many, Section, as_list
 
 MAX_TRIALS = 1000
 
+Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie", "binary"]
 Link = Literal["identity", "log", "inverse", "logit", "probit", "cloglog", "sqrt"]
 
 
@@ -20,6 +21,11 @@ class Family:
 
     def __init__(self, solver: str, fixed: dict[str, Any] | None = None, **axes: Any) -> None:
         self.solver, self.fixed, self.axes = solver, fixed or {}, axes
+
+    @property
+    def is_learner(self) -> bool:
+        """Whether it reads rows in one task. Then it fits any loss, and reads categories' codes."""
+        return self.solver in ("additive", "boosting", "kernel_ridge")
 
 
 def axis(kind: Any, tried: list[Any], **bounds: Any) -> Any:
@@ -30,6 +36,29 @@ def axis(kind: Any, tried: list[Any], **bounds: Any) -> Any:
 _INTERCEPT = {"fitIntercept": axis(bool, [True])}
 # Unset, a range of penalties is scaled to the target's deviation.
 _RIDGE = _INTERCEPT | {"regParam": axis(float | None, [None], ge=0)}
+
+
+def _up_to(values: int) -> dict[str, Any]:
+    """The size of table past which a family is left out, since it would cost more than it gives."""
+    return {"max_values": axis(int, [values], gt=0)}
+
+
+def _boosting(**tried: Any) -> dict[str, Any]:
+    """What is unset follows the table's size."""
+    return {
+        name: axis(kind, [tried.get(name, usual)], **bounds)
+        for name, kind, usual, bounds in (
+            ("num_leaves", int | None, None, {"ge": 2, "le": 4096}),
+            ("learning_rate", float, 0.06, {"gt": 0, "le": 1}),
+            ("min_data_in_leaf", int | None, None, {"gt": 0}),
+            ("feature_fraction", float, 0.6, {"gt": 0, "le": 1}),
+            ("bagging_fraction", float | None, None, {"gt": 0, "le": 1}),
+            ("lambda_l2", float, 1, {"ge": 0}),
+            ("extra_trees", bool, False, {}),
+            ("rounds", int, 1000, {"gt": 0}),  # at most: early stopping chooses
+        )
+    }
+
 
 FAMILIES = {
     "mean": Family("mean"),
@@ -56,15 +85,21 @@ FAMILIES = {
     "tree": Family(
         "tree", maxDepth=axis(int, [5, 10], ge=0, le=30), maxBins=axis(int, [32], ge=2, le=4096)
     ),
-    "lightgbm": Family(
+    "additive": Family("additive", **_up_to(20_000_000)),
+    "lightgbm": Family("boosting", **_boosting()),
+    "extra_trees": Family(
         "boosting",
-        num_leaves=axis(int, [8, 48], ge=2, le=4096),
-        learning_rate=axis(float, [0.06], gt=0, le=1),
-        min_data_in_leaf=axis(int, [20], gt=0),
-        feature_fraction=axis(float, [0.7], gt=0, le=1),
-        lambda_l2=axis(float, [1], ge=0),
-        extra_trees=axis(bool, [False]),
-        rounds=axis(int, [1000], gt=0),  # at most: early stopping chooses
+        **_boosting(extra_trees=True, num_leaves=48, min_data_in_leaf=3, feature_fraction=0.7),
+        **_up_to(1_000_000),
+    ),
+    "boosted_additive": Family(
+        "boosting",
+        fixed={"start": "additive"},
+        **_boosting(num_leaves=16, learning_rate=0.04, feature_fraction=0.5),
+        **_up_to(4_000_000),
+    ),
+    "kernel_ridge": Family(
+        "kernel_ridge", region=axis(int, [5000], ge=100, le=20_000), **_up_to(1_000_000)
     ),
     "degradation": Family(
         "degradation",
@@ -74,6 +109,11 @@ FAMILIES = {
         samples=axis(int, [512], ge=64, le=65_536),
     ),
 }
+PORTFOLIO = (
+    *("mean", "ridge", "additive"),
+    *("lightgbm", "extra_trees", "boosted_additive", "kernel_ridge"),
+)
+"""The families of a spec that names none."""
 
 
 class _Grid(Section):
@@ -92,13 +132,16 @@ def _grid(family: str) -> type[_Grid]:
 
 class Training(Section):
     families: dict[str, dict[str, list[Any]]] = Field(
-        {"mean": {}, "ridge": {}, "lightgbm": {}}, min_length=1
+        {name: {} for name in PORTFOLIO}, min_length=1
     )
     only: Many[str] = []
     """Narrows a run to some of the families."""
+    loss: Loss | Literal["auto"] = "auto"
     blend: bool = True
+    minutes: PositiveFloat | None = None
+    """A bound on the search's time."""
     memory_mb: PositiveFloat = 1024
-    """What one task may hold to grow a tree or a LightGBM model. Past it, MLlib does that."""
+    """What one task may hold of the training rows. Past it, trees grow across Spark's tasks."""
 
     @field_validator("families", mode="before")
     @classmethod

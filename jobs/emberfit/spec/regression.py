@@ -52,6 +52,8 @@ class RegressionSpec(Spec):
     def _name_the_columns_that_are_needed(self) -> Self:
         data, features = self.data, self.features
         wears = "degradation" in self.train.families
+        loss = self.train.loss
+        is_rate = loss in ("auto", "poisson", "tweedie")
         histories = data.unit and data.time
         needs = [
             (True, data.target, "a regression needs data.target"),
@@ -62,6 +64,8 @@ class RegressionSpec(Spec):
             (wears, features.fleet, "the degradation family needs features.fleet"),
             (wears, not features.pca, "the degradation family needs sensors, not features.pca"),
             (self.evaluate.in_service, data.life, "evaluate.in_service needs data.life"),
+            (data.exposure, is_rate, "data.exposure needs train.loss: poisson, tweedie or auto"),
+            (data.life, loss != "binary", "data.life needs another train.loss than binary"),
         ]
         for asked, present, message in needs:
             if asked and not present:
@@ -82,7 +86,8 @@ class RegressionSpec(Spec):
         return self.evaluate.in_service or ((0, 1.2 * self.cap) if self.cap else None)
 
     def named_columns(self) -> list[str]:
-        return [*super().named_columns(), *filter(None, [self.evaluate.by])]
+        own = self.data.weight, self.data.exposure, self.evaluate.by
+        return [*super().named_columns(), *filter(None, own)]
 
     def uses(self, column: str) -> bool:
         return super().uses(column) or self.features.offers(column)

@@ -11,7 +11,9 @@ from emberfit.dataset.columns import Profile
 from emberfit.errors import UserError
 from emberfit.execution.shuffle import shuffle
 from emberfit.features.fitting import Fitter
+from emberfit.features.target import Target
 from emberfit.models.cross_validation import CrossValidation
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.recipe import Recipe
 from emberfit.registry.gate import Age, Comparison
@@ -43,8 +45,9 @@ def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
     except UserError as error:
         return Comparison(obstacle=f"The champion's settings do not fit these rows. {error}")
 
-    plan, buckets = run.read(SplitResult).plan, 1 + run.ingest.rows.kept // _KEYS_PER_TASK
-    paired = PairedErrors(plan, run.read(RefitResult).segments, challenger, champion, recipe)
+    split, buckets = run.read(SplitResult), 1 + run.ingest.rows.kept // _KEYS_PER_TASK
+    learned = run.read(RefitResult).segments
+    paired = PairedErrors(split.plan, split.target, learned, challenger, champion, recipe)
     sources = [(partition, True) for partition in run.partitions("split", "rows")]
     sources += [(partition, False) for partition in other.partitions("refit", "seen")]
     found = shuffle(run.executor, sources, paired.read, paired.add_up, buckets, scratch)
@@ -61,6 +64,9 @@ def _obstacle(run: Run, champion: Pipeline) -> str | None:
             return f"The champion needs the column {name!r}, which is now missing or retyped."
         if _is_constant(now[name]) and _reliance(champion, name) >= _MATTERS:
             return f"The champion relies on the column {name!r}, which is now empty or constant."
+    target, objective = run.read(SplitResult).target, OBJECTIVES[champion.loss]
+    if not objective.accepts(*(0, 1) if target.classes else now[target.column].range or (0, 0)):
+        return f"The champion's {champion.loss} loss needs a target with {objective.labels}."
     if champion.history != 0 and (champion.unit, champion.time) != (data.unit, data.time):
         return f"The champion needs each {champion.unit}'s history, which this run does not keep."
     return None
@@ -71,12 +77,13 @@ def _is_constant(profile: Profile) -> bool:
 
 
 def _reliance(model: Pipeline, column: str) -> float:
-    shares = model.blend.importance().items()
-    return sum(w for name, w in shares if f"{name}=".startswith((f"{column}=", f"{column}: ")))
+    shares = model.blend.importance()
+    return sum(shares[name] for name in model.features.encoder.sources(shares).get(column, []))
 
 
 def _settings(run: Run, model: Pipeline) -> tuple[object, ...]:
-    return run.spec.model_dump(include=_SETTINGS), set(model.inputs), model.unit, model.time
+    own = set(model.inputs), model.unit, model.time, model.loss, run.spec.data.weight
+    return run.spec.model_dump(include=_SETTINGS), *own
 
 
 def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pipeline:
@@ -86,10 +93,20 @@ def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pip
     spec = run.spec_as(RegressionSpec).model_copy(update=settings)
     now, plan = run.ingest.profiles, data.plan.training_on(data.plan.final().train)
     inputs = {name: now[name] for name in champion.features.encoder.columns}
-    fitted = Fitter(run.executor, spec, data.partitions, plan, inputs, data.label_scale).fit()
+    target = _as_the_champion_saw(data.target, theirs, champion)
+    fitted = Fitter(run.executor, spec, data.partitions, plan, inputs, target).fit()
     recipe = Recipe.parse(other.read(RefitResult).model)
     cv = CrossValidation.whole(run.executor, spec, fitted, scratch)
     return recipe.fit(cv, champion.intervals, champion.key_columns, run.read(SplitResult).time)
+
+
+def _as_the_champion_saw(target: Target, theirs: RegressionSpec, champion: Pipeline) -> Target:
+    """With its loss, and without a weight or an exposure that it did not have."""
+    roles = {"weight": target.weight, "exposure": target.exposure}
+    own = {
+        role: name if name == getattr(theirs.data, role) else None for role, name in roles.items()
+    }
+    return target.model_copy(update=own | {"loss": champion.loss})
 
 
 def _age(run: Run, other: Run, new_rows: int) -> Age:

@@ -58,6 +58,8 @@ def rank_input(workspace: Workspace, spec: RegressionSpec) -> dict[str, Any]:
         if not inputs:
             raise DataError(f"{spec.data.train}: no column but the target holds numbers or dates.")
         target, names = ingest.profiles[spec.target], [profile.name for profile in inputs]
+        if target.type == "text":
+            raise DataError(f"{spec.data.train}: the target {target.name!r} must hold numbers.")
         share = min(1, EXACT_ROWS / ingest.rows.kept)
 
         def sums(partition: str) -> Iterator[Pairs]:

@@ -32,8 +32,8 @@ def run(run: Run, out: UPath) -> FeaturesResult:
 def dataset(run: Run) -> Dataset:
     """What this stage published."""
     features = Features.load(run.folder / "features" / "features.json")
-    rows, plan = run.partitions("split", "rows"), run.read(SplitResult).plan
-    return Dataset(rows, plan, run.spec_as(RegressionSpec).target, features, _label_scale(run))
+    split = run.read(SplitResult)
+    return Dataset(run.partitions("split", "rows"), split.plan, split.target, features)
 
 
 def single_fold(run: Run, segments: list[int], scratch: UPath) -> CrossValidation:
@@ -43,14 +43,9 @@ def single_fold(run: Run, segments: list[int], scratch: UPath) -> CrossValidatio
 
 
 def _fitter(run: Run, plan: Plan) -> Fitter:
-    inputs = {name: run.ingest.profiles[name] for name in run.read(SplitResult).inputs}
-    rows = run.partitions("split", "rows")
-    return Fitter(run.executor, run.spec_as(RegressionSpec), rows, plan, inputs, _label_scale(run))
-
-
-def _label_scale(run: Run) -> float:
-    spec = run.spec_as(RegressionSpec)
-    return 1 if spec.data.life else run.ingest.profiles[spec.target].scale
+    split, rows = run.read(SplitResult), run.partitions("split", "rows")
+    inputs = {name: run.ingest.profiles[name] for name in split.inputs}
+    return Fitter(run.executor, run.spec_as(RegressionSpec), rows, plan, inputs, split.target)
 
 
 def _unasked_omissions(run: Run, left_out: dict[str, str]) -> list[str]:

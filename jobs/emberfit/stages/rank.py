@@ -1,9 +1,12 @@
 """Rank the features against the target, stop at a leak, and select features for each fold."""
 
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from upath import UPath
 
+from emberfit.features.dataset import Batch, Dataset
 from emberfit.features.leaks import refuse_formula, refuse_leaks
 from emberfit.features.moments import load_moments, pooled, save_moments
 from emberfit.features.pca import Pca
@@ -11,6 +14,8 @@ from emberfit.features.ranking import correlate
 from emberfit.features.selector import FeatureSelector, fit_selector
 from emberfit.features.stored import Stored
 from emberfit.models.cross_validation import CrossValidation
+from emberfit.models.holdout import MAX_ROWS
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.results.regression import RankResult
 from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
@@ -40,10 +45,18 @@ def run(run: Run, out: UPath) -> RankResult:
     FeatureSelectors(folds=folds, final=final).save(out / "views.json")
     return RankResult(
         selected=final.names,
-        label_mean=data.label_scale * pooled(moments, data.plan.final().train).mean[-1],
+        baseline=_baseline(run, data, pooled(moments, data.plan.final().train).mean[-1]),
         spearman_rows=spearman_rows,
         ranking=ranking,
     )
+
+
+def _baseline(run: Run, data: Dataset, mean: float) -> float:
+    def labels(batch: Batch) -> np.ndarray:
+        return np.column_stack([batch.label, batch.truth.label_weight])
+
+    sample = partial(data.sample, run.executor, data.plan.final().train, MAX_ROWS, labels)
+    return data.target.scale * OBJECTIVES[data.target.loss].baseline(mean, sample)
 
 
 def cross_validation(run: Run, scratch: UPath) -> CrossValidation:

@@ -12,7 +12,7 @@ from emberfit.dataset.partitions import partition_path, read_partition, write_pa
 from emberfit.dataset.plan import KEY, SEGMENT, SUBSETS, in_segments
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.recipe import Recipe
-from emberfit.report.formats import number
+from emberfit.report.formats import number, percent
 from emberfit.results.regression import RefitResult, SelectResult, SplitResult
 from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
@@ -47,10 +47,15 @@ def run(run: Run, out: UPath) -> RefitResult:
 def _describe_correction(model: Pipeline) -> list[str]:
     if not (correction := model.correction):
         return []
-    shift = model.label_scale * correction.shift
+    shift = correction.shift
+    size = (
+        number(abs(shift) * model.label_scale)
+        if correction.link == "identity"
+        else percent(abs(shift))
+    )
     side, change = ("above", "raised") if shift > 0 else ("below", "lowered")
     return [
-        f"The latest rows lie {number(abs(shift))} {side} its fit, so later ones are {change} by "
+        f"The latest rows lie {size} {side} its fit, so later ones are {change} by "
         + ("as much" if correction.damping == 1 else "up to as much")
     ]
 

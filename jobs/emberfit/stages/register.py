@@ -9,10 +9,17 @@ from typing import Any
 
 from upath import UPath
 
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import Pipeline
-from emberfit.registry.gate import Comparison, Rule, VersionTags, judge
+from emberfit.registry.gate import Comparison, Errors, Rule, VersionTags, judge
 from emberfit.registry.models import ModelRegistry, Version
-from emberfit.results.regression import EvaluateResult, Promotion, RefitResult, RegisterResult
+from emberfit.results.regression import (
+    EvaluateResult,
+    Promotion,
+    RefitResult,
+    RegisterResult,
+    SplitResult,
+)
 from emberfit.runs.manifest import MANIFEST
 from emberfit.runs.run import Run
 from emberfit.scoring.model import Model
@@ -55,7 +62,11 @@ def _register(run: Run, registry: ModelRegistry) -> Version:
     rows = run.partitions("ingest", "train")
     pipeline = Pipeline.load(run.folder / "refit" / "model")
     signature = Signature.learn(run.executor, spec.data, ingest, rows, pipeline)
-    facts = {"trained_through": refit.trained_through, "spec": run.manifest.spec}
+    facts = {
+        "trained_through": refit.trained_through,
+        "loss": pipeline.loss,
+        "spec": run.manifest.spec,
+    }
     params = dict(_flatten(refit.model | facts))
     measured = _flatten(run.read(EvaluateResult).metrics)
     metrics = {name: v for name, v in measured if isinstance(v, int | float) and math.isfinite(v)}
@@ -78,7 +89,15 @@ def _judge(run: Run, version: Version, rival: Version | None, scratch: UPath) ->
 
     settings, trigger = run.spec_as(RegressionSpec).registry, run.manifest.trigger
     metrics, champion = run.read(EvaluateResult).metrics, rival.tags if rival else None
-    return judge(version.tags, metrics, settings, trigger, champion, comparison)
+    return judge(version.tags, metrics, _baseline(run), settings, trigger, champion, comparison)
+
+
+def _baseline(run: Run) -> Errors:
+    split, evaluate = run.read(SplitResult), run.read(EvaluateResult)
+    objective = OBJECTIVES[split.loss]
+    ours, theirs = (evaluate.metrics[own][objective.metric] for own in ("test", "baseline"))
+    margin = objective.margin(evaluate.noise or 0)
+    return Errors(split.rows["test"], ours, theirs, margin, objective.title)
 
 
 def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version | None) -> str:

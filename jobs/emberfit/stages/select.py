@@ -7,6 +7,7 @@ from upath import UPath
 from emberfit.errors import DataError
 from emberfit.models.cross_validation import Params
 from emberfit.models.holdout import Holdout
+from emberfit.models.importance import by_column
 from emberfit.models.pipeline import Pipeline
 from emberfit.models.recipe import Recipe
 from emberfit.models.search import TrialSummary
@@ -22,7 +23,7 @@ def run(run: Run, out: UPath) -> SelectResult:
     best = _best_of_each_family(leaderboard)
     fold_models = {family: train.best_models(run, family) for family in best}
     holdout = Holdout.collect(search, fold_models)
-    shares, intervals = holdout.choose(spec.train.blend, spec.evaluate.level)
+    shares, intervals = holdout.choose(spec.evaluate.level)
     weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
     recipe = Recipe(weights, {family: best[family] for family in weights})
 
@@ -37,23 +38,23 @@ def run(run: Run, out: UPath) -> SelectResult:
         Pipeline.of(search, blend, intervals, model.key_columns).save(out / "before_validation")
 
     notes = list(dict.fromkeys(filter(None, (trial["note"] for trial in leaderboard))))
-    scale = search.data.label_scale
+    tried = sum(not trial["failure"] for trial in leaderboard)
     return SelectResult(
         leaderboard=leaderboard,
         weights=weights,
-        family_rmse=dict(zip(best, scale * holdout.family_rmse(), strict=True)),
-        held_out=holdout.cross_validate(spec.train.blend, spec.evaluate.level, scale),
-        importance=model.blend.importance(),
+        family_rmse=dict(zip(best, holdout.family_rmse(), strict=True)),
+        held_out=holdout.cross_validate(spec.evaluate.level),
+        importance=by_column(run.executor, final.data, model.blend),
         model=recipe.describe(),
         notes=notes,
-        headline=[*notes, f"Model: {recipe}, the best of {len(leaderboard)} trials"],
+        headline=[*notes, f"Model: {recipe}, the best of {tried} trials"],
     )
 
 
 def _leaderboard(run: Run, spec: RegressionSpec) -> list[TrialSummary]:
     results = (run.read(TrainResult, task) for task in spec.tasks_of("train"))
     trials = [trial for result in results for trial in result.trials]
-    return sorted(trials, key=lambda trial: inf if trial["rmse"] is None else trial["rmse"])
+    return sorted(trials, key=lambda trial: inf if trial["score"] is None else trial["score"])
 
 
 def _best_of_each_family(leaderboard: list[TrialSummary]) -> dict[str, Params]:

@@ -8,13 +8,14 @@ import numpy as np
 from upath import UPath
 
 from emberfit.dataset.columns import Profile
-from emberfit.dataset.partitions import PARTITION_VALUES, read_schema
-from emberfit.dataset.plan import NO_LABEL, By, Plan
+from emberfit.dataset.partitions import PARTITION_VALUES, list_partitions, read_schema
+from emberfit.dataset.plan import NO_LABEL, SUBSETS, By, Plan
 from emberfit.dataset.splitting.partitioner import Partitioner
 from emberfit.dataset.splitting.positions import Positions, Splitter
-from emberfit.dataset.splitting.roles import assign_roles
+from emberfit.dataset.splitting.roles import assign_roles, with_the_unit
 from emberfit.errors import DataError
 from emberfit.execution.shuffle import shuffle
+from emberfit.models.targets import TargetFinder
 from emberfit.results.regression import SplitResult
 from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
@@ -35,11 +36,14 @@ def run(run: Run, out: UPath) -> SplitResult:
     columns, count = ingest.profiles, ingest.rows.kept
     roles = assign_roles(spec, columns, count, ingest.clocks)
     keys = roles.inputs | {n: columns[n].type for n in (spec.data.unit, spec.data.time) if n}
-    train, test = run.partitions("ingest", "train"), _test_partitions(run, list(keys))
+    needed = [*keys, *filter(None, [spec.data.weight, spec.data.exposure])]
+    train, test = run.partitions("ingest", "train"), _test_partitions(run, needed)
     buckets = 2 ** max(1, ceil(log2(count * len(columns) / PARTITION_VALUES)))
     labelled = count - columns[spec.target].nulls
     splitter = Splitter(run.executor, train, list(keys), spec.target, labelled, spec.seed)
     by, positions = _positions(splitter, spec, columns, out / "copies", buckets)
+    if by == "time":
+        roles = with_the_unit(spec, roles, columns)
     if positions.label_tells_rows_apart:
         keys[spec.target] = columns[spec.target].type
 
@@ -53,11 +57,20 @@ def run(run: Run, out: UPath) -> SplitResult:
     has_units = bool(spec.data.unit)
     plan = Plan(by=by, validation_block=len(shares) - 2, counts=counts, has_units=has_units)
     _check(plan, spec, positions)
+    finder = TargetFinder(run.executor, spec, columns[spec.target], list_partitions(to), plan)
+    target, why = finder.find()
 
     method = positions.method + (f"; tested on {spec.data.test}" if test else "")
     unlabelled = f"{spec.data.test} has no labels, so the test rows come from data.train."
     notes = [unlabelled] if spec.data.test and not test else []
+    if weightless := labelled - plan.rows(plan.segments(*SUBSETS[: 2 if test else 3])):
+        notes.append(f"Rows left out for a weight or an exposure of 0: {weightless:,}")
+    if why:
+        notes.append(f"Loss: {target.loss}, since {why} (train.loss)")
     return SplitResult(
+        target=target,
+        loss=target.loss,
+        why_loss=why,
         rows=ingest.rows.model_dump() | plan.sizes(),
         split=by,
         plan=plan,
@@ -66,7 +79,7 @@ def run(run: Run, out: UPath) -> SplitResult:
         time=spec.data.time or (positions.column if by == "time" else None),
         inputs=roles.inputs,
         left_out=roles.left_out,
-        key_columns=keys,
+        key_columns=keys | {n: columns[n].type for n in [target.exposure] if n},
         headline=[f"Split {method}: {_sizes(plan)} rows", *notes],
     )
 

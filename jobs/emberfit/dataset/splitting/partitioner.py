@@ -13,6 +13,7 @@ from emberfit.dataset.hashing import mix, row_keys, value_bits
 from emberfit.dataset.partitions import ARROW, numbers, partition_path, read_blocks, write_partition
 from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, Segment
 from emberfit.dataset.splitting.positions import Locate
+from emberfit.errors import DataError
 from emberfit.spec.regression import RegressionSpec
 
 _ORDER = "__order"
@@ -70,14 +71,31 @@ class Partitioner:
         return pa.table(columns, self.schema.names).cast(self.schema)
 
     def _segments(self, table: pa.Table, position: np.ndarray) -> np.ndarray:
-        label = numbers(table[self.spec.target])
+        label = table[self.spec.target]
         block = known = np.searchsorted(self.cutoffs, position, "right")
         if self.by_time and self.spec.data.life:
             # A life is known once the unit has failed, or has outlived the cap.
-            known = np.searchsorted(self.cutoffs, position + label, "right")
+            known = np.searchsorted(self.cutoffs, position + numbers(label), "right")
         scored = np.ones(len(table), bool)
         if in_service := self.spec.in_service:
             life = numbers(table[UNCAPPED])
             scored = (life >= in_service[0]) & (life <= in_service[1])
-        codes = np.where(np.isnan(label), NO_LABEL, Segment.code(block, known, scored))
+        codes = np.where(self._teaches(table), Segment.code(block, known, scored), NO_LABEL)
         return codes.astype(np.int16)
+
+    def _teaches(self, table: pa.Table) -> np.ndarray:
+        """Whether each row has a label, and a weight and an exposure above 0."""
+        data, teaches = self.spec.data, table[self.spec.target].is_valid().to_numpy()
+        for role, name in (("weight", data.weight), ("exposure", data.exposure)):
+            if not name:
+                continue
+            values = numbers(table[name])
+            if len(wrong := values[teaches & ~(values >= 0)]):
+                found = "no value" if np.isnan(wrong[0]) else f"{wrong[0]:g}"
+                raise DataError(
+                    f"{' or '.join(filter(None, [data.train, data.test]))}: the {role} "
+                    f"{name!r} must be 0 or more, but a row with a label has {found} there. "
+                    "Correct it; 0 leaves a row out."
+                )
+            teaches = teaches & (values > 0)
+        return teaches

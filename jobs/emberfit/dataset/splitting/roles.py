@@ -54,6 +54,15 @@ def assign_roles(
     return Roles(inputs, left_out)
 
 
+def with_the_unit(spec: RegressionSpec, roles: Roles, profiles: Mapping[str, Profile]) -> Roles:
+    """For a split by time, whose later rows belong to units that training has seen."""
+    unit = spec.data.unit
+    if not unit or spec.data.life or not spec.features.offers(unit):
+        return roles
+    left_out = {name: reason for name, reason in roles.left_out.items() if name != unit}
+    return Roles(roles.inputs | {unit: profiles[unit].type}, left_out)
+
+
 def is_category(spec: RegressionSpec, profile: Profile) -> bool:
     """An id that repeats is a name for something, not a quantity."""
     declared = matches(profile.name, spec.features.categorical) or profile.name == spec.data.unit
@@ -84,6 +93,8 @@ def _check_patterns(spec: RegressionSpec, columns: Iterable[str]) -> None:
 
 def _reason(spec: RegressionSpec, profile: Profile, rows: int) -> str | None:
     name, data, features = profile.name, spec.data, spec.features
+    if name in (data.weight, data.exposure):
+        return "the weight" if name == data.weight else "the exposure"
     if not features.offers(name) and name != data.unit:
         return "dropped by the spec"
     if matches(name, [*features.keep, *features.categorical]) or name == data.time:
@@ -97,11 +108,8 @@ def _reason(spec: RegressionSpec, profile: Profile, rows: int) -> str | None:
 
 def _suspicion(profile: Profile, filled: int) -> str | None:
     distinct = profile.distinct or 0
-    if profile.type == "text" and distinct > _FEW_VALUES:
-        if (profile.words or 0) >= 4 and distinct > filled / 10:
-            return "free text"
-        if distinct > filled / 2:
-            return "an id"
+    if profile.type == "text" and distinct > max(_FEW_VALUES, filled / 2):
+        return "free text" if (profile.words or 0) >= 4 else "an id"
     if profile.type == "text" or not _is_whole(profile):
         return None
     if _numbers_rows(profile, filled):

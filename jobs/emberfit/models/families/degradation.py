@@ -58,7 +58,7 @@ def _curves(
     segments = data.plan.segments("train", "validation")
     for batch in data.batches(segments, partition):
         frame, readings = batch.frame, last_readings(batch.frame, sensors)
-        segment, label = batch.table[SEGMENT].to_numpy(), numbers(batch.table[data.target])
+        segment, label = batch.table[SEGMENT].to_numpy(), numbers(batch.table[data.target.column])
         for rows in frame.lives():
             own = set(segment[rows].tolist()) - {NO_LABEL}
             age, left = frame.age[rows], label[rows][-1]

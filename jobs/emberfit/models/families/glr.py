@@ -35,7 +35,7 @@ def _fit_with_mllib(cv: CrossValidation, trials: list[Trial]) -> None:
     for fold, (selector, train, _) in zip(cv.folds, cv.summaries(), strict=True):
         with cached_rows(cv, selector, fold.train) as rows:
             for trial in (trial for trial in trials if not trial.failure):
-                learner = GeneralizedLinearRegression(**trial.params)
+                learner = GeneralizedLinearRegression(**trial.params, weightCol="weight")
                 with recording_failure(trial), fitted(learner, rows) as model:
                     weights = model.coefficients.toArray()
                     rest = {"intercept": model.intercept, "link": trial.params["link"]}

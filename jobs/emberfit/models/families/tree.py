@@ -37,7 +37,10 @@ def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
         trees = cv.executor.map(partial(_grow_in_one_task, cv.data), jobs)
     else:
         trees = [_grow_with_mllib(cv, job) for job in jobs]
-    trials = [Trial(params) for params in settings]
+    note = "The tree family is judged with the rows' weights, but fitted without them."
+    trials = [
+        Trial(params, note=note if cv.data.target.is_weighted else None) for params in settings
+    ]
     for (job, tree), trial in product(zip(jobs, trees, strict=True), trials):
         if job.bins == trial.params["maxBins"]:
             trial.models.append(Trees.of(job.selector, [tree], [1], trial.params["maxDepth"]))
@@ -64,8 +67,8 @@ def _grow_in_one_task(data: Dataset, job: _Job) -> Tree:
 def _grow_with_mllib(cv: CrossValidation, job: _Job) -> Tree:
     from pyspark.ml.regression import DecisionTreeRegressor
 
-    from emberfit.models.mllib import cached_rows, export_trees, fitted
+    from emberfit.models.mllib import cached_rows, export_tree, fitted
 
     learner = DecisionTreeRegressor(maxDepth=job.depth, maxBins=job.bins, seed=cv.spec.seed)
     with cached_rows(cv, job.selector, job.segments) as rows, fitted(learner, rows) as model:
-        return export_trees(model, cv.scratch)[0]
+        return export_tree(model, cv.scratch)

@@ -1,0 +1,91 @@
+"""What a model is to predict: the target's values as numbers, with their weights and exposures.
+
+With an exposure, models learn a rate: the target ÷ the exposure, weighted by the exposure.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from emberfit.dataset.partitions import numbers
+from emberfit.errors import DataError
+from emberfit.features.stored import Stored
+from emberfit.ingest.cells.spelling import positions_in
+from emberfit.spec.families import Loss
+
+
+class Bounds(Stored):
+    """The target's range, where it has one: a price is at least 0, and a life at most the cap."""
+
+    low: float | None = None
+    high: float | None = None
+
+    def clip(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What predictions are judged against, in units of the target's scale."""
+
+    actual: np.ndarray
+    weight: np.ndarray
+    exposure: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(*np.hstack([[own.actual, own.weight, own.exposure] for own in parts]))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.actual[rows], self.weight[rows], self.exposure[rows])
+
+    @property
+    def label(self) -> np.ndarray:
+        """What models learn."""
+        return self.actual / self.exposure
+
+    @property
+    def label_weight(self) -> np.ndarray:
+        return self.weight * self.exposure
+
+
+class Target(Stored):
+    column: str
+    loss: Loss = "squared"
+    scale: float = 1
+    """Models learn the target divided by this, so that its square fits in a double."""
+    bounds: Bounds = Bounds()
+    classes: list[str] = []
+    """Of a target with two values: the one that counts as 0, and the one that counts as 1."""
+    weight: str | None = None
+    exposure: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.weight, self.exposure) if name]
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.weight or self.exposure)
+
+    def values(self, table: pa.Table) -> np.ndarray:
+        """In the target's own units, with NaN for rows that have none."""
+        cells = table[self.column]
+        if not self.classes:
+            return numbers(cells)
+        found = positions_in(self.classes, cells)
+        if len(others := cells.filter(found < 0).drop_null()):
+            raise DataError(
+                f"The target {self.column!r} is {' or '.join(map(repr, self.classes))}, but some "
+                f"rows have {others[0].as_py()!r}. Correct them or, if it is a quantity, use "
+                "--set train.loss=squared."
+            )
+        return np.where(found < 0, np.nan, found)
+
+    def truth(self, table: pa.Table) -> Truth:
+        ones = np.broadcast_to(1.0, len(table))
+        weight, exposure = (numbers(table[n]) if n else ones for n in (self.weight, self.exposure))
+        return Truth(self.values(table) / self.scale, weight, exposure)

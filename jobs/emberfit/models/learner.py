@@ -1,0 +1,163 @@
+"""Families whose learner holds a fold's rows in one task. Each fold and setting is a job.
+
+A job leaves its model in a file, so the driver never holds more of a grid than two trials.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby, product
+from math import inf
+from time import monotonic
+from typing import Self
+from uuid import uuid4
+
+import numpy as np
+from upath import UPath
+
+from emberfit.dataset.plan import Fold
+from emberfit.features.dataset import Batch, Dataset
+from emberfit.features.selector import FeatureSelector
+from emberfit.features.stored import Array, Stored
+from emberfit.models.blend import AnyRegressor
+from emberfit.models.cross_validation import CrossValidation, Params, Trial
+from emberfit.models.links import Response
+from emberfit.models.objectives import OBJECTIVES, Objective
+from emberfit.models.regressor import Regressor
+from emberfit.storage.files import remove, write_whole
+
+THREADED_VALUES = 1_000_000
+"""On fewer values, threads spend more time waiting for each other than they save."""
+OUT_OF_TIME = "train.minutes left no time for it"
+
+Job = tuple[int, int]
+"""A fold's number and a setting's."""
+
+
+class Fit(Stored):
+    model: AnyRegressor
+    sums: Array
+    """The objective's sums over the holdout rows: one row of them, or one after each round."""
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """For one fold. What it caches is shared by the fold's settings."""
+
+    data: Dataset
+    fold: Fold
+    selector: FeatureSelector
+    response: Response
+    mean_weight: float
+    time_features: list[str]
+    seed: int
+    threads: int
+
+    @classmethod
+    def for_folds(cls, cv: CrossValidation, jobs: int) -> list[Self]:
+        label, encoder = cv.training_moments(), cv.data.features.encoder
+        response = Response.of(cv.objective.link, label.mean[-1], label.deviation[-1])
+        mean_weight = label.count / cv.data.plan.rows(cv.data.plan.training())
+        times = [f"{name}: trend" for name in encoder.dates] + [cv.spec.data.time or ""]
+        threads = cv.executor.threads(jobs) if cv.values > THREADED_VALUES else 1
+        shared = response, mean_weight, times, cv.spec.seed, threads
+        return [
+            cls(cv.data, fold, selector.coded(cv.data.features), *shared)
+            for fold, selector in zip(cv.folds, cv.selectors, strict=True)
+        ]
+
+    @abstractmethod
+    def learn(self, params: Params, deadline: float) -> Fit:
+        """One that works in rounds stops at the deadline, which is a `monotonic` time."""
+
+    @property
+    def objective(self) -> Objective:
+        return OBJECTIVES[self.data.target.loss]
+
+    @cached_property
+    def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The training rows' values, their standardised labels, and weights whose mean is 1."""
+        table = np.vstack([self.matrix(batch) for batch in self.data.batches(self.fold.train)])
+        return np.asfortranarray(table[:, :-2]), table[:, -2].copy(), table[:, -1].copy()
+
+    def matrix(self, batch: Batch) -> np.ndarray:
+        """As `rows`, side by side."""
+        label, weight = self.response.standardised(batch.label), batch.truth.label_weight
+        values = self.selector.with_codes(batch.frame)[batch.wanted]
+        return np.column_stack([values, label, weight / self.mean_weight])
+
+    def named(self, importance: np.ndarray) -> dict[str, float]:
+        names = [*self.selector.names, *self.selector.categories]
+        return dict(zip(names, importance.tolist(), strict=True))
+
+    def judged(self, model: AnyRegressor) -> Fit:
+        sums = np.zeros((1, 3))
+        for batch in self.data.batches(self.fold.holdout) if self.fold.holdout else ():
+            sums += self.objective.sums(batch.truth, batch.predictions(model.predict))
+        return Fit(model=model, sums=sums)
+
+
+def fit_in_tasks(
+    cv: CrossValidation, settings: Sequence[Params], kind: type[Learner]
+) -> list[Trial]:
+    jobs = list(product(range(len(cv.folds)), range(len(settings))))
+    folder = cv.scratch / f"fits-{uuid4().hex}"
+    folder.mkdir()
+    worker = _Worker(kind.for_folds(cv, len(jobs)), settings, cv.seconds, folder)
+    done = set(cv.executor.map_partitions(worker.work, jobs))
+
+    def fits(setting: int) -> list[Fit]:
+        own = [(fold, setting) for fold in range(len(cv.folds))]
+        return [Fit.load(worker.path(job)) for job in own] if done.issuperset(own) else []
+
+    trials = keeping_the_best(settle(own, fits(at)) for at, own in enumerate(settings))
+    remove(folder)
+    return trials
+
+
+@dataclass(frozen=True)
+class _Worker:
+    learners: list[Learner]
+    settings: Sequence[Params]
+    seconds: float
+    folder: UPath
+
+    def work(self, own: Iterable[Job]) -> Iterator[Job]:
+        """The jobs that it had time for. Those still to come share the time that is left."""
+        jobs, end = list(own), monotonic() + self.seconds
+        for fold, of_fold in groupby(jobs, key=lambda job: job[0]):
+            learner = replace(self.learners[fold])  # a copy, whose rows go when the fold is done
+            for job in of_fold:
+                if (left := end - monotonic()) > 0:
+                    deadline = monotonic() + left / (len(jobs) - jobs.index(job))
+                    fit = learner.learn(self.settings[job[1]], deadline)
+                    write_whole(self.path(job), fit.model_dump_json().encode())
+                    yield job
+
+    def path(self, job: Job) -> UPath:
+        return self.folder / "{}-{}.json".format(*job)
+
+
+def settle(params: Params, fits: list[Fit]) -> Trial:
+    """Stop all folds at one round. A round for each would fit its own holdout's noise."""
+    if not fits:
+        return Trial(params, failure=OUT_OF_TIME)
+    models, longest = [fit.model for fit in fits], max(len(fit.sums) for fit in fits)
+    if not (longest and fits[0].sums[0, 0]):
+        return Trial(params, list(models))
+    sums = np.array([np.pad(f.sums, [(0, longest - len(f.sums)), (0, 0)], "edge") for f in fits])
+    best = int(np.argmin(np.nan_to_num(sums[:, :, 1].sum(axis=0), nan=inf)))
+    stop = {"rounds": best + 1} if "rounds" in params else {}
+    stopped: list[Regressor] = [model.model_copy(update=stop) for model in models]
+    return Trial(params | stop, stopped, list(sums[:, best]))
+
+
+def keeping_the_best(trials: Iterable[Trial]) -> list[Trial]:
+    """Only the best keeps its models."""
+    found: list[Trial] = []
+    for trial in trials:
+        found.append(trial)
+        for beaten in sorted(found, key=lambda own: own.loss)[1:]:
+            beaten.models = []
+    return found
