@@ -66,9 +66,10 @@ class TypedRows:
         return int(lost.argmax()) if lost.any() else None
 
     def _reasons(self, name: str) -> pa.Array:
-        kind = self.formats[name].type
+        kind, unit = self.formats[name].type, self.formats[name].unit
         cells = pc.utf8_slice_codeunits(self.cells[name].text, 0, 60)
         expected = "a time of day" if kind == "text" else _NOT_A.get(kind, f"a {kind}")
+        expected += f" in {unit}" if unit else ""
         return pc.binary_join_element_wise(f"{name}: '", cells, f"' is not {expected}", "")
 
 

@@ -75,6 +75,7 @@ def ingest_sources(
         settings=_settings(reading, rules),
         percentages={name: bool(tally.counts["percent"]) for name, tally in _numeric(reading)},
         clocks={name: fmt.clock for name, fmt in reading.decision.formats.items() if fmt.clock},
+        units=reading.decision.units,
         lossless=lossless_formats(train.tallies, rules.role, reading.decision.locale)
         if trained
         else {},
@@ -205,6 +206,9 @@ def _window(span: Span, reading: Reading, profiles: dict[str, Profile]) -> Windo
 
 def _notes(reading: Reading, rules: Rules) -> list[str]:
     notes = [f"Left as text: {doubt}" for doubt in reading.decision.doubts.values()]
+    if units := reading.decision.units:
+        columns = ", ".join(f"{name!r} in {unit}" for name, unit in units.items())
+        notes.append(f"Read as numbers with a unit: {columns}.")
     for name, tally in _numeric(reading):
         if tally.counts["flagged"]:
             notes.append(

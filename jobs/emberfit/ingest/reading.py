@@ -18,7 +18,7 @@ from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
 from emberfit.ingest import diagnostics
 from emberfit.ingest.cells.column import Tally
-from emberfit.ingest.cells.decide import Decision
+from emberfit.ingest.cells.decide import Decision, without_units
 from emberfit.ingest.formats.delimited import TextFragment
 from emberfit.ingest.formats.fragment import FRAGMENT_BYTES, Fragment, check_names
 from emberfit.ingest.formats.lines import HEAD_BYTES
@@ -87,6 +87,8 @@ class _Reader:
         write_partition(self.out / "rejected" / "part-none.parquet", REJECTED.empty_table())
         for origin, found in scanned.items():
             self._number_lines(final[origin], self.sources[origin].fragments, found)
+            # So that advice on a column's stray words names `error`, and not `74 bhp`.
+            found.tallies = without_units(found.tallies, decision.units)
         remove(self.out / UNNUMBERED)
         return Reading(self.sources, scanned, decision)
 

@@ -51,6 +51,7 @@ class IngestResult(StageResult):
     """Keys of `data` with which a later file, too small to show them, is read the same way."""
     percentages: dict[str, bool] = {}
     clocks: dict[str, str] = {}
+    units: dict[str, str] = {}
     lossless: dict[str, ColumnFormat] = {}
     window: WindowSummary | None
     notes: list[str]

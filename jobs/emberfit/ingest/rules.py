@@ -66,7 +66,8 @@ class Rules:
 
     def role(self, name: str) -> Role:
         declared = "boolean" if name == self.failure else _lookup(self.data.types, name)
-        trained = self.trained.columns.get(name) if self.trained and not declared else None
+        known = self.trained.columns.get(name) if self.trained else None
+        trained = None if declared else known
         if trained:
             declared = trained.type if name in self.keys else trained.read_as
         return Role(
@@ -75,6 +76,8 @@ class Rules:
             time=self.is_time(name),
             lossless=name == self.data.unit or not self.guards(name),
             trained=trained,
+            may_show_unit=not (self.trained or name in self.keys or self.is_time(name)),
+            trained_unit=known.unit if known else None,
         )
 
     def decide(self, tallies: Mapping[str, Tally], has_semicolons: bool = False) -> Decision:

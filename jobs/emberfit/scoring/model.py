@@ -100,6 +100,7 @@ class Model:
                 percent=signature.percentages.get(name),
                 quantiles=found.quantiles if found else (),
                 clock=signature.clocks.get(name),
+                unit=signature.units.get(name),
             )
         return Trained(columns, *map(signature.reading.get, _UNLESS_THE_CELLS_DIFFER))
 

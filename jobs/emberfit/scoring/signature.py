@@ -74,6 +74,8 @@ class Signature(BaseModel):
     """Whether each column of numbers had percent signs."""
     clocks: dict[str, str] = {}
     """For a column of days, the column that holds their times of day."""
+    units: dict[str, str] = {}
+    """The unit of measure of each column whose numbers had one."""
     starts: Starts = Starts()
 
     @classmethod
@@ -98,6 +100,7 @@ class Signature(BaseModel):
             limits=limits,
             percentages={n: own for n, own in ingest.percentages.items() if n in features},
             clocks={n: own for n, own in ingest.clocks.items() if n in (*keys, *features)},
+            units={n: own for n, own in ingest.units.items() if n in features},
         )
         if unit and time and model.history != 0:
             signature.starts = Starts.learn(executor, rows, unit, profiles[time])

@@ -1,7 +1,8 @@
 """A run of one column's cells: what they look like, and their values once the type is decided."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from emberfit.ingest.cells.dates import ORDERS, UTC, Dates, plain_dates
 from emberfit.ingest.cells.masks import Mask, among, cast_all, mask, matches, only, present
 from emberfit.ingest.cells.numbers import Numbers, plain_numbers
+from emberfit.ingest.cells.units import Quantities, has_other_marks, unit_key
 from emberfit.spec.data import ColumnType, DateOrder
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
@@ -50,6 +52,8 @@ class ColumnFormat:
     bare_scale: float = 1
     percent_scale: float = 1
     """Factors for numbers without and with a percent sign, which bring both to one unit."""
+    unit: str | None = None
+    """The unit of measure that may follow its numbers."""
 
 
 @dataclass
@@ -62,8 +66,17 @@ class Tally:
     """Some of the distinct cells that are neither numbers nor dates."""
     largest: Counter[str] = field(default_factory=Counter)
     """The magnitude of the largest `bare` number, and of the largest `percent`."""
+    units: dict[str, str] = field(default_factory=dict)
+    """By its key, a spelling of each unit of measure that follows a number."""
+    stripped: Self | None = None
+    """The tally of the same cells without those units, if there are any."""
 
     def add(self, other: Self) -> None:
+        if self.stripped or other.stripped:
+            self.stripped = self.stripped or deepcopy(self)
+            self.stripped.add(other.stripped or other)
+            del self.stripped.counts[STORED_AS_TEXT]  # no format has a type for 74 bhp
+        self.units = other.units | self.units
         self.counts.update(other.counts)
         self.largest |= other.largest
         self.examples = other.examples | self.examples
@@ -82,7 +95,7 @@ class Cells:
 
     def tally(self) -> Tally:
         if self._plain is None or self._needs_a_close_look(self._plain[0]):
-            found = self._tally_closely()
+            found = self._with_units(self._tally_closely())
         else:
             values, mark = self._plain
             count = len(values) - values.null_count
@@ -91,6 +104,18 @@ class Cells:
         if self.typed and self._is_text:
             found.counts[STORED_AS_TEXT] = found.counts["cells"]
         return found
+
+    def _with_units(self, found: Tally) -> Tally:
+        """Whether units count is decided from the whole input, so both readings are tallied."""
+        if units := self._quantities.units():
+            bare = self._without(list(units))
+            found.units, found.stripped = units, bare._tally_closely()
+            found.counts["with unit"] = int(self._weights[self._quantities.has_both].sum())
+        return found
+
+    def _without(self, unit_keys: list[str]) -> "Cells":
+        cells = self._quantities.without(unit_keys).take(self._distinct.indices)
+        return Cells(cells, ("", *self.missing))
 
     def _needs_a_close_look(self, values: pa.Array) -> bool:
         """Integers may be dates such as 20240131, and doubles may have lost digits."""
@@ -105,16 +130,16 @@ class Cells:
     def _tally_closely(self) -> Tally:
         """Look at every distinct cell, with no short cut for plain ones."""
         distinct = self._distinct.dictionary
-        weights = np.bincount(self._distinct.indices.drop_null(), minlength=len(distinct))
         traits = self._numbers.spellings() | self._dates.spellings()
         traits["boolean"] = among(self._lowered, _TRUE + _FALSE)
         traits["cells"] = ~matches(self._lowered, _PLACEHOLDER)
         traits["time of day"] = matches(distinct, _TIME_OF_DAY)
         traits["wide"] = matches(distinct, r"^[-+]?\d{16}")
+        traits["other marks"] = has_other_marks(self._simplified)
         is_value = traits.get("number", False) | traits.get("date", False)
         shown = {trait: cells for trait, cells in traits.items() if cells.any()}
         return Tally(
-            Counter({trait: int(weights[cells].sum()) for trait, cells in shown.items()}),
+            Counter({trait: int(self._weights[cells].sum()) for trait, cells in shown.items()}),
             {trait: distinct[cells.argmax()].as_py() for trait, cells in shown.items()},
             distinct.filter(traits["cells"] & ~np.asarray(is_value))[: FEW_WORDS + 1].to_pylist(),
             self._magnitudes() if "number" in shown else Counter(),
@@ -127,6 +152,8 @@ class Cells:
 
     def read(self, fmt: ColumnFormat) -> tuple[pa.Array, Mask]:
         """The values, and which cells are neither such a value nor missing."""
+        if fmt.unit and self._is_text:
+            return self._without([unit_key(fmt.unit)])._read_bare(replace(fmt, unit=None))
         values, failed = self.convert(fmt)
         if fmt.type == "number":
             values = only(values, mask(pc.is_finite(values)))
@@ -135,6 +162,12 @@ class Cells:
             scales = pa.array(np.where(self._has_percent, fmt.percent_scale, fmt.bare_scale))
             values = pc.multiply(values, scales.take(self._distinct.indices))
         return values, failed
+
+    def _read_bare(self, fmt: ColumnFormat) -> tuple[pa.Array, Mask]:
+        """With no mark dropped: among numbers in bhp, the letters of 55 ps are not flags."""
+        values, failed = self.read(fmt)
+        is_other = mask(pa.array(has_other_marks(self._simplified)).take(self._distinct.indices))
+        return only(values, ~is_other), failed | is_other
 
     def convert(self, fmt: ColumnFormat) -> tuple[pa.Array, Mask]:
         """As `read`, but infinities and numeric codes for a missing value stay what they are."""
@@ -208,6 +241,12 @@ class Cells:
         return self.text.dictionary_encode()
 
     @cached_property
+    def _weights(self) -> np.ndarray:
+        """How often each distinct cell occurs."""
+        distinct = self._distinct
+        return np.bincount(distinct.indices.drop_null(), minlength=len(distinct.dictionary))
+
+    @cached_property
     def _simplified(self) -> pa.Array:
         """The distinct cells, with thin spaces and full-width digits made plain."""
         return _normalized(self._distinct.dictionary, "NFKC")
@@ -223,6 +262,10 @@ class Cells:
     @cached_property
     def _numbers(self) -> Numbers:
         return Numbers(self._simplified)
+
+    @cached_property
+    def _quantities(self) -> Quantities:
+        return Quantities(self._simplified)
 
     @cached_property
     def _dates(self) -> Dates:

@@ -22,12 +22,12 @@ _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_EXACT_MONTH = "(?:sept|" + "|".join(f"{m[:3]}(?:{m[3:]})?" for m in _MONTH_NAMES.split()) + ")"
+EXACT_MONTH = "(?:sept|" + "|".join(f"{m[:3]}(?:{m[3:]})?" for m in _MONTH_NAMES.split()) + ")"
 """With only two digits beside it, or else Junction-12 would be a date."""
 _PART = rf"(?:\d{{1,4}}(?:st|nd|rd|th)?|{_MONTH})"
 _DAY = rf"{_PART}(?:[-/., ]{{1,2}}{_PART}){{2}}|\d\d?{_MONTH}\d{{4}}|(?:19|20)\d{{6}}"
 _MONTH_AND_YEAR = (
-    rf"(?:19|20)\d\d[-M][01]\d|[01]\d/(?:19|20)\d\d|{_MONTH}[- ]\d{{4}}|{_EXACT_MONTH}[-/']\d\d"
+    rf"(?:19|20)\d\d[-M][01]\d|[01]\d/(?:19|20)\d\d|{_MONTH}[- ]\d{{4}}|{EXACT_MONTH}[-/']\d\d"
 )
 _WRITTEN = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"

@@ -1,6 +1,7 @@
 """Deciding each column's format from the tally of all its cells, or saying why that cannot be."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeVar
@@ -9,6 +10,7 @@ from emberfit.ingest.cells.column import FEW_WORDS, STORED_AS_TEXT, ColumnFormat
 from emberfit.ingest.cells.dates import ORDERS
 from emberfit.ingest.cells.numbers import CURRENCY
 from emberfit.ingest.cells.trained import Trained, TrainedColumn
+from emberfit.ingest.cells.units import MULTIPLIERS
 from emberfit.spec.data import ColumnType, DateOrder, PercentUnit
 
 T = TypeVar("T")
@@ -30,6 +32,10 @@ class Role:
     lossless: bool = False
     """It may not cost a row or lose a cell, so one stray word makes it text."""
     trained: TrainedColumn | None = None
+    may_show_unit: bool = False
+    """Its cells may tell that it holds numbers with a unit of measure."""
+    trained_unit: str | None = None
+    """The only unit that it may have in scoring, whatever its cells show."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ class Decision:
     """Columns that are left as text because their meaning is open, and how to settle it."""
     locale: Locale = Locale()
 
+    @property
+    def units(self) -> dict[str, str]:
+        """By column, the unit of measure that follows its numbers."""
+        return {name: fmt.unit for name, fmt in self.formats.items() if fmt.unit}
+
 
 def decide(
     tallies: Mapping[str, Tally],
@@ -57,7 +68,10 @@ def decide(
     given: Locale,
     trained: Trained | None = None,
 ) -> Decision:
+    units = {name: unit for name in tallies if (unit := _unit(tallies[name], roles[name]))}
+    tallies = without_units(tallies, units)
     kinds = {name: _kind(tally, roles[name]) for name, tally in tallies.items()}
+    kinds |= dict.fromkeys(units, "number")
     marks = {_own_mark(tallies[name]) for name in kinds if kinds[name] == "number"} - {None}
     orders = {_own_order(tallies[name]) for name in kinds if kinds[name] == "date"} - {None}
     if trained and marks <= {trained.decimal}:
@@ -80,10 +94,17 @@ def decide(
             found = _text_format(name, tally, roles[name])
         if isinstance(found, str):
             decision.doubts[name] = found
+        elif found.type != "text":
+            found = replace(found, unit=units.get(name))
         decision.formats[name] = found if isinstance(found, ColumnFormat) else ColumnFormat("text")
     for name, clock in _clocks(tallies, roles, decision.formats).items():
         decision.formats[name] = replace(decision.formats[name], type="timestamp", clock=clock)
     return decision
+
+
+def without_units(tallies: Mapping[str, Tally], names: Container[str]) -> dict[str, Tally]:
+    """The tallies, with those of the named columns as if their numbers were bare."""
+    return {name: own.stripped or own if name in names else own for name, own in tallies.items()}
 
 
 def lossless_formats(
@@ -98,7 +119,9 @@ def lossless_formats(
         marks = ("padded", "long", "percent", "flagged", STORED_AS_TEXT)
         is_marked = any(counts[t] for t in counts if t in marks or t.startswith(CURRENCY))
         is_rounded = fmt.type == "number" and counts["wide"]
-        if not counts["cells"]:
+        if role_of(name).trained_unit:
+            formats[name] = ColumnFormat("text")
+        elif not counts["cells"]:
             formats[name] = ColumnFormat(was or "text")
         elif was == "text" or is_marked or is_rounded:
             formats[name] = ColumnFormat("text")
@@ -122,6 +145,22 @@ def _clocks(
             found = {other: own for other, own in found.items() if own != clock} | {day: clock}
     known = {name: role.trained.clock for name, role in roles.items() if role.trained}
     return found | {name: clock for name, clock in known.items() if clock}
+
+
+def _unit(tally: Tally, role: Role) -> str | None:
+    """The unit of measure, if the column holds numbers that have this one or none."""
+    if role.declared not in (None, "integer", "number"):
+        return None
+    if not (role.may_show_unit and tally.stripped and len(tally.units) == 1):
+        return role.trained_unit
+    (unit,), counts, bare = tally.units.values(), tally.counts, tally.stripped.counts
+    share = counts["with unit"] / counts["cells"]
+    # Among cells that read as numbers, a few letters are typing errors or Eurostat's flags.
+    are_strays = counts["number"] >= NEARLY_ALL * counts["cells"] and share < NEARLY_ALL
+    mixes_sizes = re.fullmatch(MULTIPLIERS, unit) and counts["with unit"] < bare["number"]
+    if are_strays or mixes_sizes or bare["other marks"] or bare["bound"]:
+        return None
+    return unit if _kind(tally.stripped, role) == "number" else None
 
 
 def _kind(tally: Tally, role: Role) -> ColumnType:

@@ -12,14 +12,14 @@ from emberfit.ingest.cells.masks import Mask, among, cast_all, groups, mask, mat
 CURRENCY = "currency "
 
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|SEK|NOK|DKK|PLN|CZK|kr|zł|Kč"
-_MONEY = rf"(?:US|[ACR])?[$€£¥₹₩₽₺₪¢]|{_CODES}"
+MONEY = rf"(?:US|[ACR])?[$€£¥₹₩₽₺₪¢]|{_CODES}"
 _BOUND = "[<>≤≥]=?"
 _FLAGS = "b?c?d?e?f?i?n?p?r?s?u?z?"
 """Eurostat's, such as p for provisional, which it writes in this order."""
 _WRITTEN = (
-    rf"^(?P<bound>{_BOUND}|) ?(?P<open>[-+(]?) ?(?P<before>{_MONEY}|) ?(?P<sign>[-+(]?)"
+    rf"^(?P<bound>{_BOUND}|) ?(?P<open>[-+(]?) ?(?P<before>{MONEY}|) ?(?P<sign>[-+(]?)"
     r"(?P<body>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
-    rf"(?: ?(?P<after>{_MONEY}|%|)(?P<close>[-)]?)| (?P<flags>{_FLAGS}))$"
+    rf"(?: ?(?P<after>{MONEY}|%|)(?P<close>[-)]?)| (?P<flags>{_FLAGS}))$"
 )
 _NAMED_BOUND = rf"^{_BOUND} ?(?i:lo[dqr]|[lu]loq|m?[dr]l|mrl)$"
 """Beyond a limit of detection that is not given: <LOD."""

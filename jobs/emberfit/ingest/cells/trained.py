@@ -23,13 +23,15 @@ class TrainedColumn:
     quantiles: Sequence[float] = ()
     clock: str | None = None
     """The column that holds its time of day."""
+    unit: str | None = None
+    """The unit of measure that followed its numbers."""
 
     @property
     def read_as(self) -> ColumnType:
         """A measure that happened to be whole in training may have a fraction now."""
         if self.type != "integer":
             return self.type
-        return "text" if self.is_code else "number"
+        return "text" if self.is_code and not self.unit else "number"
 
     @property
     def other_notation(self) -> Literal["bare", "percent"]:
