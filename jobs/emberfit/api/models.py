@@ -16,6 +16,7 @@ from emberfit.api.tables import Rows, kind_of, to_pandas, with_columns
 from emberfit.dataset.partitions import read_partition
 from emberfit.devstack.stack import announce_champion
 from emberfit.errors import UserError
+from emberfit.execution.local import LocalExecutor
 from emberfit.registry.models import ModelRegistry, Version
 from emberfit.results.regression import RegisterResult
 from emberfit.scoring.binding import load_model
@@ -38,20 +39,23 @@ class RegisteredModel:
     registry: str | None
     version: Version
 
-    def predict(self, rows: Rows, new_units: bool = False) -> Rows:
+    def predict(self, rows: Rows, new_units: bool = False, explain: bool = False) -> Rows:
         """The rows and then `prediction`, `lower`, `upper`, `problem` and `warning`.
 
         A table comes back in its own kind, and a location as a pandas table. Pass a fleet's whole
-        histories, or `new_units` if each unit's life starts at its first row here.
+        histories, or `new_units` if each unit's life starts at its first row here. `explain` adds
+        `effect_base` and an `effect_<column>` for each input, which sum to the prediction.
         """
         kind = kind_of(rows)
         if kind not in ("location", "pyspark"):
-            return with_columns(rows, self._predictor.estimates(to_pandas(rows), new_units))
+            predictor = self._explaining_predictor if explain else self._predictor
+            return with_columns(rows, predictor.estimates(to_pandas(rows), new_units))
         run = score(
             self.version.name,
             rows,
             version=self.version.number,
             new_units=new_units,
+            explain=explain,
             registry=self.registry,
             home=self.workspace.home,
             spark=self.workspace.spark,
@@ -73,6 +77,10 @@ class RegisteredModel:
             data=Data(train="memory:"),
         )
         return Predictor(load_model(self.workspace, spec)[1])
+
+    @cached_property
+    def _explaining_predictor(self) -> Predictor:
+        return Predictor(self._predictor.model.explaining(LocalExecutor(self.workspace).threads(1)))
 
     def __repr__(self) -> str:
         return f"Version {self.version.number} of {self.version.name}"
@@ -96,8 +104,8 @@ class Fitted(Outcome):
         version = ModelRegistry(workspace, spec.registry.uri).version(spec.name, promotion.version)
         return RegisteredModel(workspace, spec.registry.uri, version)
 
-    def predict(self, rows: Rows, new_units: bool = False) -> Rows:
-        return self.model.predict(rows, new_units)
+    def predict(self, rows: Rows, new_units: bool = False, explain: bool = False) -> Rows:
+        return self.model.predict(rows, new_units, explain)
 
 
 def fit(
@@ -159,6 +167,7 @@ def score(
     out: str | Path | None = None,
     history: str | Path | None = None,
     new_units: bool = False,
+    explain: bool = False,
     version: int | None = None,
     registry: str | None = None,
     settings: Settings = None,
@@ -173,6 +182,7 @@ def score(
         "out": out and str(out),
         "history": history and str(history),
         "new_units": new_units,
+        "explain": explain,
         "version": version,
         "registry": {"uri": registry},
         "only_new": False,

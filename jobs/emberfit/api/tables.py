@@ -1,6 +1,6 @@
 """The caller's tables: as files for a run, and given back in their own kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from typing import Any
@@ -14,7 +14,7 @@ from emberfit.dataset.partitions import PARTITION_VALUES, partition_path, partit
 from emberfit.errors import DataError, UserError
 from emberfit.execution.executor import Executor
 from emberfit.ingest.in_memory import as_arrow
-from emberfit.scoring.model import output_name
+from emberfit.scoring.names import output_names
 from emberfit.storage.files import remove
 from emberfit.workspace import Workspace
 
@@ -64,14 +64,22 @@ def with_columns(rows: Rows, added: pa.Table) -> Rows:
     """The rows, in their own kind of table, and then the added columns."""
     kind = kind_of(rows)
     if kind == "pandas":
-        own = rows.rename(columns=lambda name: output_name(name) if isinstance(name, str) else name)
+        own = rows.rename(columns=_renamed(rows.columns, added))
         return pd.concat([own, added.to_pandas().set_axis(rows.index)], axis=1)
     if kind == "polars":
         import polars
 
-        return rows.rename(output_name).with_columns(polars.DataFrame(added).get_columns())
-    names = [*map(output_name, rows.column_names), *added.column_names]
+        own = rows.rename(_renamed(rows.collect_schema(), added))
+        return own.with_columns(polars.DataFrame(added).get_columns())
+    names = [*output_names(rows.column_names, added.column_names), *added.column_names]
     return pa.table([*rows.columns, *added.columns], names)
+
+
+def _renamed(labels: Iterable[object], added: pa.Table) -> dict[str, str]:
+    """The caller's column names that must make way for added ones, with their new names."""
+    names = [label for label in labels if isinstance(label, str)]
+    pairs = zip(names, output_names(names, added.column_names), strict=True)
+    return {old: new for old, new in pairs if old != new}
 
 
 def _write(workspace: Workspace, rows: Rows, folder: UPath) -> Executor | None:

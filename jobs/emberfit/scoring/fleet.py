@@ -54,6 +54,10 @@ class FleetRows:
     events: pa.Table | None
     new_units: bool
 
+    def tasks(self, columns: int) -> int:
+        """How many share the work, for an output of so many columns."""
+        return ceil(max(self.count / ROWS_PER_TASK, self.count * columns / PARTITION_VALUES, 1))
+
 
 def score_fleet(
     executor: Executor, model: Model, rows: FleetRows, predictions: Predictions, out: UPath
@@ -64,8 +68,7 @@ def score_fleet(
     needed = (*model.inputs, model.failure, PROBLEM)
     schema = pa.schema(own for own in read_schema(sources[0][0]) if own.name in needed)
     scorer = _Scorer(model, schema, rows.events, rows.new_units, out)
-    values = rows.count * len(predictions.schema)
-    buckets = ceil(max(rows.count / ROWS_PER_TASK, values / PARTITION_VALUES, 1))
+    buckets = rows.tasks(len(predictions.schema))
     found = shuffle(executor, sources, scorer.read, scorer.score, buckets, out)
     if lacking := {unit for units, _ in found for unit in units}:
         raise model.missing_history(len(lacking), min(lacking))
@@ -89,7 +92,7 @@ def _write_back(executor: Executor, files: list[str], output: Predictions, out: 
         def look_up(typed: pa.Table) -> tuple[Mask, pa.Table]:
             at = np.searchsorted(places, typed[ROW]).clip(max=len(places) - 1)
             is_new = places[at] == typed[ROW].to_numpy()
-            return is_new, estimates.select(ESTIMATES.names).take(at[is_new])
+            return is_new, estimates.select(output.added.names).take(at[is_new])
 
         return output.write(number, look_up)
 
@@ -150,7 +153,8 @@ class _Scorer:
 
     def _latest(self, rows: pa.Table, estimates: pa.Table) -> Latest:
         keys = rows.select([self.model.pipeline.unit, self.model.pipeline.time])
-        table = pa.table(keys.columns + estimates.columns, ["unit", "time", *ESTIMATES.names])
+        columns = keys.columns + estimates.select(ESTIMATES.names).columns
+        table = pa.table(columns, ["unit", "time", *ESTIMATES.names])
         scored = table.filter(table["problem"].is_null()).sort_by("time")
         lasts = [(name, "last") for name in ("time", *OUTPUTS)]
         latest = scored.group_by("unit", use_threads=False).aggregate(lasts)

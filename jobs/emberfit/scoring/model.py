@@ -3,7 +3,7 @@
 It says how the rows are read (`complete`, `trained`), and scores them once they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,7 @@ from emberfit.ingest.cells.trained import Trained, TrainedColumn
 from emberfit.ingest.lives.failures import UNIT
 from emberfit.ingest.lives.life import Labeller
 from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.scoring.explain import Explainer
 from emberfit.scoring.signature import Signature, unit_and_time
 from emberfit.scoring.warnings import warnings_for
 from emberfit.spec.data import Life
@@ -44,10 +45,22 @@ _UNLESS_THE_CELLS_DIFFER = ("decimal", "date_order")
 class Model:
     pipeline: Pipeline
     signature: Signature
+    explainer: Explainer | None = None
+    """With one, `score` also gives each column's effect."""
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(Pipeline.load(folder), Signature.load(folder))
+
+    def explaining(self, threads: int) -> Self:
+        """The same model with an explainer, which uses so many threads in each task."""
+        explainer = Explainer.of(self.pipeline, self.signature, self.trained, threads)
+        return replace(self, explainer=explainer)
+
+    @property
+    def outputs(self) -> pa.Schema:
+        """The columns that `score` returns."""
+        return pa.schema([*ESTIMATES, *self.explainer.schema]) if self.explainer else ESTIMATES
 
     @property
     def is_fleet(self) -> bool:
@@ -115,12 +128,15 @@ class Model:
         problems = table[PROBLEM].combine_chunks()
         sound, lacking = np.flatnonzero(problems.is_null()), np.zeros(len(table), bool)
         estimates = np.full((len(OUTPUTS), table.num_rows), np.nan)
+        effects = np.full((len(self.outputs) - len(ESTIMATES), table.num_rows), np.nan)
         if len(sound):
             rows = self._with_lives(table, events) if self.needs_history else table
             rows = rows if len(sound) == len(table) else rows.take(sound)
             with np.errstate(over="ignore", invalid="ignore"):
                 predicted = self.pipeline.predict(rows)
-            estimates[:, sound] = [predicted[name].to_numpy() for name in OUTPUTS]
+                estimates[:, sound] = [predicted[name].to_numpy() for name in OUTPUTS]
+                if self.explainer:
+                    effects[:, sound] = self.explainer.effects(rows, estimates[0, sound])
             if self.needs_history and not new_units:
                 lacking[sound] = self._lacks_history(rows)
         is_finite = np.logical_and.reduce(np.isfinite(estimates))
@@ -128,7 +144,8 @@ class Model:
         warnings = warnings_for(table, self.pipeline.features.encoder, self.signature)
         columns = [pa.array(values, mask=~is_finite) for values in estimates]
         reasons = [pc.if_else(lacking, LACKS_HISTORY, problems), only(warnings, is_finite)]
-        return pa.table(columns + reasons, ESTIMATES)
+        explained = [pa.array(values, mask=~is_finite) for values in effects]
+        return pa.table(columns + reasons + explained, self.outputs)
 
     def keys(self, rows: pa.Table) -> pd.DataFrame:
         return unit_and_time(rows, str(self.pipeline.unit), str(self.pipeline.time))
@@ -170,8 +187,3 @@ class Model:
         in_first_life = keys["life"] == units["life"].transform("min")
         too_few_before = units["time"].rank() - 1 < (self.pipeline.history or np.inf)
         return (starts_late & in_first_life & too_few_before).to_numpy()
-
-
-def output_name(name: str) -> str:
-    """An input column's name among the predictions, where some names are taken."""
-    return f"input_{name}" if name.casefold() in ESTIMATES.names else name

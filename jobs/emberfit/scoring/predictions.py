@@ -15,7 +15,7 @@ from emberfit.dataset.partitions import partition_path, partition_writer, read_r
 from emberfit.ingest.cells.column import ARROW_TYPES, Cells, ColumnFormat
 from emberfit.ingest.cells.masks import Mask
 from emberfit.scoring.export import csv_rows
-from emberfit.scoring.model import ESTIMATES, output_name
+from emberfit.scoring.names import output_names
 from emberfit.storage.files import whole_file
 
 EXAMPLES = 10
@@ -70,14 +70,16 @@ class Predictions:
     original: pa.Schema
     formats: Mapping[str, ColumnFormat]
     """How each column of text is typed with no loss."""
+    added: pa.Schema
+    """The estimates, and any effects."""
     folder: UPath
     csv: UPath | None
     """Where each partition's rows also go as CSV."""
 
     @property
     def schema(self) -> pa.Schema:
-        own = [(output_name(own.name), self._type(own)) for own in self.original]
-        return pa.schema([*own, *ESTIMATES])
+        names = output_names(self.original.names, self.added.names)
+        return pa.schema([*zip(names, map(self._type, self.original), strict=True), *self.added])
 
     def write(self, number: int, score: Scorer) -> Totals:
         found, schema, path = Totals(), self.schema, partition_path(self.folder, number)

@@ -28,6 +28,8 @@ class ScoringSpec(Spec):
     """Leave out a fleet's rows that an earlier run scored with the same version."""
     new_units: bool = False
     """Take each unit's first row as the start of its life, whatever its time."""
+    explain: bool = False
+    """Add `effect_base` and each input column's effect, which sum to the prediction."""
     drift_threshold: float = Field(0.2, gt=0, le=1)
     inputs: list[str] = Field(default_factory=list)
     """The model's columns. Filled in when a run starts."""

@@ -29,10 +29,14 @@ def run(run: Run, out: UPath) -> ScoreResult:
     version, model = load_model(run.workspace, spec)
     _check_not_shifted(run, model)
 
+    fleet = _fleet_rows(run, spec) if model.is_fleet else None
+    if spec.explain:
+        model = model.explaining(_threads(run, fleet))
+
     scratch.mkdir()
-    predictions = _predictions(run, out, scratch if target and is_csv(target) else None)
-    if model.is_fleet:
-        found, soonest = score_fleet(run.executor, model, _fleet_rows(run, spec), predictions, out)
+    predictions = _predictions(run, model, out, scratch if target and is_csv(target) else None)
+    if fleet:
+        found, soonest = score_fleet(run.executor, model, fleet, predictions, out)
     else:
         found, soonest = _score_table(run, model, predictions), []
     if not found.rows:  # so that the folder reads as an empty table
@@ -79,12 +83,19 @@ def _check_not_shifted(run: Run, model: Model) -> None:
         )
 
 
-def _predictions(run: Run, out: UPath, csv: UPath | None) -> Predictions:
+def _threads(run: Run, fleet: FleetRows | None) -> int:
+    """For each task, so that even one small file is explained on every core."""
+    columns, partitions = len(run.ingest.columns), len(run.partitions("ingest", "train"))
+    return run.executor.threads(fleet.tasks(columns) if fleet else partitions)
+
+
+def _predictions(run: Run, model: Model, out: UPath, csv: UPath | None) -> Predictions:
     originals = run.partitions("ingest", ORIGINAL)
     return Predictions(
         partitions=list(zip(run.partitions("ingest", "train"), originals, strict=True)),
         original=read_schema(originals[0]),
         formats=run.ingest.lossless,
+        added=model.outputs,
         folder=out / "predictions",
         csv=csv,
     )
