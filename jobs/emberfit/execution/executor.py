@@ -61,8 +61,8 @@ class Executor(ABC):
         return reduce(merge, self.map_partitions(merged, items, most_tasks))
 
     def concurrently(self, job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Jobs on the driver that each use this executor. They overlap where that helps."""
-        return list(map(job, items))
+        """Jobs on the driver that each use this executor, side by side."""
+        return self.map(job, list(items))
 
     def warm_up(self) -> None:  # noqa: B027
         """Begin whatever is slow to start, in the background."""

@@ -127,10 +127,17 @@ class Statistics:
             if code in EVERYDAY_CODES:
                 return self._is_small_scale(code / 4)
             gap = max(self.low - code, code - self.high)
-            return gap > spread or code < 0 <= self.low
+            return gap > spread * (2 if self._has_long_tail() else 1) or code < 0 <= self.low
 
         codes = self.codes.items() if spread >= 0 else ()
         return {code: count for code, count in codes if count > 1 and is_far(code)}
+
+    def _has_long_tail(self) -> bool:
+        """Amounts that mostly lie near 0 leave wide gaps among their largest, real values."""
+        total = self.total - sum(Fraction(code) * count for code, count in self.codes.items())
+        return self.low >= 0 and 50 * total < Fraction(self.high) * (
+            self.count - self.codes.total()
+        )
 
     def _is_small_scale(self, limit: float) -> bool:
         """Whether the other values are measurements or ratings under the limit, not prices."""

@@ -14,6 +14,8 @@ class Link:
     """The identity. Its methods work on a label that a `Response` has standardised."""
 
     name: LinkName = "identity"
+    longest_step = np.inf
+    """Of the raw score, past which a Newton step overshoots."""
 
     def standardisation(self, mean: float, deviation: float) -> tuple[float, float]:
         """What to subtract from the label, and what to divide it by."""
@@ -39,7 +41,7 @@ class Link:
 
 
 class Log(Link):
-    name = "log"
+    name, longest_step = "log", 4
     _OFFSET = 0.1  # of the mean, so that zeros have a logarithm
 
     def standardisation(self, mean: float, deviation: float) -> tuple[float, float]:
@@ -62,7 +64,7 @@ class Log(Link):
 
 
 class Logit(Link):
-    name = "logit"
+    name, longest_step = "logit", 4
 
     def standardisation(self, mean: float, deviation: float) -> tuple[float, float]:
         return 0, 1

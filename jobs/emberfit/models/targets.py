@@ -42,9 +42,7 @@ class TargetFinder:
         data, asked = self.spec.data, self.spec.train.loss
         plain = Target(column=self.spec.target, weight=data.weight, exposure=data.exposure)
         if data.life:
-            target = plain.model_copy(
-                update={"bounds": Bounds(low=0, high=data.life.cap)}
-            )
+            target = plain.model_copy(update={"bounds": Bounds(low=0, high=data.life.cap)})
             return self._with_loss(target, "squared", "", 0, np.inf)
         plain = plain.model_copy(update={"scale": self.profile.scale})
         labels = None if self.profile.type in ("text", "boolean") else self._sample(plain)

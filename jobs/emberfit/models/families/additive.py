@@ -5,7 +5,7 @@ few rows stays near the average, and a curve that the data does not ask for stay
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,15 +13,17 @@ from emberfit.execution.local import stop_if_cancelled
 from emberfit.models.additive import Additive, Term
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.learner import Fit, Learner, fit_in_tasks
+from emberfit.models.objectives import Objective
 from emberfit.models.standardise import Standardiser
 
 KNOTS = 24
-SWEEPS = 20
+SWEEPS, FIRST_SWEEPS = 24, 6
 ROWS_PER_LEVEL = 4
-"""A number whose values repeat this often may be a code, so each value also gets an effect."""
-_LINE_PENALTY = 10
-_LARGEST_STEP = 4
-"""On a link's scale. A longer Newton step overshoots."""
+"""A number whose values repeat this often may be a code. Each value gets an effect if, after the
+first sweeps, rows that share one still err alike."""
+_TELLING = 4
+"""Standard errors."""
+_LINE_PENALTY = 30
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
@@ -29,7 +31,7 @@ def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
 
 
 class _Smoother(ABC):
-    """One term while it is fitted. `fitted` is its part of each row's raw score."""
+    """One term while it is fitted."""
 
     def __init__(self, column: int, points: np.ndarray, penalty: float) -> None:
         self.column, self.points, self.penalty = column, points, penalty
@@ -60,6 +62,11 @@ class _Levels(_Smoother):
         self.freedom = max((mass / (mass + self.penalty)).sum() - 1, 0)
         self.roughness = float(self.effects @ self.effects)
         return change[self.level]
+
+    def is_telling(self, gradient: np.ndarray) -> bool:
+        """A score test, on the products of each pair of rows that share a level."""
+        sums, squares = (np.bincount(self.level, own) for own in (gradient, gradient**2))
+        return (sums**2 - squares).sum() > _TELLING * np.sqrt(2 * squares @ squares)
 
 
 class _Curve(_Smoother):
@@ -102,9 +109,16 @@ class AdditiveLearner(Learner):
         (values, label, weight), count = self.rows, len(self.selector.names)
         standardiser = Standardiser.fit(values[:, :count])
         numbers = standardiser.apply(values[:, :count])
-        curves, levels = _curves(numbers), self._levels(values)
-        lines = np.column_stack([np.ones(len(label)), numbers])
-        coefficients = self._backfit(lines, [*curves, *levels], label, weight)
+        categories = [_Levels(at, values[:, at]) for at in range(count, values.shape[1])]
+        # Coarsest first, so that a make takes what its models have in common.
+        curves, levels = _curves(numbers), sorted(categories, key=lambda own: len(own.points))
+        fit = _Backfit(self.objective, numbers, label, weight, [*curves, *levels])
+        fit.sweep(FIRST_SWEEPS)
+        codes = [own for own in self._possible_codes(values) if own.is_telling(fit.gradient())]
+        levels += codes
+        fit.terms += codes
+        fit.sweep(SWEEPS - FIRST_SWEEPS)
+        coefficients = fit.coefficients
 
         effects = np.append(np.abs(coefficients[1:]), np.zeros(len(self.selector.categories)))
         for term in (*curves, *levels):
@@ -125,52 +139,68 @@ class AdditiveLearner(Learner):
             importance=self.named(effects),
         )
 
-    def _levels(self, values: np.ndarray) -> list[_Levels]:
-        """Coarsest first, so that a brand takes what its products have in common."""
-        names, repeats = self.selector.names, len(values) / ROWS_PER_LEVEL
+    def _possible_codes(self, values: np.ndarray) -> Iterator[_Levels]:
         plain = set(self.data.features.encoder.numeric) - set(self.time_features)
-        may_be_codes = [
-            at
-            for at, name in enumerate(names)
-            if name in plain and KNOTS / 2 < len(np.unique(values[:, at])) <= repeats
-        ]
-        columns = [*may_be_codes, *range(len(names), values.shape[1])]
-        return sorted((_Levels(at, values[:, at]) for at in columns), key=lambda t: len(t.points))
+        for at, name in enumerate(self.selector.names):
+            distinct = len(np.unique(values[:, at])) if name in plain else 0
+            if KNOTS / 2 < distinct <= len(values) / ROWS_PER_LEVEL:
+                yield _Levels(at, values[:, at])
 
-    def _backfit(
-        self, lines: np.ndarray, terms: list[_Smoother], label: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
-        """Fits the terms in place, and returns the lines' coefficients."""
-        link, rows = self.objective.link, len(label)
-        ridge = _LINE_PENALTY * np.diag(np.arange(lines.shape[1]) > 0)
-        coefficients = np.zeros(lines.shape[1])
-        coefficients[0] = link.raw(np.average(label, weights=weight))
-        raw = lines @ coefficients
-        for sweep in range(SWEEPS):
+
+class _Backfit:
+    """Each sweep takes a Newton step: the lines together, and then each term in turn."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        numbers: np.ndarray,
+        label: np.ndarray,
+        weight: np.ndarray,
+        terms: list[_Smoother],
+    ) -> None:
+        self.objective, self.label, self.weight, self.terms = objective, label, weight, terms
+        self.lines = np.column_stack([np.ones(len(label)), numbers])
+        self.coefficients = np.zeros(self.lines.shape[1])
+        self.coefficients[0] = objective.link.raw(np.average(label, weights=weight))
+        self.raw, self.sweeps = self.lines @ self.coefficients, 0
+
+    def sweep(self, times: int) -> None:
+        for _ in range(times):
             stop_if_cancelled()
-            residual, curvature = self.objective.newton_step(label, link.mean(raw))
-            residual, curvature = self._damped(residual, curvature * weight)
-            raw += residual
-            freedom = sum(term.freedom for term in terms)
-            dispersion = curvature @ residual**2 / max(rows - freedom, rows / 5)
-            weighted = lines.T * curvature
-            gram = weighted @ lines + dispersion * ridge + 1e-9 * np.eye(len(ridge))
-            change = np.linalg.solve(gram, weighted @ residual - dispersion * ridge @ coefficients)
-            coefficients += change
-            residual -= lines @ change
-            for term in terms:
+            residual, curvature, dispersion = self._step()
+            aim = self.raw + residual
+            residual -= self._step_lines(residual, curvature, dispersion * _LINE_PENALTY)
+            for term in self.terms:
                 residual -= term.step(residual, curvature)
-                if sweep >= 2:
+                if self.sweeps >= 2:
                     term.adapt(dispersion)
-            raw -= residual
-        return coefficients
+            self.raw, self.sweeps = aim - residual, self.sweeps + 1
 
-    def _damped(self, residual: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Shorter steps with more weight: the gradient, and so the optimum, stays the same."""
-        if self.response.link == "identity":
-            return residual, weight
-        excess = np.maximum(np.abs(residual) / _LARGEST_STEP, 1)
-        return residual / excess, weight * excess
+    def gradient(self) -> np.ndarray:
+        residual, curvature, _ = self._step()
+        return residual * curvature
+
+    def _step(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each row's residual and weight, and the variance of a row of unit weight."""
+        objective, rows = self.objective, len(self.label)
+        residual, curvature = objective.newton_step(self.label, objective.link.mean(self.raw))
+        # Shorter steps with more weight: the gradient, and so the optimum, stays the same.
+        excess = np.maximum(np.abs(residual) / objective.link.longest_step, 1)
+        residual, curvature = residual / excess, self.weight * curvature * excess
+        free = max(rows - sum(term.freedom for term in self.terms), rows / 5)
+        return (
+            residual,
+            curvature,
+            1 if objective.is_probability else curvature @ residual**2 / free,
+        )
+
+    def _step_lines(self, residual: np.ndarray, weight: np.ndarray, penalty: float) -> np.ndarray:
+        ridge = np.append(0, np.full(len(self.coefficients) - 1, penalty)) + 1e-9
+        weighted = self.lines.T * weight
+        pull = weighted @ residual - ridge * self.coefficients
+        change = np.linalg.solve(weighted @ self.lines + np.diag(ridge), pull)
+        self.coefficients += change
+        return self.lines @ change
 
 
 def _curves(numbers: np.ndarray) -> list[_Curve]:
