@@ -23,7 +23,7 @@ _HEALTH_PENALTY = 0.01
 class FeatureSelector(Stored):
     names: list[str]
     indexes: Array
-    """Health index features × features. They are appended before `columns` are taken."""
+    """Weighted sums, such as the health index, × features. They are appended before `columns` are taken."""
     columns: Indices
     categories: list[str] = []
     """Codes that `with_codes` appends."""
@@ -33,6 +33,13 @@ class FeatureSelector(Stored):
             values = np.hstack([values, values @ self.indexes.T])
         everything = np.array_equal(self.columns, np.arange(values.shape[1]))
         return values if everything else values[:, self.columns]
+
+    def with_index(self, name: str, weights: np.ndarray) -> Self:
+        """With one more weighted sum of the features."""
+        indexes = np.vstack([*self.indexes, weights])
+        columns = np.append(self.columns, len(weights) + len(self.indexes))
+        own = {"names": [*self.names, name], "indexes": indexes, "columns": columns}
+        return self.model_copy(update=own)
 
     def coded(self, features: Features) -> Self:
         """With codes in place of each category column's indicators, where all are selected."""

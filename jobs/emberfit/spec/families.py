@@ -25,7 +25,7 @@ class Family:
     @property
     def is_learner(self) -> bool:
         """Whether it reads rows in one task. Then it fits any loss, and reads categories' codes."""
-        return self.solver in ("additive", "boosting", "kernel_ridge")
+        return self.solver in ("additive", "boosting", "contrasts", "kernel_ridge")
 
 
 def axis(kind: Any, tried: list[Any], **bounds: Any) -> Any:
@@ -98,6 +98,7 @@ FAMILIES = {
         **_boosting(num_leaves=16, learning_rate=0.04, feature_fraction=0.5),
         **_up_to(4_000_000),
     ),
+    "boosted_contrasts": Family("contrasts", **_boosting(), **_up_to(1_000_000)),
     "kernel_ridge": Family(
         "kernel_ridge", region=axis(int, [5000], ge=100, le=20_000), **_up_to(1_000_000)
     ),
@@ -111,7 +112,7 @@ FAMILIES = {
 }
 PORTFOLIO = (
     *("mean", "ridge", "additive"),
-    *("lightgbm", "extra_trees", "boosted_additive", "kernel_ridge"),
+    *("lightgbm", "extra_trees", "boosted_additive", "boosted_contrasts", "kernel_ridge"),
 )
 """The families of a spec that names none."""
 

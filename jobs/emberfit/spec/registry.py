@@ -11,12 +11,16 @@ Error = Literal[
     "rmse",
     "mse",
     "mae",
+    "log_loss",
+    "poisson_deviance",
+    "gamma_deviance",
+    "tweedie_deviance",
     "last_cycle.rmse",
     "last_cycle.rmse_uncapped",
     "last_cycle.nasa_score",
     "last_cycle.width",
 ]
-Merit = Literal["r2", "last_cycle.coverage"]
+Merit = Literal["r2", "auc", "average_precision", "last_cycle.coverage"]
 
 
 def _without_password(uri: str) -> str:
@@ -40,4 +44,4 @@ class Registry(RegistryAddress):
     min_rows: PositiveInt = 30
     """The fewest test rows on which two models are compared."""
     min_gain: float = Field(0, ge=0, lt=1)
-    """The share by which other settings must lower the RMSE, where the data is no newer."""
+    """The share by which other settings must lower the loss's metric, where the data is no newer."""
