@@ -41,7 +41,8 @@ def rows():
             f"| {SCORED_ROWS / _scoring_seconds(name, test, SCORED_ROWS):,.0f} "
             f"| {_scoring_seconds(name, test, 1000, '--explain'):.1f} s |"
         )
-    yield f"| Geometric mean; in all | | | {np.exp(np.log(ratios).mean()):.3f} | | | {seconds:.0f} |"
+    mean = np.exp(np.log(ratios).mean())
+    yield f"| Geometric mean; in all | | | {mean:.3f} | | | {seconds:.0f} |"
 
 
 def _fit(name, train, peers):

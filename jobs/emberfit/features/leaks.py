@@ -88,7 +88,7 @@ def _terms_of_formula(values: np.ndarray, label: np.ndarray, scales: np.ndarray)
             return []
         spread = np.where(x.std(axis=0), x.std(axis=0), 1)
         scaled, centred = (x - x.mean(axis=0)) / spread, (y - y.mean()) / y.std()
-        weights = np.linalg.lstsq(scaled, centred)[0]
+        weights = np.linalg.lstsq(scaled.T @ scaled, centred @ scaled)[0]
         misses = np.abs(centred - scaled @ weights)
         fitting = misses <= np.quantile(misses, 0.97)
         x, y = x[fitting], y[fitting]
