@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from upath import UPath
 
+from emberfit.execution.gang import Gang
+
 if TYPE_CHECKING:
     from emberfit.execution.spark.executor import SparkExecutor
 
@@ -35,6 +37,14 @@ class Executor(ABC):
         self, work: Task[Item, Result], items: Sequence[Item], most_tasks: int | None = None
     ) -> list[Result]:
         """One task for each core, with a run of adjacent items that can share their set-up."""
+
+    @abstractmethod
+    def require_gang(self, tasks: int) -> None:
+        """Raise `NoGangError` unless so many tasks can run together."""
+
+    @abstractmethod
+    def gang(self, work: Callable[[Gang], Result], tasks: int) -> list[Result]:
+        """Tasks that run together, with results by rank. If one fails, all of them start again."""
 
     @abstractmethod
     def threads(self, tasks: int) -> int:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from threadpoolctl import ThreadpoolController
 
 from emberfit.execution.executor import Executor, Item, Result, Task
+from emberfit.execution.gang import ALONE, Gang, NoGangError
 from emberfit.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -44,6 +45,17 @@ class LocalExecutor(Executor):
         tasks = min(self._cores, len(items), most_tasks or len(items))
         edges = [at * len(items) // tasks for at in range(tasks)] + [len(items)]
         return self._run(work, [items[start:end] for start, end in pairwise(edges)])
+
+    def require_gang(self, tasks: int) -> None:
+        """Threads share one memory, so a gang of them would hold no more than one task does."""
+        if tasks > 1:
+            raise NoGangError(
+                f"spread the rows over Spark's tasks: --spark URL, with slots for {tasks:,}"
+            )
+
+    def gang(self, work: Callable[[Gang], Result], tasks: int) -> list[Result]:
+        self.require_gang(tasks)
+        return [work(ALONE)]
 
     def threads(self, tasks: int) -> int:
         return max(1, self._cores // tasks)

@@ -1,4 +1,4 @@
-"""Families whose learner holds a fold's rows in one task. Each fold and setting is a job.
+"""Families whose learner holds a fold's rows in memory. Each fold and setting is a job.
 
 A job leaves its model in a file, so the driver never holds more of a grid than two trials.
 """
@@ -6,7 +6,7 @@ A job leaves its model in a file, so the driver never holds more of a grid than 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, product
 from math import inf
 from time import monotonic
@@ -17,6 +17,7 @@ import numpy as np
 from upath import UPath
 
 from emberfit.dataset.plan import Fold
+from emberfit.execution.gang import ALONE, Gang
 from emberfit.features.dataset import Batch, Dataset
 from emberfit.features.selector import FeatureSelector
 from emberfit.features.stored import Array, Stored
@@ -53,14 +54,16 @@ class Learner(ABC):
     time_features: list[str]
     seed: int
     threads: int
+    gang: Gang = ALONE
+    """The tasks that share the fold's rows."""
 
     @classmethod
-    def for_folds(cls, cv: CrossValidation, jobs: int) -> list[Self]:
+    def for_folds(cls, cv: CrossValidation, tasks: int) -> list[Self]:
         label, encoder = cv.training_moments(), cv.data.features.encoder
         response = Response.of(cv.objective.link, label.mean[-1], label.deviation[-1])
         mean_weight = label.count / cv.data.plan.rows(cv.data.plan.training())
         times = [f"{name}: trend" for name in encoder.dates] + [cv.spec.data.time or ""]
-        threads = cv.executor.threads(jobs) if cv.values > THREADED_VALUES else 1
+        threads = cv.executor.threads(tasks) if cv.values > THREADED_VALUES else 1
         shared = response, mean_weight, times, cv.spec.seed, threads
         return [
             cls(cv.data, fold, selector.coded(cv.data.features), *shared)
@@ -98,44 +101,66 @@ class Learner(ABC):
         return Fit(model=model, sums=sums)
 
 
+def megabytes_held(cv: CrossValidation, value_bytes: int, row_bytes: int) -> float:
+    """By the run's largest fit, which is its last: no search should choose what that cannot fit."""
+    plan, columns = cv.data.plan, cv.values / cv.training_rows
+    rows = cv.training_rows if cv.spec.data.test else plan.rows(plan.counts)
+    return rows * (columns * value_bytes + row_bytes) / 1e6
+
+
 def fit_in_tasks(
     cv: CrossValidation, settings: Sequence[Params], kind: type[Learner]
 ) -> list[Trial]:
-    jobs = list(product(range(len(cv.folds)), range(len(settings))))
-    folder = cv.scratch / f"fits-{uuid4().hex}"
-    folder.mkdir()
-    worker = _Worker(kind.for_folds(cv, len(jobs)), settings, cv.seconds, folder)
-    done = set(cv.executor.map_partitions(worker.work, jobs))
-
-    def fits(setting: int) -> list[Fit]:
-        own = [(fold, setting) for fold in range(len(cv.folds))]
-        return [Fit.load(worker.path(job)) for job in own] if done.issuperset(own) else []
-
-    trials = keeping_the_best(settle(own, fits(at)) for at, own in enumerate(settings))
-    remove(folder)
-    return trials
+    grid = Grid.of(cv, settings)
+    learners = kind.for_folds(cv, len(grid.jobs))
+    return grid.trials(cv.executor.map_partitions(partial(grid.work, learners), grid.jobs))
 
 
 @dataclass(frozen=True)
-class _Worker:
-    learners: list[Learner]
+class Grid:
+    """A family's jobs, and the folder in which they leave their fits."""
+
+    folds: int
     settings: Sequence[Params]
     seconds: float
     folder: UPath
 
-    def work(self, own: Iterable[Job]) -> Iterator[Job]:
-        """The jobs that it had time for. Those still to come share the time that is left."""
+    @classmethod
+    def of(cls, cv: CrossValidation, settings: Sequence[Params]) -> Self:
+        folder = cv.scratch / f"fits-{uuid4().hex}"
+        folder.mkdir()
+        return cls(len(cv.folds), settings, cv.seconds, folder)
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(product(range(self.folds), range(len(self.settings))))
+
+    def work(self, learners: Sequence[Learner], own: Iterable[Job]) -> Iterator[Job]:
+        """In a task: the jobs that it had time for. Those still to come share what is left."""
         jobs, end = list(own), monotonic() + self.seconds
         for fold, of_fold in groupby(jobs, key=lambda job: job[0]):
-            learner = replace(self.learners[fold])  # a copy, whose rows go when the fold is done
+            learner = replace(learners[fold])  # a copy, whose rows go when the fold is done
             for job in of_fold:
-                if (left := end - monotonic()) > 0:
+                if (left := learner.gang.seconds_until(end)) > 0:
                     deadline = monotonic() + left / (len(jobs) - jobs.index(job))
                     fit = learner.learn(self.settings[job[1]], deadline)
-                    write_whole(self.path(job), fit.model_dump_json().encode())
+                    if learner.gang.rank == 0:  # the others have the same fit
+                        write_whole(self._path(job), fit.model_dump_json().encode())
                     yield job
 
-    def path(self, job: Job) -> UPath:
+    def trials(self, jobs: Iterable[Job]) -> list[Trial]:
+        """On the driver, from the jobs that were done. Their files are then removed."""
+        done = set(jobs)
+
+        def fits(setting: int) -> list[Fit]:
+            own = [(fold, setting) for fold in range(self.folds)]
+            return [Fit.load(self._path(job)) for job in own] if done.issuperset(own) else []
+
+        trials = keeping_the_best(settle(own, fits(at)) for at, own in enumerate(self.settings))
+        remove(self.folder)
+        return trials
+
+    def _path(self, job: Job) -> UPath:
         return self.folder / "{}-{}.json".format(*job)
 
 

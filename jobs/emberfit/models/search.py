@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from emberfit.errors import DataError
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
+from emberfit.models.learner import megabytes_held
 from emberfit.models.regressor import Regressor
 from emberfit.spec.families import FAMILIES
 
 NARROWEST = 20
 """A row costs about as much as one of this many columns, however few it has."""
+VALUE_BYTES, ROW_BYTES = 48, 96
+"""Of a learner that holds doubles: six copies of each value, and twelve numbers for each row."""
 
 
 class TrialSummary(TypedDict):
@@ -45,11 +48,29 @@ def search(cv: CrossValidation, family: str) -> list[Trial]:
 
 
 def _too_large(cv: CrossValidation, family: str) -> str | None:
+    return _past_max_values(cv, family) or _past_memory(cv, family)
+
+
+def _past_max_values(cv: CrossValidation, family: str) -> str | None:
     most = max(cv.spec.train.families[family].get("max_values", [inf]))
     values = max(cv.values, NARROWEST * cv.training_rows)
     if values <= most:
         return None
     return f"left out, since the table counts as {values:,} values and its max_values is {most:,}"
+
+
+def _past_memory(cv: CrossValidation, family: str) -> str | None:
+    """Only boosting bins its rows, and not if it has a model to start from."""
+    own, budget = FAMILIES[family], cv.spec.train.memory_mb
+    if not own.is_learner or (own.solver == "boosting" and "start" not in own.fixed):
+        return None
+    megabytes = megabytes_held(cv, VALUE_BYTES, ROW_BYTES)
+    if megabytes <= budget:
+        return None
+    return (
+        f"left out, since it needs {ceil(megabytes):,} MB in one task and train.memory_mb is "
+        f"{budget:,g}"
+    )
 
 
 def refit(cv: CrossValidation, family: str, params: Params) -> Regressor:

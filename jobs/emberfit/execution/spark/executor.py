@@ -20,7 +20,8 @@ from upath import UPath
 
 from emberfit.errors import UserError
 from emberfit.execution.executor import Executor, Item, Result, Task
-from emberfit.execution.spark import driver, session
+from emberfit.execution.gang import Gang
+from emberfit.execution.spark import barrier, driver, session
 from emberfit.execution.spark.settings import MASTER
 from emberfit.execution.spark.storage import require_shared
 from emberfit.workspace import Workspace
@@ -45,6 +46,12 @@ class SparkExecutor(Executor):
     ) -> list[Result]:
         positions = self._range(items, 1 if len(items) == 1 else None)
         return _collect(positions.coalesce(most_tasks) if most_tasks else positions, work, items)
+
+    def require_gang(self, tasks: int) -> None:
+        barrier.require_slots(self.session, tasks)
+
+    def gang(self, work: Callable[[Gang], Result], tasks: int) -> list[Result]:
+        return barrier.run(self.session, work, tasks)
 
     def frame(
         self,

@@ -37,6 +37,9 @@ def driver_settings(master: str) -> dict[str, str]:
         "spark.driver.memory": os.environ.get("EMBERFIT_SPARK_MEMORY", "2g"),
         "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
         "spark.python.sql.dataFrameDebugging.enabled": "false",  # several calls per expression
+        # A gang that lacks slots fails after a minute, not ten.
+        "spark.scheduler.barrier.maxConcurrentTasksCheck.interval": "3s",
+        "spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures": "20",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
