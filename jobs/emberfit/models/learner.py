@@ -36,10 +36,13 @@ Job = tuple[int, int]
 """A fold's number and a setting's."""
 
 
-class Fit(Stored):
-    model: AnyRegressor
+class HoldoutSums(Stored):
     sums: Array
-    """The objective's sums over the holdout rows: one row of them, or one after each round."""
+    """The objective's sums over a task's holdout rows: one row of them, or one after each round."""
+
+
+class Fit(HoldoutSums):
+    model: AnyRegressor
 
 
 @dataclass(frozen=True)
@@ -124,12 +127,13 @@ class Grid:
     settings: Sequence[Params]
     seconds: float
     folder: UPath
+    gang_size: int
 
     @classmethod
-    def of(cls, cv: CrossValidation, settings: Sequence[Params]) -> Self:
+    def of(cls, cv: CrossValidation, settings: Sequence[Params], gang_size: int = 1) -> Self:
         folder = cv.scratch / f"fits-{uuid4().hex}"
         folder.mkdir()
-        return cls(len(cv.folds), settings, cv.seconds, folder)
+        return cls(len(cv.folds), settings, cv.seconds, folder, gang_size)
 
     @property
     def jobs(self) -> list[Job]:
@@ -144,8 +148,7 @@ class Grid:
                 if (left := learner.gang.seconds_until(end)) > 0:
                     deadline = monotonic() + left / (len(jobs) - jobs.index(job))
                     fit = learner.learn(self.settings[job[1]], deadline)
-                    if learner.gang.rank == 0:  # the others have the same fit
-                        write_whole(self._path(job), fit.model_dump_json().encode())
+                    self._save(fit, job, learner.gang.rank)
                     yield job
 
     def trials(self, jobs: Iterable[Job]) -> list[Trial]:
@@ -154,14 +157,24 @@ class Grid:
 
         def fits(setting: int) -> list[Fit]:
             own = [(fold, setting) for fold in range(self.folds)]
-            return [Fit.load(self._path(job)) for job in own] if done.issuperset(own) else []
+            return list(map(self._load, own)) if done.issuperset(own) else []
 
         trials = keeping_the_best(settle(own, fits(at)) for at, own in enumerate(self.settings))
         remove(self.folder)
         return trials
 
-    def _path(self, job: Job) -> UPath:
-        return self.folder / "{}-{}.json".format(*job)
+    def _save(self, fit: Fit, job: Job, rank: int) -> None:
+        """A gang's tasks have the same model, but each has the sums of its own rows."""
+        kept = HoldoutSums(sums=fit.sums) if rank else fit
+        write_whole(self._path(job, rank), kept.model_dump_json().encode())
+
+    def _load(self, job: Job) -> Fit:
+        fit = Fit.load(self._path(job, 0))
+        others = (HoldoutSums.load(self._path(job, rank)) for rank in range(1, self.gang_size))
+        return Fit(model=fit.model, sums=sum((own.sums for own in others), fit.sums))
+
+    def _path(self, job: Job, rank: int) -> UPath:
+        return self.folder / "{}-{}-{}.json".format(*job, rank)
 
 
 def settle(params: Params, fits: list[Fit]) -> Trial:

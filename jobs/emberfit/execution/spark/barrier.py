@@ -88,6 +88,7 @@ def _most_slots(spark: SparkSession) -> float:
 
 def _cause(error: Exception) -> str:
     """One line of Spark's pages of them: Python's own error, or else why the stage failed."""
-    text = str(error)
-    found = re.findall(r"^[\w.]+Error: .*", text, re.M) or re.findall(r"failure reason: (.*)", text)
-    return found[0] if found else text.strip().partition("\n")[0]
+    text = str(error).strip()
+    in_python = re.findall(r"^[\w.]+Error: .*", text, re.M)
+    in_spark = re.findall(r"finished unsuccessfully\.\s+(.*)", text)
+    return (in_python or in_spark or [text.partition("\n")[0]])[0]

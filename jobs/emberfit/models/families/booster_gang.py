@@ -4,7 +4,6 @@ LightGBM adds up the tasks' histograms over its own sockets. It waits for ever f
 stopped, so whatever ends the rounds must be the same in all of them.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,7 +31,7 @@ SILENT_MINUTES = 10
 def fit_in_gang(cv: CrossValidation, settings: Sequence[Params], tasks: int) -> list[Trial]:
     """One gang fits the folds and settings in turn."""
     learners, counts = GangBooster.for_folds(cv, tasks), _count_rows(cv)
-    grid = Grid.of(cv, settings)
+    grid = Grid.of(cv, settings, tasks)
 
     def work(gang: Gang) -> list[Job]:
         own = [
@@ -71,7 +70,7 @@ class GangBooster(Booster):
             sums = self.boost(booster, fold, params["rounds"], Timer(self.gang, deadline).is_late)
         finally:
             booster.free_network()  # the process has only one, and Spark uses the process again
-        return Fit(model=_without_addresses(self.model(booster, None)), sums=self._total(sums))
+        return Fit(model=_without_addresses(self.model(booster, None)), sums=_of_share(sums))
 
     def rows_to_bin(self) -> tuple[Rows, list[Rows]]:
         """The holdouts are the sample that all tasks watch, and this task's share, if any."""
@@ -108,13 +107,6 @@ class GangBooster(Booster):
             "time_out": SILENT_MINUTES,
         }
 
-    def _total(self, sums: list[np.ndarray]) -> np.ndarray:
-        """The whole holdout's sums after each round, from those of each task's share."""
-        if not sums:
-            return np.empty(0)
-        own = sums[1] if len(sums) > 1 else np.zeros_like(sums[0])
-        return np.sum(list(map(json.loads, self.gang.all_gather(json.dumps(own.tolist())))), axis=0)
-
 
 @dataclass
 class Timer:
@@ -142,6 +134,13 @@ def _between(blocks: Iterable[Block], start: int, end: int) -> Iterator[Block]:
         start, end = start - len(block), end - len(block)
         if end <= 0:
             return
+
+
+def _of_share(sums: list[np.ndarray]) -> np.ndarray:
+    """From the sums of the watched sample and, if this task has one, of its share."""
+    if not sums:
+        return np.empty(0)
+    return sums[1] if len(sums) > 1 else np.zeros_like(sums[0])
 
 
 def _without_addresses(model: Boosted) -> Boosted:
