@@ -46,8 +46,10 @@ def rows():
     if reason := why_not_isolated():
         yield f"| skipped: {reason} | | | | | |"
         return
-    for part in (against_script, capped):
-        status, output = run_isolated("-m", __name__, part.__name__, seconds=1200)
+    # Arrow's own allocator reserves a gigabyte that it does not use, but that a cap counts.
+    plain = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+    for part, variables in (("against_script", None), ("capped", plain)):
+        status, output = run_isolated("-m", __name__, part, seconds=1200, env=variables)
         assert status == 0, output
         yield from output.splitlines()
 
@@ -104,7 +106,7 @@ def _run(url, count, rounds):
         if task != "validate":  # the script checks nothing either
             seconds[task] = Trace.of(run_task, run, task).cost.seconds
     assert "across 2 tasks" in result_of(run, "select")["notes"][0]
-    print(seconds, file=sys.stderr)
+    print(*(f"{task} {own:.1f} s" for task, own in seconds.items()), sep=", ", file=sys.stderr)
     return run, seconds
 
 

@@ -11,7 +11,7 @@ import pytest
 from pyspark.sql.connect.session import SparkSession as RemoteSession
 from tests.execution.standalone import cluster, is_isolated, python_workers
 from tests.projects import wait_for
-from tests.regression import run_rows
+from tests.regression import linear_rows, run_rows
 
 from emberfit.errors import EngineError, SpecError
 from emberfit.execution.services import LOOPBACK, free_port
@@ -94,7 +94,7 @@ def assert_as_good(cv, trial):
 
 
 def test_folds_and_settings_stop_early_together(workspace, classic):
-    cv = in_memory(workspace, folds=2, rounds=5000, num_leaves=[4, 8])
+    cv = in_memory(workspace, folds=2, rounds=5000, learning_rate=0.3, num_leaves=[3, 5])
     cv = replace(cv, folds=cv.folds[:2], selectors=cv.selectors[:2])
     best, other = search(spread(cv, classic), "lightgbm")
     assert_as_good(cv, best)
@@ -111,9 +111,18 @@ def test_objectives_with_weights(workspace, classic, loss):
     assert_as_good(cv, *search(spread(cv, classic), "lightgbm"))
 
 
+def test_a_task_whose_counts_are_all_zero(workspace, classic):
+    rows = linear_rows().assign(y=0)
+    rows.loc[0, "y"] = 3
+    train = {"families": {"lightgbm": {"rounds": 3}}, "loss": "poisson"}
+    run = run_rows(workspace, rows, "rank", split={"folds": 0}, train=train)
+    cv = spread(rank.cross_validation(run, run.folder).final(), classic)
+    assert refit(cv, "lightgbm", *cv.spec.train.settings("lightgbm")).rounds == 3
+
+
 def test_a_time_limit_ends_all_tasks_at_one_round(workspace, classic):
     cv = in_memory(workspace, "gamma", rounds=1_000_000, learning_rate=1e-5)
-    (trial,) = search(spread(cv, classic, minutes=0.05), "lightgbm")
+    (trial,) = search(spread(cv, classic, minutes=0.04), "lightgbm")
     assert 1 <= trial.params["rounds"] < 1_000_000
 
 

@@ -21,6 +21,7 @@ from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.families.binned import Block, Rows
 from emberfit.models.families.booster import Booster
 from emberfit.models.learner import Fit, Grid, Job
+from emberfit.models.links import TINY
 
 WATCHED_ROWS = 50_000
 """The sample of the holdout that every task holds, to see when to stop."""
@@ -65,6 +66,10 @@ class GangBooster(Booster):
 
     def learn(self, params: Params, deadline: float) -> Fit:
         fold = self.binned  # first: once connected, LightGBM would choose its bins another way
+        if self.response.link == "log":
+            _avoid_only_zeros(fold.train)
+            # It would average the logarithms of the tasks' means. Ours is 1, so 0 is the start.
+            params = params | {"boost_from_average": False}
         booster = lightgbm.Booster(self.settings(params) | self._network(), fold.train)
         try:
             sums = self.boost(booster, fold, params["rounds"], Timer(self.gang, deadline).is_late)
@@ -134,6 +139,13 @@ def _between(blocks: Iterable[Block], start: int, end: int) -> Iterator[Block]:
         start, end = start - len(block), end - len(block)
         if end <= 0:
             return
+
+
+def _avoid_only_zeros(train: lightgbm.Dataset) -> None:
+    """LightGBM refuses counts that are all 0, as one task's share of rare events may be."""
+    labels = np.asarray(train.get_label())
+    if not labels.any():
+        train.set_label(np.full_like(labels, TINY))
 
 
 def _of_share(sums: list[np.ndarray]) -> np.ndarray:
