@@ -17,7 +17,7 @@ from tests.execution.standalone import cluster, family, run_isolated, why_not_is
 from tests.regression import metrics_of, result_of, split_rows
 
 from emberfit.execution.spark import driver
-from emberfit.models.families.boosting import ROW_BYTES
+from emberfit.models.families.boosting import NARROWEST
 from emberfit.spec.load import parse_spec
 from emberfit.stages.order import tasks
 from emberfit.stages.runner import run_task
@@ -97,7 +97,7 @@ def _run(url, count, rounds):
     """The run, and each task's seconds, with a budget that takes two Spark tasks."""
     train = {
         "families": {"lightgbm": SETTINGS | {"rounds": rounds}},
-        "memory_mb": 0.6 * scaled(count) * (COLUMNS + ROW_BYTES) / 1e6,
+        "memory_mb": 0.6 * scaled(count) * max(COLUMNS, NARROWEST) / 1e6,
     }
     data = {"train": str(inputs.table(count, COLUMNS)), "target": "y"}
     spec = parse_spec({"name": "gang", "data": data, "split": {"folds": 0}, "train": train})

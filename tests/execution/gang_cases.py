@@ -13,14 +13,13 @@ from tests.execution.standalone import cluster, is_isolated, python_workers
 from tests.projects import wait_for
 from tests.regression import linear_rows, run_rows
 
-from emberfit.errors import EngineError, SpecError
+from emberfit.errors import EngineError
 from emberfit.execution.services import LOOPBACK, free_port
 from emberfit.execution.spark import barrier, driver
 from emberfit.execution.spark.executor import SparkExecutor
 from emberfit.execution.spark.settings import CONNECT_MODE
 from emberfit.models.cross_validation import Trial
-from emberfit.models.families.boosting import ROW_BYTES
-from emberfit.models.learner import megabytes_held
+from emberfit.models.families.boosting import binned_megabytes
 from emberfit.models.search import refit, search
 from emberfit.stages import rank
 from emberfit.workspace import Workspace
@@ -78,7 +77,7 @@ def in_memory(workspace, loss="squared", folds=0, weight=None, **grid):
 
 def spread(cv, executor, tasks=2, **train):
     """With a budget that needs so many tasks."""
-    train["memory_mb"] = megabytes_held(cv, 1, ROW_BYTES) / (tasks - 0.5)
+    train["memory_mb"] = binned_megabytes(cv) / (tasks - 0.5)
     spec = cv.spec.model_copy(update={"train": cv.spec.train.model_copy(update=train)})
     return replace(cv, executor=executor, spec=spec)
 
@@ -153,10 +152,9 @@ def test_two_refits_at_once_over_connect(workspace, connect):
     assert first.text == second.text
 
 
-def test_too_few_slots_are_an_error(workspace, connect, monkeypatch):
-    monkeypatch.setattr(barrier, "REGISTRATION_SECONDS", 0)
-    with pytest.raises(SpecError, match="slots for 3 tasks at once: it has 2"):
-        search(spread(in_memory(workspace), connect, tasks=3), "lightgbm")
+def test_too_few_slots_are_all_used(workspace, connect):
+    (trial,) = search(spread(in_memory(workspace), connect, tasks=30), "lightgbm")
+    assert "across 2 tasks" in trial.note
 
 
 def connected(first, second):

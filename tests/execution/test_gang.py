@@ -10,7 +10,7 @@ from tests.projects import environment
 
 from emberfit.execution.gang import NoGangError
 from emberfit.execution.local import LocalExecutor
-from emberfit.execution.spark.barrier import require_slots
+from emberfit.execution.spark.barrier import slots_for
 
 
 @pytest.mark.server
@@ -43,4 +43,4 @@ def test_dynamic_allocation_is_refused():
         conf={"spark.master": "yarn", "spark.dynamicAllocation.enabled": "true"}
     )
     with pytest.raises(NoGangError, match=r"dynamicAllocation\.enabled to false"):
-        require_slots(spark, 2)
+        slots_for(spark, 2)

@@ -55,7 +55,7 @@ def test_past_the_budget_this_machine_names_one_that_is_enough(workspace):
         train = SECTIONS["train"] | {"memory_mb": memory_mb}
         return run_rows(workspace, linear_rows(22_000), "refit", **SECTIONS | {"train": train})
 
-    with pytest.raises(SpecError, match="--spark URL, with slots for 2") as raised:
+    with pytest.raises(SpecError, match="--spark URL") as raised:
         fit(1)  # which holds the search's rows, but not the final fit's
     fit(int(re.search(r"--set train.memory_mb=(\d+)", str(raised.value))[1]))
 

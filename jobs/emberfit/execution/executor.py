@@ -39,8 +39,8 @@ class Executor(ABC):
         """One task for each core, with a run of adjacent items that can share their set-up."""
 
     @abstractmethod
-    def require_gang(self, tasks: int) -> None:
-        """Raise `NoGangError` unless so many tasks can run together."""
+    def gang_size(self, wanted: int) -> int:
+        """How many of so many tasks can run together. `NoGangError` unless that is two or more."""
 
     @abstractmethod
     def gang(self, work: Callable[[Gang], Result], tasks: int) -> list[Result]:

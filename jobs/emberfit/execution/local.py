@@ -6,12 +6,13 @@ Memory is bounded by what one task holds, times the cores.
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, count, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from threadpoolctl import ThreadpoolController
 
@@ -23,7 +24,12 @@ if TYPE_CHECKING:
     from emberfit.execution.spark.executor import SparkExecutor
 
 _task = threading.local()
-_thread_pools = cache(ThreadpoolController)
+
+
+@cache
+def _thread_pools(with_scipy: bool) -> ThreadpoolController:
+    """It knows the libraries that were loaded when it was made, and SciPy brings its own BLAS."""
+    return ThreadpoolController()
 
 
 def stop_if_cancelled() -> None:
@@ -46,15 +52,13 @@ class LocalExecutor(Executor):
         edges = [at * len(items) // tasks for at in range(tasks)] + [len(items)]
         return self._run(work, [items[start:end] for start, end in pairwise(edges)])
 
-    def require_gang(self, tasks: int) -> None:
+    def gang_size(self, wanted: int) -> NoReturn:
         """Threads share one memory, so a gang of them would hold no more than one task does."""
-        if tasks > 1:
-            raise NoGangError(
-                f"spread the rows over Spark's tasks: --spark URL, with slots for {tasks:,}"
-            )
+        raise NoGangError("spread the rows over Spark's tasks with --spark URL")
 
     def gang(self, work: Callable[[Gang], Result], tasks: int) -> list[Result]:
-        self.require_gang(tasks)
+        if tasks > 1:
+            self.gang_size(tasks)
         return [work(ALONE)]
 
     def threads(self, tasks: int) -> int:
@@ -81,7 +85,9 @@ class LocalExecutor(Executor):
         if min(len(tasks), self._cores) <= 1:
             return list(chain.from_iterable(map(work, tasks)))
         with (
-            _thread_pools().limit(limits=self.threads(len(tasks)), user_api="blas"),
+            _thread_pools("scipy.linalg" in sys.modules).limit(
+                limits=self.threads(len(tasks)), user_api="blas"
+            ),
             ThreadPoolExecutor(self._cores) as pool,
         ):
             try:

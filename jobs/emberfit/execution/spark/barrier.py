@@ -17,8 +17,9 @@ from emberfit.execution.gang import Gang, NoGangError
 
 ATTEMPTS = 3
 """Spark itself does not repeat a barrier stage whose results go to the driver."""
-REGISTRATION_SECONDS = 30
-"""What a new application's executors get to register in, before their slots are counted."""
+REGISTRATION_SECONDS, QUIET_SECONDS = 30, 1
+"""What a new application's executors get to register in, before their slots are counted. Once
+two slots are there, a pause in their coming ends the wait."""
 _TOO_FEW_SLOTS = "SPARK-24819"
 
 
@@ -38,8 +39,8 @@ class BarrierGang(Gang):
             return self.all_gather(f"{host}:{reserved.getsockname()[1]}")
 
 
-def require_slots(spark: SparkSession, tasks: int) -> None:
-    """Spark has the last word, but by default takes ten minutes to give it."""
+def slots_for(spark: SparkSession, tasks: int) -> int:
+    """As many as it has, up to `tasks`. Spark has the last word, but may take ten minutes."""
     is_local = (spark.conf.get("spark.master", None) or "").startswith("local")
     is_dynamic = (spark.conf.get("spark.dynamicAllocation.enabled", None) or "").lower() == "true"
     if is_dynamic and not is_local:
@@ -48,10 +49,13 @@ def require_slots(spark: SparkSession, tasks: int) -> None:
             f"{tasks:,} tasks together"
         )
     deadline = time.monotonic() + (0 if is_local else REGISTRATION_SECONDS)
-    while (slots := _most_slots(spark)) < tasks:
-        if time.monotonic() >= deadline:
-            raise NoGangError(f"give Spark slots for {tasks:,} tasks at once: it has {slots:,}")
-        time.sleep(0.5)
+    slots, before = _most_slots(spark), 0.0
+    while slots < tasks and (slots < 2 or slots > before) and time.monotonic() < deadline:
+        time.sleep(QUIET_SECONDS)
+        slots, before = _most_slots(spark), slots
+    if slots < 2:
+        raise NoGangError(f"give Spark slots for {tasks:,} tasks at once: it has {slots:,}")
+    return int(min(slots, tasks))
 
 
 def run(spark: SparkSession, work: Callable[[Gang], Result], tasks: int) -> list[Result]:

@@ -47,8 +47,8 @@ class SparkExecutor(Executor):
         positions = self._range(items, 1 if len(items) == 1 else None)
         return _collect(positions.coalesce(most_tasks) if most_tasks else positions, work, items)
 
-    def require_gang(self, tasks: int) -> None:
-        barrier.require_slots(self.session, tasks)
+    def gang_size(self, wanted: int) -> int:
+        return barrier.slots_for(self.session, wanted)
 
     def gang(self, work: Callable[[Gang], Result], tasks: int) -> list[Result]:
         return barrier.run(self.session, work, tasks)

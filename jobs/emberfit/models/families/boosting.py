@@ -12,8 +12,8 @@ from emberfit.models.families.booster import Booster
 from emberfit.models.families.booster_gang import fit_in_gang
 from emberfit.models.learner import fit_in_tasks, megabytes_held
 
-ROW_BYTES = 48
-"""Beside a byte for each value: a row's label, weight, score, gradients and place in the tree."""
+NARROWEST = 32
+"""A row counts as at least so many bytes, since a narrow one still has its label and gradients."""
 BAGGED_ROWS = 200_000
 """Smaller tables gain from giving each tree a sample."""
 NO_START = "left out, since an additive start needs all rows in one task, past train.memory_mb"
@@ -21,28 +21,30 @@ NO_START = "left out, since an additive start needs all rows in one task, past t
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
     settings = [_for_size(params, cv.training_rows) for params in settings]
-    megabytes = megabytes_held(cv, value_bytes=1, row_bytes=ROW_BYTES)
-    tasks = ceil(megabytes / cv.spec.train.memory_mb)
-    if tasks <= 1:
+    if binned_megabytes(cv) <= cv.spec.train.memory_mb:
         return fit_in_tasks(cv, settings, Booster)
     left_out = [Trial(params, failure=NO_START) for params in settings if params.get("start")]
     if not (plain := [params for params in settings if not params.get("start")]):
         return left_out
-    _require_gang(cv, tasks, megabytes)
-    return fit_in_gang(cv, plain, tasks) + left_out
+    return fit_in_gang(cv, plain, _gang_size(cv)) + left_out
 
 
-def _require_gang(cv: CrossValidation, tasks: int, megabytes: float) -> None:
+def binned_megabytes(cv: CrossValidation) -> float:
+    return max(megabytes_held(cv, 1, 0), megabytes_held(cv, 0, NARROWEST))
+
+
+def _gang_size(cv: CrossValidation) -> int:
+    """The fewest tasks that keep each within the budget or, failing that, all that can run."""
+    megabytes = binned_megabytes(cv)
+    rows = min(cv.data.plan.rows(fold.train) for fold in cv.folds)
     need = (
         f"LightGBM needs {ceil(megabytes):,} MB for these rows, more than train.memory_mb "
         f"({cv.spec.train.memory_mb:,g}). Raise that with --set train.memory_mb={ceil(megabytes)}"
     )
     try:
-        cv.executor.require_gang(tasks)
+        return cv.executor.gang_size(min(ceil(megabytes / cv.spec.train.memory_mb), rows))
     except NoGangError as remedy:
         raise SpecError(f"{need}, or {remedy}.") from None
-    if (rows := min(cv.data.plan.rows(fold.train) for fold in cv.folds)) < tasks:
-        raise SpecError(f"{need}: a fold of {rows:,} rows cannot be shared by {tasks:,} tasks.")
 
 
 def _for_size(params: Params, rows: int) -> Params:
