@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from emberfit.dataset.partitions import numbers
-from emberfit.errors import DataError
 from emberfit.features.stored import Stored
 from emberfit.ingest.cells.spelling import positions_in
 from emberfit.spec.families import Loss
@@ -61,6 +60,8 @@ class Target(Stored):
     classes: list[str] = []
     """Of a target with two values: the one that counts as 0, and the one that counts as 1."""
     weight: str | None = None
+    weight_scale: float = 1
+    """As `scale`, for the weights, of which only the ratios matter."""
     exposure: str | None = None
 
     @property
@@ -77,15 +78,9 @@ class Target(Stored):
         if not self.classes:
             return numbers(cells)
         found = positions_in(self.classes, cells)
-        if len(others := cells.filter(found < 0).drop_null()):
-            raise DataError(
-                f"The target {self.column!r} is {' or '.join(map(repr, self.classes))}, but some "
-                f"rows have {others[0].as_py()!r}. Correct them or, if it is a quantity, use "
-                "--set train.loss=squared."
-            )
         return np.where(found < 0, np.nan, found)
 
     def truth(self, table: pa.Table) -> Truth:
         ones = np.broadcast_to(1.0, len(table))
         weight, exposure = (numbers(table[n]) if n else ones for n in (self.weight, self.exposure))
-        return Truth(self.values(table) / self.scale, weight, exposure)
+        return Truth(self.values(table) / self.scale, weight / self.weight_scale, exposure)

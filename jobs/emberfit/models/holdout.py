@@ -75,14 +75,16 @@ class Holdout:
             prediction[held] = self._blended(weights)[held]
             lower[held], upper[held] = intervals.around(prediction[held])
         loss = self._mean(self.objective.loss(actual, prediction))
-        return {
+        errors = {
             "rows": len(actual),
             "rmse": scale * self._mean((prediction - actual) ** 2) ** 0.5,
             "mae": scale * self._mean(np.abs(prediction - actual)),
             self.objective.metric: self.objective.score(loss, scale),
-            "coverage": self._mean((lower <= actual) & (actual <= upper)),
-            "width": scale * self._mean(upper - lower),
         }
+        if self.objective.is_probability:
+            return errors
+        covered = self._mean((lower <= actual) & (actual <= upper))
+        return errors | {"coverage": covered, "width": scale * self._mean(upper - lower)}
 
     def family_rmse(self) -> list[float]:
         errors = self.rates * self.truth.exposure - self.truth.actual

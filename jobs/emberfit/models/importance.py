@@ -7,7 +7,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from emberfit.dataset.partitions import read_partition
-from emberfit.dataset.plan import SERIES
+from emberfit.dataset.plan import SERIES, with_their_lives
 from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Dataset
 from emberfit.features.frame import Frame
@@ -36,8 +36,8 @@ def by_column(executor: Executor, data: Dataset, blend: Blend) -> list[Importanc
     rating = {own: sum(rated[n] for n in of) for own, of in encoder.sources(rated).items()}
     columns = sorted(rating, key=lambda own: -rating[own])[:MOST_COLUMNS]
 
-    def measure(partition: str) -> list[tuple[float, Direction | None]]:
-        frame = _some_rows(data, partition)
+    def measure(partitions: list[str]) -> list[tuple[float, Direction | None]]:
+        frame = _some_rows(data, partitions)
         usual, sources = blend.predict(frame), encoder.sources([*frame.names, *frame.codes])
         order, found = np.random.default_rng(0).permutation(len(usual)), []
         for column in columns:
@@ -46,13 +46,12 @@ def by_column(executor: Executor, data: Dataset, blend: Blend) -> list[Importanc
             change = blend.predict(shuffled) - usual
             direction = None
             if names and column not in encoder.categories:
-                direction = _direction(
-                    shuffled.columns(names[:1]) - frame.columns(names[:1]), change
-                )
+                moved = shuffled.columns(names[:1]) - frame.columns(names[:1])
+                direction = _direction(moved, change)
             found.append((np.abs(change).mean(), direction))
         return found
 
-    (found,) = executor.map(measure, data.partitions[:1]) if columns else [[]]
+    (found,) = executor.map(measure, [data.partitions]) if columns else [[]]
     total = sum(size for size, _ in found)
     ranked = sorted(zip(columns, found, strict=True), key=lambda own: -own[1][0])
     return [
@@ -62,8 +61,11 @@ def by_column(executor: Executor, data: Dataset, blend: Blend) -> list[Importanc
     ]
 
 
-def _some_rows(data: Dataset, partition: str) -> Frame:
-    table, random = read_partition(partition), np.random.default_rng(0)
+def _some_rows(data: Dataset, partitions: list[str]) -> Frame:
+    """Outside the test set, from the first partition that has such rows."""
+    segments, random = data.plan.final().train, np.random.default_rng(0)
+    tables = (with_their_lives(read_partition(own), segments) for own in partitions)
+    table = next(filter(len, tables))
     if data.features.history == 0:
         return data.features.apply(table.take(random.permutation(len(table))[:ROWS]))
     series = table[SERIES].to_numpy()

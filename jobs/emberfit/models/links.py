@@ -16,6 +16,7 @@ class Link:
     name: LinkName = "identity"
     longest_step = np.inf
     """Of the raw score, past which a Newton step overshoots."""
+    least_label = -np.inf
 
     def standardisation(self, mean: float, deviation: float) -> tuple[float, float]:
         """What to subtract from the label, and what to divide it by."""
@@ -42,6 +43,7 @@ class Link:
 
 class Log(Link):
     name, longest_step = "log", 4
+    least_label = TINY  # a fold's labels may all be 0, and then their mean has no logarithm
     _OFFSET = 0.1  # of the mean, so that zeros have a logarithm
 
     def standardisation(self, mean: float, deviation: float) -> tuple[float, float]:
@@ -96,7 +98,7 @@ class Response(Stored):
         return cls(link=link.name, origin=origin, unit=unit)
 
     def standardised(self, label: np.ndarray) -> np.ndarray:
-        return (label - self.origin) / self.unit
+        return np.maximum((label - self.origin) / self.unit, LINKS[self.link].least_label)
 
     def mean(self, raw: np.ndarray) -> np.ndarray:
         return self.origin + self.unit * LINKS[self.link].mean(raw)

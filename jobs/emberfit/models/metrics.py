@@ -21,10 +21,9 @@ def error_terms(rows: pd.DataFrame, target: Target, baseline: float) -> Iterator
     """
     loss, weight = OBJECTIVES[target.loss].loss, rows.weight.to_numpy()
     actual, prediction = (rows[own].to_numpy() / target.scale for own in ("actual", "prediction"))
-    guess, gap = (
-        baseline / target.scale * rows.exposure.to_numpy(),
-        actual - baseline / target.scale,
-    )
+    guess = baseline / target.scale * rows.exposure.to_numpy()
+    # The label's spread is summed around a value near its mean, which a rate need not be.
+    gap = actual if target.exposure else actual - guess
     yield from {"rows": np.ones(len(rows)), "weight": weight, "gap": weight * gap}.items()
     yield "gap_squared", weight * gap**2
     ours, theirs = weight * loss(actual, prediction), weight * loss(actual, guess)
@@ -45,6 +44,8 @@ def sums_by(terms: Iterable[Term], by: pd.Series) -> pd.DataFrame:
 
 def model_metrics(sums: Any, target: Target) -> dict[str, Any]:
     """From one row of summed terms, or from a table of them."""
+    if OBJECTIVES[target.loss].is_probability:  # whose intervals bound a chance, not an outcome
+        return _errors(sums, "", target)
     covered, width = (sums[name] / sums["weight"] for name in ("covered", "width"))
     return _errors(sums, "", target) | {"coverage": covered, "width": width}
 
@@ -55,22 +56,27 @@ def baseline_metrics(sums: Any, target: Target) -> dict[str, Any]:
 
 def noise_of_gain(sums: Any) -> float:
     """The standard error of what the model gains on the baseline, as a share of that one's loss."""
+    if np.isnan(_label_spread(sums)) or not sums["baseline_loss"]:
+        return np.inf  # on rows that all have one label, any nearer constant gains on every row
     gain = sums["baseline_loss"] - sums["loss"]
     spread = max(sums["gain_squared"] - gain**2 / sums["rows"], 0) ** 0.5
-    return spread / sums["baseline_loss"] if sums["baseline_loss"] else np.inf
+    return spread / sums["baseline_loss"]
+
+
+def _label_spread(sums: Any) -> Any:
+    """Undefined for a constant label, whose spread is only rounding."""
+    spread = sums["gap_squared"] - sums["gap"] ** 2 / sums["weight"]
+    return np.where(spread > 1e-12 * sums["gap_squared"], spread, np.nan)
 
 
 def _errors(sums: Any, prefix: str, target: Target) -> dict[str, Any]:
     weight, objective = sums["weight"], OBJECTIVES[target.loss]
     squared, absolute, loss = (sums[prefix + name] for name in ("squared", "absolute", "loss"))
-    spread = sums["gap_squared"] - sums["gap"] ** 2 / weight
-    # R² is undefined for a constant label, whose spread is only rounding.
-    spread = np.where(spread > 1e-12 * sums["gap_squared"], spread, np.nan)
     rmse, mae = target.scale * (squared / weight) ** 0.5, target.scale * absolute / weight
     with np.errstate(over="ignore"):
         mse = np.square(rmse)
     own = {objective.metric: objective.score(loss / weight, target.scale)}
-    return {"r2": 1 - squared / spread, "mse": mse, "rmse": rmse, "mae": mae} | own
+    return {"r2": 1 - squared / _label_spread(sums), "mse": mse, "rmse": rmse, "mae": mae} | own
 
 
 def nasa_penalty(error: Any) -> Any:

@@ -50,10 +50,11 @@ class Pipeline(Stored):
         unit, time, features = cv.spec.data.unit, cv.spec.data.time, cv.data.features
         ordering = [unit, time] if features.history != 0 else []
         target = cv.data.target
+        inputs = {name: keys[name] for name in [*ordering, *features.encoder.columns] if name}
+        if target.exposure:
+            inputs[target.exposure] = "number"
         return cls(
-            inputs={
-                n: keys[n] for n in [*ordering, *features.encoder.columns, target.exposure] if n
-            },
+            inputs=inputs,
             target=cv.spec.target,
             unit=unit,
             time=time,

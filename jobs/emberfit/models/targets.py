@@ -1,14 +1,15 @@
 """Recognising what kind of target a table has, and so the loss to learn it by."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import add
 
 import numpy as np
+import pyarrow as pa
 
 from emberfit.dataset.columns import Profile
-from emberfit.dataset.partitions import read_partition
+from emberfit.dataset.partitions import numbers, read_partition
 from emberfit.dataset.plan import SEGMENT, Plan, in_segments
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
@@ -33,44 +34,66 @@ _SPELLINGS = 100
 class TargetFinder:
     executor: Executor
     spec: RegressionSpec
-    profile: Profile
+    profiles: Mapping[str, Profile]
     partitions: list[str]
     plan: Plan
+    from_train: list[int]
+    """The segments whose rows come from data.train. Any other's come from data.test."""
 
     def find(self) -> tuple[Target, str]:
         """The target, and why it has its loss."""
-        data, asked = self.spec.data, self.spec.train.loss
-        plain = Target(column=self.spec.target, weight=data.weight, exposure=data.exposure)
+        data = self.spec.data
+        plain = Target(
+            column=self.spec.target,
+            weight=data.weight,
+            weight_scale=self.profiles[data.weight].scale if data.weight else 1,
+            exposure=data.exposure,
+        )
         if data.life:
             target = plain.model_copy(update={"bounds": Bounds(low=0, high=data.life.cap)})
             return self._with_loss(target, "squared", "", 0, np.inf)
-        plain = plain.model_copy(update={"scale": self.profile.scale})
-        labels = None if self.profile.type in ("text", "boolean") else self._sample(plain)
-        may_be_binary = asked == "binary" or (asked == "auto" and not data.exposure)
-        if labels is None or (may_be_binary and self._has_two_values(labels)):
-            classes = self._classes()
-            changes = {"classes": classes, "scale": 1, "bounds": Bounds(low=0, high=1)}
-            why = f"{plain.column} has two values: a prediction is the chance of {classes[1]!r}"
-            return self._with_loss(plain.model_copy(update=changes), "binary", why, 0, 1)
-        if asked == "binary":
-            raise self._not_two_classes([])
-        target = plain.model_copy(update={"bounds": self._bounds(labels)})
-        return self._with_loss(target, *self._loss_for(labels), *self.profile.range or (0, 0))
+        if self._profile.type in ("text", "boolean") or self.spec.train.loss == "binary":
+            return self._as_classes(plain)
+        target = plain.model_copy(update={"scale": self._profile.scale})
+        labels = self._sample(target)
+        if self.spec.train.loss == "auto" and not data.exposure and self._has_two_values(labels):
+            return self._as_classes(plain)
+        low, high = self._range()
+        target = target.model_copy(update={"bounds": self._bounds(labels)})
+        return self._with_loss(target, *self._loss_for(labels, low), low, high)
+
+    @property
+    def _profile(self) -> Profile:
+        return self.profiles[self.spec.target]
+
+    def _as_classes(self, plain: Target) -> tuple[Target, str]:
+        classes = self._classes(self.from_train) if self._has_few_values() else []
+        if len(classes) != 2:
+            raise self._not_two_classes(classes)
+        if plain.exposure:
+            raise DataError(
+                f"{self.spec.data.train}: data.exposure needs a target of counts or amounts, but "
+                f"{plain.column!r} holds two classes. Without that key, it serves as a feature."
+            )
+        self._check_test_file(classes)
+        target = plain.model_copy(update={"classes": classes, "bounds": Bounds(low=0, high=1)})
+        why = f"{plain.column} has two values: a prediction is the chance of {classes[1]!r}"
+        return self._with_loss(target, "binary", why, 0, 1)
 
     def _with_loss(
         self, target: Target, found: Loss, why: str, low: float, high: float
     ) -> tuple[Target, str]:
-        asked = self.spec.train.loss
+        data, asked = self.spec.data, self.spec.train.loss
         loss, why = (found, why) if asked == "auto" else (asked, "the spec asks for it")
         if not OBJECTIVES[loss].accepts(low, high):
             raise DataError(
-                f"{self.spec.data.train}: the {loss} loss needs {OBJECTIVES[loss].labels}, but "
-                f"the target {target.column!r} goes down to {low:g}. Correct it, or choose "
-                "another train.loss."
+                f"{' or '.join(filter(None, [data.train, data.test]))}: the {loss} loss needs "
+                f"{OBJECTIVES[loss].labels}, but the target {target.column!r} goes down to "
+                f"{low:g}. Correct it, or choose another train.loss."
             )
         return target.model_copy(update={"loss": loss}), why
 
-    def _loss_for(self, labels: np.ndarray) -> tuple[Loss, str]:
+    def _loss_for(self, labels: np.ndarray, low: float) -> tuple[Loss, str]:
         name, positive = self.spec.target, labels[labels > 0]
         are_whole = not (labels % 1).any() and positive.min(initial=np.inf) <= 2
         has_many_zeros = np.mean(labels == 0) > MANY_ZEROS
@@ -78,7 +101,7 @@ class TargetFinder:
             loss: Loss = "tweedie" if has_many_zeros and not are_whole else "poisson"
             return loss, f"{name} has an exposure"
         can_fit = any(FAMILIES[family].is_learner for family in self.spec.train.chosen())
-        if not (can_fit and (self.profile.min or 0) >= 0 and labels.std()):
+        if not (can_fit and low >= 0 and labels.std()):
             return "squared", ""
         skewness = np.mean(((labels - labels.mean()) / labels.std()) ** 3)
         if are_whole and skewness > SKEWED_COUNTS:
@@ -92,7 +115,7 @@ class TargetFinder:
     def _bounds(self, labels: np.ndarray) -> Bounds:
         if labels.min() < 0:
             return Bounds()
-        are_shares = 0.9 <= labels.max() <= 1 == self.profile.scale and not self.spec.data.exposure
+        are_shares = 0.9 <= labels.max() <= 1 == self._profile.scale and not self.spec.data.exposure
         return Bounds(low=0, high=1 if are_shares else None)
 
     def _sample(self, target: Target) -> np.ndarray:
@@ -102,33 +125,57 @@ class TargetFinder:
         segments = self.plan.segments("train", "validation")
         return data.sample(self.executor, segments, SAMPLE, lambda b: b.truth.actual[:, None])[:, 0]
 
-    def _has_two_values(self, labels: np.ndarray) -> bool:
-        ends = np.divide(self.profile.range or (), self.profile.scale)
-        return self.profile.distinct in (None, 2) and bool(np.isin(labels, ends).all())
+    def _range(self) -> tuple[float, float]:
+        """Of the labels that get a loss: data.test's too, but none whose row has no weight."""
 
-    def _classes(self) -> list[str]:
-        """The positive one is true, or 1, or else the later in sort order."""
-        name, segments = self.spec.target, list(self.plan.counts)
+        def ends(partition: str) -> Iterator[list[float]]:
+            if len(labels := numbers(self._cells(partition, list(self.plan.counts)))):
+                yield [labels.min(), labels.max()]
 
-        if (self.profile.distinct or 0) > _SPELLINGS:
-            raise self._not_two_classes([])
+        found = self.executor.reduce(ends, add, self.partitions)
+        return min(found), max(found)
+
+    def _has_few_values(self) -> bool:
+        """Few enough to count. The profile has no count of fractions, but a sample tells."""
+        if self._profile.type == "number":
+            return len(np.unique(self._sample(Target(column=self.spec.target)))) <= _SPELLINGS
+        return (self._profile.distinct or 0) <= _SPELLINGS
+
+    def _has_two_values(self, sample: np.ndarray) -> bool:
+        """The sample may lack a rare value, so it can only rule that out."""
+        return len(np.unique(sample)) <= 2 and len(self._classes(self.from_train)) == 2
+
+    def _classes(self, segments: list[int]) -> list[str]:
+        """Each in its usual spelling. The last is true, or 1, or else the last in sort order."""
 
         def count(partition: str) -> Iterator[Counter[str]]:
-            table = read_partition(partition, [name, SEGMENT])
-            yield count_categories(table[name].filter(in_segments(table, segments)))
+            yield count_categories(self._cells(partition, segments))
 
         counts = self.executor.reduce(count, add, self.partitions)
         usual = {spelling_key(value): value for value, _ in reversed(counts.most_common())}
-        if len(usual) != 2:
-            raise self._not_two_classes(sorted(usual.values()))
         order = sorted(usual, key=lambda key: (key in (1, "true"), isinstance(key, str), key))
         return [usual[key] for key in order]
+
+    def _cells(self, partition: str, segments: list[int]) -> pa.ChunkedArray:
+        table = read_partition(partition, [self.spec.target, SEGMENT])
+        return table[self.spec.target].filter(in_segments(table, segments))
+
+    def _check_test_file(self, classes: list[str]) -> None:
+        data, known = self.spec.data, set(map(spelling_key, classes))
+        segments = [code for code in self.plan.counts if code not in self.from_train]
+        found = self._classes(segments) if segments else []
+        if others := [value for value in found if spelling_key(value) not in known]:
+            raise DataError(
+                f"{data.test}: the target {data.target!r} has the value {others[0]!r}, but in "
+                f"{data.train} it is always {classes[0]!r} or {classes[1]!r}. Correct it or, if "
+                "the target is a quantity, use --set train.loss=squared."
+            )
 
     def _not_two_classes(self, found: list[str]) -> DataError:
         opening = f"{self.spec.data.train}: the target {self.spec.target!r}"
         if len(found) == 1:
             return DataError(f"{opening} is always {found[0]!r}, so there is nothing to learn.")
-        listed = f" ({', '.join(map(repr, found[:8]))})" if found else ""
+        listed = f" ({', '.join(map(repr, sorted(found)[:8]))})" if found else ""
         return DataError(
             f"{opening} has more than two classes{listed}. emberfit predicts a number, or the "
             "chance of one of two classes. Add a column that says whether a row is of the class "

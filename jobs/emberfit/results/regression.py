@@ -79,7 +79,7 @@ class EvaluateResult(StageResult):
     groups: dict[str, Any] | None
     classifier: Classifier | None
     noise: float | None
-    """The standard error of the test loss, as a share of the baseline's."""
+    """The standard error of the test loss, as a share of the baseline's; None if unknown."""
     at_last_rows: bool
     test_correlations: dict[str, float | None]
     points: dict[str, list[float | None]]

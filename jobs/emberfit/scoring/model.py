@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emberfit.dataset.columns import LIFE, PROBLEM, folded
+from emberfit.dataset.partitions import numbers
 from emberfit.errors import DataError
 from emberfit.ingest.cells.masks import only
 from emberfit.ingest.cells.spelling import respelt
@@ -140,7 +141,8 @@ class Model:
             if self.needs_history and not new_units:
                 lacking[sound] = self._lacks_history(rows)
         is_finite = np.logical_and.reduce(np.isfinite(estimates))
-        problems = pc.coalesce(problems, pc.if_else(is_finite, pa.nulls(len(table)), OVERFLOWS))
+        overflows = pc.if_else(is_finite, pa.nulls(len(table)), OVERFLOWS)
+        problems = pc.coalesce(problems, self._exposure_problems(table), overflows)
         warnings = warnings_for(table, self.pipeline.features.encoder, self.signature)
         columns = [pa.array(values, mask=~is_finite) for values in estimates]
         reasons = [pc.if_else(lacking, LACKS_HISTORY, problems), only(warnings, is_finite)]
@@ -160,6 +162,14 @@ class Model:
             "Include the earlier rows, or give them with --history (`history` in a spec). "
             "If these units' lives do start there, pass --new-units (`new_units: true`)."
         )
+
+    def _exposure_problems(self, table: pa.Table) -> pa.Array:
+        if not (name := self.pipeline.exposure):
+            return pa.nulls(len(table), pa.string())
+        exposure = numbers(table[name])
+        faults = {"missing": np.isnan(exposure), "negative": exposure < 0}
+        reasons = (f"{name}: the exposure is {fault}" for fault in faults)
+        return pc.case_when(pc.make_struct(*faults.values()), *reasons)
 
     def _with_lives(self, table: pa.Table, events: pa.Table | None) -> pa.Table:
         """With the units as training and the events spell them, and their lives numbered."""

@@ -11,10 +11,10 @@ Error = Literal[
     "rmse",
     "mse",
     "mae",
-    "log_loss",
     "poisson_deviance",
     "gamma_deviance",
     "tweedie_deviance",
+    "log_loss",
     "last_cycle.rmse",
     "last_cycle.rmse_uncapped",
     "last_cycle.nasa_score",
@@ -44,4 +44,4 @@ class Registry(RegistryAddress):
     min_rows: PositiveInt = 30
     """The fewest test rows on which two models are compared."""
     min_gain: float = Field(0, ge=0, lt=1)
-    """The share by which other settings must lower the loss's metric, where the data is no newer."""
+    """The share by which other settings must lower the error, where the data is no newer."""

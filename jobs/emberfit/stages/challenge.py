@@ -12,6 +12,7 @@ from emberfit.errors import UserError
 from emberfit.execution.shuffle import shuffle
 from emberfit.features.fitting import Fitter
 from emberfit.features.target import Target
+from emberfit.ingest.cells.spelling import spelling_key
 from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import Pipeline
@@ -37,7 +38,7 @@ def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
     other = Run.open(run.workspace, champions_folder)
     champion = Pipeline.load(other.folder / "refit" / "model")
     challenger = Pipeline.load(run.folder / "select" / "model")
-    if obstacle := _obstacle(run, champion):
+    if obstacle := _obstacle(run, champion) or _other_kind_of_target(run, other, champion):
         return Comparison(obstacle=obstacle)
     try:
         differs = _settings(run, challenger) != _settings(other, champion)
@@ -59,16 +60,28 @@ def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
 
 def _obstacle(run: Run, champion: Pipeline) -> str | None:
     now, data = run.ingest.profiles, run.spec.data
-    for name, kind in champion.key_columns.items():
+    for name, kind in (champion.inputs | champion.key_columns).items():
         if name not in now or not alike(now[name].type, kind):
             return f"The champion needs the column {name!r}, which is now missing or retyped."
         if _is_constant(now[name]) and _reliance(champion, name) >= _MATTERS:
             return f"The champion relies on the column {name!r}, which is now empty or constant."
-    target, objective = run.read(SplitResult).target, OBJECTIVES[champion.loss]
-    if not objective.accepts(*(0, 1) if target.classes else now[target.column].range or (0, 0)):
-        return f"The champion's {champion.loss} loss needs a target with {objective.labels}."
     if champion.history != 0 and (champion.unit, champion.time) != (data.unit, data.time):
         return f"The champion needs each {champion.unit}'s history, which this run does not keep."
+    return None
+
+
+def _other_kind_of_target(run: Run, other: Run, champion: Pipeline) -> str | None:
+    """What a prediction means must not change under those who use it."""
+    target, objective = run.read(SplitResult).target, OBJECTIVES[champion.loss]
+    span = run.ingest.profiles[target.column].range or (0, 1)  # text has none
+    if target.classes and span != (0, 1) and not objective.is_probability:
+        return f"The champion predicts {target.column!r} itself, and not the chance of a class."
+    if not objective.accepts(*(0, 1) if target.classes else span):
+        return f"The champion's {champion.loss} loss needs a target with {objective.labels}."
+    if target.classes and objective.is_probability:
+        ours, theirs = target.classes[1], other.read(SplitResult).target.classes[1]
+        if spelling_key(ours) != spelling_key(theirs):
+            return f"The champion predicts the chance of {theirs!r}, and not of {ours!r}."
     return None
 
 

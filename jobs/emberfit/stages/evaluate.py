@@ -1,5 +1,6 @@
 """Judge the chosen model. This is the first stage to use a test label."""
 
+from math import isnan
 from operator import add
 from typing import Any
 
@@ -115,6 +116,8 @@ def _headline(
     )
     if objective.is_probability:
         auc, precision = (number(test[name], 3) for name in ("auc", "average_precision"))
+        if isnan(test["auc"]):
+            return [overall, "The test rows are all of one class, so that says little."]
         return [f"{overall}, AUC {auc}, average precision {precision}"]
     others = "".join(
         f", {own.upper()} {number(test[own])}" for own in ("rmse", "mae") if own != key

@@ -15,12 +15,11 @@ from emberfit.models.recipe import Recipe
 from emberfit.report.formats import number, percent
 from emberfit.results.regression import RefitResult, SelectResult, SplitResult
 from emberfit.runs.run import Run
-from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import features
 
 
 def run(run: Run, out: UPath) -> RefitResult:
-    split, target = run.read(SplitResult), run.spec_as(RegressionSpec).target
+    split = run.read(SplitResult)
     chosen, model = run.read(SelectResult).model, Pipeline.load(run.folder / "select" / "model")
     segments = split.plan.segments(*SUBSETS[:-1] if split.test_file else SUBSETS)
     if segments != split.plan.final().train:
@@ -34,7 +33,7 @@ def run(run: Run, out: UPath) -> RefitResult:
     return RefitResult(
         segments=segments,
         rows=rows,
-        label_mean=run.ingest.profiles[target].mean or 0,
+        label_mean=_label_mean(run, segments),
         model=chosen,
         trained_through=latest,
         headline=[
@@ -42,6 +41,21 @@ def run(run: Run, out: UPath) -> RefitResult:
             *_describe_correction(model),
         ],
     )
+
+
+def _label_mean(run: Run, segments: list[int]) -> float:
+    """By which a later run sees that labels were corrected. Of text, the positive class's share."""
+    split = run.read(SplitResult)
+    target, profile = split.target, run.ingest.profiles[split.target.column]
+    if profile.type != "text":
+        return profile.mean or 0
+
+    def positives(partition: str) -> Iterator[float]:
+        table = read_partition(partition, [target.column, SEGMENT])
+        yield target.values(table)[in_segments(table, segments)].sum()
+
+    total = run.executor.reduce(positives, add, run.partitions("split", "rows"))
+    return total / split.plan.rows(segments)
 
 
 def _describe_correction(model: Pipeline) -> list[str]:

@@ -96,7 +96,7 @@ def _baseline(run: Run) -> Errors:
     split, evaluate = run.read(SplitResult), run.read(EvaluateResult)
     objective = OBJECTIVES[split.loss]
     ours, theirs = (evaluate.metrics[own][objective.metric] for own in ("test", "baseline"))
-    margin = objective.margin(evaluate.noise or 0)
+    margin = objective.margin(math.inf if evaluate.noise is None else evaluate.noise)
     return Errors(split.rows["test"], ours, theirs, margin, objective.title)
 
 

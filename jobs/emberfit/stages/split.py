@@ -56,14 +56,16 @@ def run(run: Run, out: UPath) -> SplitResult:
     counts = {code: n for code, n in sorted(sum(written, Counter()).items()) if code != NO_LABEL}
     has_units = bool(spec.data.unit)
     plan = Plan(by=by, validation_block=len(shares) - 2, counts=counts, has_units=has_units)
-    _check(plan, spec, positions)
-    finder = TargetFinder(run.executor, spec, columns[spec.target], list_partitions(to), plan)
+    from_train = plan.segments(*SUBSETS[:-1] if test else SUBSETS)
+    weightless = labelled - plan.rows(from_train)
+    _check(plan, spec, positions, weightless)
+    finder = TargetFinder(run.executor, spec, columns, list_partitions(to), plan, from_train)
     target, why = finder.find()
 
     method = positions.method + (f"; tested on {spec.data.test}" if test else "")
     unlabelled = f"{spec.data.test} has no labels, so the test rows come from data.train."
     notes = [unlabelled] if spec.data.test and not test else []
-    if weightless := labelled - plan.rows(plan.segments(*SUBSETS[: 2 if test else 3])):
+    if weightless:
         notes.append(f"Rows left out for a weight or an exposure of 0: {weightless:,}")
     if why:
         notes.append(f"Loss: {target.loss}, since {why} (train.loss)")
@@ -79,7 +81,7 @@ def run(run: Run, out: UPath) -> SplitResult:
         time=spec.data.time or (positions.column if by == "time" else None),
         inputs=roles.inputs,
         left_out=roles.left_out,
-        key_columns=keys | {n: columns[n].type for n in [target.exposure] if n},
+        key_columns=keys,
         headline=[f"Split {method}: {_sizes(plan)} rows", *notes],
     )
 
@@ -161,12 +163,13 @@ def _sizes(plan: Plan) -> str:
     return ", ".join(f"{rows:,} {subset}" for subset, rows in plan.sizes().items())
 
 
-def _check(plan: Plan, spec: RegressionSpec, positions: Positions) -> None:
+def _check(plan: Plan, spec: RegressionSpec, positions: Positions, weightless: int) -> None:
     folds = plan.folds()
     if len(folds) < (spec.split.folds or 1) or not plan.segments("test"):
         things = {"unit": "units", "time": "distinct times", "row": "distinct rows"}[plan.by]
+        cause = f"A weight or an exposure of 0 leaves out {weightless:,} rows. " * bool(weightless)
         raise DataError(
             f"{spec.data.train}: too few {things} ({len(np.unique(positions.sample)):,}) to split "
             f"{positions.method}. That gives {_sizes(plan)} rows and {len(folds)} usable folds. "
-            "Add data, or change split.by, split.folds or the shares."
+            f"{cause}Add data, or change split.by, split.folds or the shares."
         )

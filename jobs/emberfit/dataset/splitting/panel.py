@@ -29,7 +29,9 @@ class Spans:
     def of(cls, table: pa.Table, keys: list[str], cutoff: float, units: int) -> Self:
         unit, time, target = keys
         key, times = row_keys(table, [unit]), numbers(table[time])
-        rows = pd.DataFrame({"unit": key, "time": times, "label": numbers(table[target])})
+        is_text = table[target].type in (pa.string(), pa.large_string())
+        labels = np.nan if is_text else numbers(table[target])  # classes never count down
+        rows = pd.DataFrame({"unit": key, "time": times, "label": labels})
         rows = rows.iloc[in_sample(key, _UNITS / units)].sort_values(["unit", "time"])
         steps = rows.groupby("unit").diff().dropna()
         by_unit = rows.assign(late=rows.time >= cutoff).groupby("unit")

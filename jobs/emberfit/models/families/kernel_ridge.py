@@ -149,12 +149,13 @@ class KernelLearner(Learner):
         return self.judged(model)
 
     def _embedding(self, values: np.ndarray) -> Embedding:
+        """Each column has at least one indicator, so that the rows always have a dimension."""
         count = len(self.selector.names)
         indicators = [
             (column, code)
             for column in range(count, values.shape[1])
             for code in range(MAX_INDICATORS)  # codes count from the commonest
-            if np.count_nonzero(values[:, column] == code) >= MIN_ROWS
+            if code == 0 or np.count_nonzero(values[:, column] == code) >= MIN_ROWS
         ]
         columns, codes = np.array(indicators, int).reshape(-1, 2).T
         standardiser = Standardiser.fit(values[:, :count])
