@@ -16,6 +16,7 @@ from emberfit.stages.runner import run_pipeline
 from emberfit.workspace import Workspace
 
 FILES = Path(__file__).parent / "files"
+RIDGE = "--set=train.only=ridge"
 
 
 def read(folder, name, target, **data):
@@ -70,24 +71,24 @@ def test_a_detection_limit(cli):
     message = cli("fit", FILES / "detlimit.csv", "--target", "y", status=2)
     assert "'<2'" in message
     advice = shlex.split(re.search(r"--set data\.types\S+\w", message)[0])
-    fitted = cli("fit", FILES / "detlimit.csv", "--target", "y", *advice)
+    fitted = cli("fit", FILES / "detlimit.csv", "--target", "y", RIDGE, *advice)
     assert {entry["feature"] for entry in fitted["ranking"]} == {"lead", "z"}
 
 
 def test_an_unnamed_index_is_no_feature(cli):
-    found = cli("fit", FILES / "index_bands.csv", "--target", "y")
+    found = cli("fit", FILES / "index_bands.csv", "--target", "y", "--set=train.only=lightgbm")
     assert found["left_out"] == {"c0": "a row number"}
     assert found["metrics"]["test"]["r2"] < 0.5
 
 
 def test_features_are_not_dropped_for_their_names(cli):
-    found = cli("fit", FILES / "roles.csv", "--target", "y")
+    found = cli("fit", FILES / "roles.csv", "--target", "y", RIDGE)
     assert not {"key", "store_id", "reynolds_number", "training"} & set(found["left_out"])
     assert found["metrics"]["test"]["rmse"] < 1.3
 
 
 def test_a_total_of_its_parts_stops_the_run(cli):
-    fit = ("fit", FILES / "sumleak.csv", "--target", "cnt")
+    fit = ("fit", FILES / "sumleak.csv", "--target", "cnt", RIDGE)
     assert "is a sum of the columns 'casual', 'registered'" in cli(*fit, status=2)
     assert cli(*fit, "--drop", "casual", "--drop", "registered")["ranking"][0]["feature"] == "temp"
 
@@ -98,7 +99,8 @@ class TestScoringAnotherSpelling:
     def workspace(cls, tmp_path_factory):
         workspace = Workspace.locate(tmp_path_factory.mktemp("skew"))
         data = {"train": str(FILES / "skew_train.csv"), "target": "price"}
-        run_pipeline(workspace, parse_spec({"name": "skew", "data": data}))
+        train = {"families": ["ridge", "additive"]}
+        run_pipeline(workspace, parse_spec({"name": "skew", "data": data, "train": train}))
         return workspace
 
     @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """A model's error on rows that it never saw, beside what its run reported."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import root_mean_squared_error
 from tests.cases import scenarios
+from tests.regression import also_with_the_default_families
 
 
 @pytest.fixture
@@ -26,17 +28,19 @@ def score(cli, tmp_path):
     return predict
 
 
-def test_long_codes_keep_their_category(fit, score):
+@also_with_the_default_families("ridge", "additive")
+def test_long_codes_keep_their_category(fit, score, families):
     rows = scenarios.barcodes(0)
-    fit(rows, "y", "--set", "features.categorical=product")
+    fit(rows, "y", "--set", "features.categorical=product", *families)
     assert root_mean_squared_error(rows.y, score(rows).prediction) < 10.5
 
 
-def test_a_panels_reported_error_holds_in_later_weeks(fit, score):
+@also_with_the_default_families("ridge")
+def test_a_panels_reported_error_holds_in_later_weeks(fit, score, families):
     found = []
     for seed in range(4):
         rows = scenarios.panel(seed)
-        run = fit(rows[rows.index < 96], "sales", "--unit", "store", "--time", "week")
+        run = fit(rows[rows.index < 96], "sales", "--unit", "store", "--time", "week", *families)
         assert (run["split"], run["trained_through"]) == ("time", "2027-11-01")
         later = score(rows, "--version", seed + 1)[rows.index >= 96]
         error = root_mean_squared_error(later.sales, later.prediction)
@@ -48,15 +52,31 @@ def test_a_panels_reported_error_holds_in_later_weeks(fit, score):
 
 
 def test_patients_who_come_and_go_are_held_out_whole(fit):
-    run = fit(scenarios.patients(0), "y", "--unit", "patient", "--time", "day")
+    run = fit(
+        scenarios.patients(0), "y", "--unit", "patient", "--time", "day", "--set=train.only=ridge"
+    )
     assert run["split"] == "unit"
 
 
-def test_weekly_retraining_follows_a_shift_in_level(fit, score):
+@also_with_the_default_families("additive")
+def test_products_and_stores_are_learned_better_than_by_lightgbm(fit, score, families):
     rows = scenarios.demand(0)
-    promoted = [
-        fit(rows[rows.index <= week], "units")["registry"]["promoted"] for week in range(48, 56)
-    ]
-    assert all(promoted)
+    before, steady = rows.loc[:47], rows.loc[48:51]
+    fit(before, "units", *families)
+    scored = score(steady)
+    assert scored.lower.min() >= 0
+
+    inputs = rows.assign(week=rows.index).drop(columns="units")
+    inputs = inputs.astype({"store_id": "category", "product_id": "category"})
+    peer = lightgbm.LGBMRegressor(n_jobs=1, verbose=-1).fit(inputs.loc[:47], before.units)
+    theirs = root_mean_squared_error(steady.units, peer.predict(inputs.loc[48:51]))
+    assert root_mean_squared_error(scored.units, scored.prediction) <= 0.85 * theirs
+
+
+@also_with_the_default_families("additive")
+def test_weekly_retraining_follows_a_shift_in_level(fit, score, families):
+    rows = scenarios.demand(0)
+    runs = [fit(rows[rows.index <= week], "units", *families) for week in range(48, 56)]
+    assert all(run["registry"]["promoted"] for run in runs)
     scored = score(rows[rows.index == 56])
     assert scored.prediction.sum() == pytest.approx(scored.units.sum(), rel=0.15)

@@ -4,7 +4,6 @@ import pytest
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.regression import (
     DecisionTreeRegressor,
-    GBTRegressor,
     GeneralizedLinearRegression,
     LinearRegression,
 )
@@ -15,7 +14,7 @@ from upath import UPath
 from emberfit.features.moments import Moments
 from emberfit.features.selector import FeatureSelector
 from emberfit.models.families import elastic_net, gradient_descent
-from emberfit.models.mllib import export_trees
+from emberfit.models.mllib import export_tree
 from emberfit.models.tree.model import Trees
 
 RANDOM = np.random.default_rng(0)
@@ -70,16 +69,10 @@ def test_collinear_and_constant_features_share_the_weight():
 
 
 def test_a_deep_tree_cut_short_is_the_shallow_tree(rows, tmp_path):
-    trees = export_trees(DecisionTreeRegressor(maxDepth=6).fit(rows), UPath(tmp_path))
+    tree = export_tree(DecisionTreeRegressor(maxDepth=6).fit(rows), UPath(tmp_path))
     for depth in (0, 3, 6):
         peer = predictions(DecisionTreeRegressor(maxDepth=depth).fit(rows), rows)
-        np.testing.assert_allclose(Trees.of(ALL, trees, [1], depth).predict(frame_of(X)), peer)
-
-
-def test_boosted_trees_export(rows, tmp_path):
-    fitted = GBTRegressor(maxIter=3, maxDepth=2).fit(rows)
-    ours = Trees.of(ALL, export_trees(fitted, UPath(tmp_path)), fitted.treeWeights, 2)
-    np.testing.assert_allclose(ours.predict(frame_of(X)), predictions(fitted, rows))
+        np.testing.assert_allclose(Trees.of(ALL, [tree], [1], depth).predict(frame_of(X)), peer)
 
 
 def test_glr_with_a_link_and_a_setting_that_fails(workspace, spark):

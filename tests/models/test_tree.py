@@ -10,7 +10,7 @@ from tests.regression import linear_rows, pipeline_of, result_of, run_rows, spli
 from upath import UPath
 
 from emberfit.models.families import tree
-from emberfit.models.mllib import export_trees
+from emberfit.models.mllib import export_tree
 from emberfit.models.tree.growth import Binned, grow_tree
 
 
@@ -35,7 +35,7 @@ def test_with_no_sample_the_tree_is_mllibs_node_for_node(spark, tmp_path, count,
     rows = spark.createDataFrame(rows, ["features", "label"])
     depth = 4 if count > 20 else 1  # in tiny nodes splits tie, and MLlib's rounding chooses
     fitted = DecisionTreeRegressor(maxDepth=depth, maxBins=bins).fit(rows)
-    (peer,), ours = export_trees(fitted, UPath(tmp_path)), grown(values, label, depth, bins)
+    peer, ours = export_tree(fitted, UPath(tmp_path)), grown(values, label, depth, bins)
     for name in ("feature", "threshold", "left", "right"):
         np.testing.assert_array_equal(getattr(ours, name), getattr(peer, name), name)
     np.testing.assert_allclose([ours.value, ours.gain], [peer.value, peer.gain], atol=1e-8)

@@ -7,17 +7,18 @@ from emberfit.spec.registry import Registry
 REAL, SIMULATED = VersionTags("y", False), VersionTags("y", True)
 METRICS = {
     "test": {"rmse": 2.0, "r2": 0.8},
-    "baseline": {"rmse": 5.0},
     "last_cycle": {"coverage": 0.85},
 }
+CLEAR_WIN, NARROW_WIN = Errors(100, 2.0, 5.0, 0.05), Errors(100, 2.0, 2.05, 0.05)
 
 
 def objections(
-    candidate=REAL, champion=REAL, metrics=METRICS, comparison=None, trigger=None, **settings
+    candidate=REAL, champion=REAL, baseline=CLEAR_WIN, comparison=None, trigger=None, **settings
 ):
     comparison = comparison or Comparison("same", Errors(100, 2.0, 2.1))
     trigger = Trigger(**trigger or {})
-    rules = judge(candidate, metrics, Registry(**settings), trigger, champion, lambda: comparison)
+    registry = Registry(**settings)
+    rules = judge(candidate, METRICS, baseline, registry, trigger, champion, lambda: comparison)
     return " ".join(rule.detail for rule in rules if not rule.passed)
 
 
@@ -25,6 +26,7 @@ def objections(
     "case",
     [
         {},
+        {"baseline": NARROW_WIN},
         {"comparison": Comparison("newer")},
         {"comparison": Comparison("newer", Errors(100, 2.05, 2.0, 0.05))},
         {"at_most": {"rmse": 2}, "at_least": {"r2": 0.8, "last_cycle.coverage": 0.84}},
@@ -40,8 +42,10 @@ def test_promoted(case):
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
-        ({"champion": None, "metrics": METRICS | {"baseline": {"rmse": 2.0}}}, "baseline's 2"),
-        ({"metrics": {"test": {"rmse": None}}}, "no labelled test rows"),
+        ({"champion": None, "baseline": Errors(100, 2.0, 2.0)}, "baseline's 2"),
+        ({"champion": None, "baseline": NARROW_WIN}, "not clearly better"),
+        ({"champion": SIMULATED, "baseline": NARROW_WIN}, "not clearly better"),
+        ({"baseline": Errors(100, float("nan"), 2.0)}, "does not beat the baseline"),
         ({"champion": None, "at_most": {"rmse": 1.9}}, "at most 1.9"),
         ({"at_least": {"last_cycle.coverage": 0.9}}, "coverage is 0.85"),
         ({"at_most": {"last_cycle.width": 30}}, "undefined"),

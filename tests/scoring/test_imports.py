@@ -10,7 +10,7 @@ from importlib.metadata import packages_distributions
 import pytest
 from packaging.utils import canonicalize_name
 from pyspark import cloudpickle
-from tests.regression import FLEET, fleet_rows
+from tests.regression import FLEET, QUICK_PORTFOLIO, fleet_rows
 from tests.scoring.ways import scored_by_dag, train
 
 from emberfit.execution.local import LocalExecutor
@@ -67,9 +67,9 @@ def unpickled(monkeypatch):
     return modules
 
 
-def test_tasks_import_only_that_and_spark(cli, workspace, unpickled, tmp_path):
-    fleet_rows(units=24).to_csv(path := tmp_path / "fleet.csv", index=False)
-    families = {"ridge": {}, "degradation": {"samples": 64}, "lightgbm": {"rounds": 5}}
+def test_tasks_import_only_that_spark_and_their_familys_solver(cli, workspace, unpickled, tmp_path):
+    fleet_rows(units=14).to_csv(path := tmp_path / "fleet.csv", index=False)
+    families = QUICK_PORTFOLIO | {"degradation": {"samples": 64}}
     data = FLEET | {"train": path, "target": "left"}
     sections = {
         "train": {"families": families},
@@ -80,4 +80,6 @@ def test_tasks_import_only_that_and_spark(cli, workspace, unpickled, tmp_path):
     cli("rank", path, "--target", "heat")
 
     assert "emberfit.scoring.model" in unpickled
-    assert libraries_of(unpickled) <= LISTED | SPARK
+    solvers = {name for name in unpickled if name.startswith("emberfit.models.families.")}
+    assert libraries_of(unpickled - solvers) <= LISTED | SPARK
+    assert libraries_of(solvers) <= LISTED | {"lightgbm", "scipy"}  # which LightGBM needs too

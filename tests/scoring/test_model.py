@@ -32,6 +32,7 @@ def test_rows_that_lack_history(starts, history, times, failures, lacking):
         return pa.table([np.zeros(len(table))] * 3, OUTPUTS)
 
     pipeline = SimpleNamespace(unit="unit", time="time", history=history, predict=predict)
+    pipeline.exposure = None
     pipeline.features = SimpleNamespace(
         encoder=SimpleNamespace(categories={}, numeric=[], dates={})
     )

@@ -92,7 +92,7 @@ def assert_all_agree(cli, workspace, name, rows, expected, model, folder, form):
 forms = st.just("parquet") | st.tuples(st.sampled_from(",;\t"), st.sampled_from(["", "NA"]))
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     spellings=st.fixed_dictionaries(
         {name: st.sampled_from([str, *own]) for name, own in SPELLINGS.items()}

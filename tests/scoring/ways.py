@@ -31,10 +31,11 @@ def scored_by_dag(workspace, name, path, **values):
     return pd.read_parquet(str(run.folder / "score" / "predictions"))
 
 
-def pyfunc(workspace, name):
+def pyfunc(workspace, name, version=None):
     registry = ModelRegistry(workspace)
     import mlflow.pyfunc
 
-    with registry.model_folder(registry.champion(name)) as folder:
+    found = registry.version(name, version) if version else registry.champion(name)
+    with registry.model_folder(found) as folder:
         assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".yaml", ".txt", ".zip"}
         return mlflow.pyfunc.load_model(str(folder))

@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tests.regression import PIPELINES, metrics_of, pipeline_of, run_spec
+from tests.regression import (
+    PIPELINES,
+    also_with_the_default_families,
+    metrics_of,
+    pipeline_of,
+    run_spec,
+)
 
 from emberfit.features.moments import Moments
 from emberfit.models.families.elastic_net import solve
@@ -75,10 +81,10 @@ def test_song_year(workspace, real_data):
     assert metrics_of(run)["test"]["rmse"] < 16.3
 
 
-def test_fit_needs_only_a_target(cli, real_data):
-    found = cli(
-        "fit", real_data / "tables/california_housing.csv", "--target", "median_house_value"
-    )
+@also_with_the_default_families("lightgbm")
+def test_fit_needs_only_a_target(cli, real_data, families):
+    houses = real_data / "tables/california_housing.csv"
+    found = cli("fit", houses, "--target", "median_house_value", *families)
     assert found["metrics"]["test"]["r2"] > 0.82
     assert [found["rows"][side] for side in ("train", "validation", "test")] == [16512, 2064, 2064]
     assert load_spec(found["spec"]).data.target == "median_house_value"

@@ -10,6 +10,7 @@ from tests.regression import (
     linear_rows,
     metrics_of,
     pipeline_of,
+    predictions_of,
     result_of,
     run_rows,
     saved,
@@ -17,11 +18,6 @@ from tests.regression import (
 )
 
 from emberfit.errors import DataError
-from emberfit.models.tree.model import Trees
-
-
-def predictions_of(run):
-    return pd.read_parquet(str(run.folder / "evaluate" / "predictions"))
 
 
 def test_every_figure_matches_scikit_learn_on_awkward_columns(workspace):
@@ -80,14 +76,6 @@ def test_a_diverged_trial_is_listed_and_never_wins(workspace):
 def test_no_trial_left_is_an_error(workspace):
     with pytest.raises(DataError, match=r"Every trial failed \(gradient_descent: diverged\)"):
         run_rows(workspace, linear_rows(), train={"families": {"gradient_descent": {"step": 1e6}}})
-
-
-def test_past_the_memory_budget_mllib_boosts(spark, workspace):
-    train = {"families": {"lightgbm": {"num_leaves": 4, "rounds": 3}}, "memory_mb": 0.001}
-    run = run_rows(workspace, linear_rows(), "select", split={"folds": 0}, train=train)
-    assert "MLlib's distributed boosted trees" in result_of(run, "select")["notes"][0]
-    assert isinstance(pipeline_of(run).blend.models["lightgbm"], Trees)
-    assert result_of(run, "select")["held_out"]["rmse"] < 0.8 * linear_rows().y.std()
 
 
 def test_last_cycle_metrics_match_a_direct_sum(workspace):
