@@ -7,8 +7,8 @@ INSTALLED := .venv/.installed
 demo: java $(INSTALLED)
 	$(BIN)/emberfit run include/pipelines/turbofan.yaml --airflow
 
-test: java lint
-	$(BIN)/pytest
+test: java check
+	$(BIN)/pytest -m server
 
 check: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not server" --numprocesses auto --dist loadfile

@@ -23,7 +23,7 @@ _HEALTH_PENALTY = 0.01
 class FeatureSelector(Stored):
     names: list[str]
     indexes: Array
-    """Weighted sums, such as the health index, × features. They are appended before `columns` are taken."""
+    """Weighted sums × features, as for the health index. `columns` counts them last."""
     columns: Indices
     categories: list[str] = []
     """Codes that `with_codes` appends."""

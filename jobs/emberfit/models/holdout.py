@@ -80,6 +80,7 @@ class Holdout:
             "rmse": scale * self._mean((prediction - actual) ** 2) ** 0.5,
             "mae": scale * self._mean(np.abs(prediction - actual)),
             self.objective.metric: self.objective.score(loss, scale),
+            **self._gain(prediction),
         }
         if self.objective.is_probability:
             return errors
@@ -95,13 +96,35 @@ class Holdout:
         def loss_at(*weights: float) -> float:
             return self._loss(self._blended(np.array(weights)))
 
-        truth, alone = self.truth, np.eye(len(self.rates))
+        alone = np.eye(len(self.rates))
         single = min(alone, key=lambda weights: loss_at(*weights))
         if self.least_gain == np.inf:
             return single
-        baseline = self._loss(np.average(truth.label, weights=truth.label_weight) * truth.exposure)
+        baseline = self._loss(self._baseline())
         at_stake = min(loss_at(*single), abs(baseline - loss_at(*single)))
         return choose_weights(lambda own: loss_at(*own), len(alone), self.least_gain * at_stake)
+
+    def _gain(self, prediction: np.ndarray) -> dict[str, float]:
+        """The share of the baseline's metric that it saves, and what share would be clear."""
+        objective, truth = self.objective, self.truth
+        ours, theirs = (
+            truth.weight * objective.loss(truth.actual, own)
+            for own in (prediction, self._baseline())
+        )
+        if not theirs.any():
+            return {"gain": 0, "margin": objective.margin(np.inf)}
+        gains = (theirs - ours) / theirs.sum()
+        # Rows of one unit or period err together, so groups may vary more than rows suggest.
+        by_group = np.bincount(np.unique(self.group, return_inverse=True)[1], gains - gains.mean())
+        noise = max(gains.std() * len(gains) ** 0.5, np.linalg.norm(by_group))
+        left = objective.score(ours.sum() / theirs.sum(), 1)
+        return {"gain": 1 - left, "margin": objective.margin(noise)}
+
+    def _baseline(self) -> np.ndarray:
+        label, weight = self.truth.label, self.truth.label_weight
+        mean = np.average(label, weights=weight)
+        best = self.objective.baseline(mean, lambda: np.column_stack([label, weight]))
+        return best * self.truth.exposure
 
     def _blended(self, weights: np.ndarray) -> np.ndarray:
         return weights @ self.rates * self.truth.exposure

@@ -48,8 +48,6 @@ def render(
     points, classifier = pd.DataFrame(evaluate.points, dtype=float), evaluate.classifier
     time = page.ingest.profiles.get(spec.data.time or "") if page.ingest else None
     dated = bool(time and time.type in ("date", "timestamp"))
-    if classifier and evaluate.groups:
-        evaluate = evaluate.model_copy(update={"groups": _with_blank_coverage(evaluate.groups)})
     return page.render(
         "regression.html",
         **{result.stage: result for result in (rank, select, evaluate, split, *others)},
@@ -66,13 +64,6 @@ def render(
             "units": [_unit_curve(curve, spec, dated) for curve in evaluate.curves],
         },
     )
-
-
-def _with_blank_coverage(groups: dict[str, Any]) -> dict[str, Any]:
-    """The table of groups has a column for it, but probabilities have none."""
-    blank = {"coverage": None}
-    worst = [group | blank for group in groups["worst"]]
-    return groups | {"median": groups["median"] | blank, "worst": worst}
 
 
 def _error_plots(points: pd.DataFrame, spec: RegressionSpec) -> dict[str, Markup]:

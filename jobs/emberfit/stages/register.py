@@ -97,6 +97,9 @@ def _baseline(run: Run) -> Errors:
     objective = OBJECTIVES[split.loss]
     ours, theirs = (evaluate.metrics[own][objective.metric] for own in ("test", "baseline"))
     margin = objective.margin(math.inf if evaluate.noise is None else evaluate.noise)
+    held_out = evaluate.metrics["cross_validation"]
+    if held_out["gain"] > held_out["margin"]:  # the search's many rows have made it clear
+        margin = 0
     return Errors(split.rows["test"], ours, theirs, margin, objective.title)
 
 
