@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test check lint bench java
+.PHONY: demo test check quick lint bench java
 
 demo: java $(INSTALLED)
 	$(BIN)/emberfit run include/pipelines/turbofan.yaml --airflow
@@ -10,7 +10,10 @@ demo: java $(INSTALLED)
 test: java check
 	$(BIN)/pytest -m server
 
-check: lint
+check: $(INSTALLED)
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint quick
+
+quick: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not server" --numprocesses auto --dist loadfile
 
 lint: $(INSTALLED)

@@ -131,7 +131,7 @@ def test_a_fit_needs_no_java_and_shows_progress_on_a_terminal(tmp_path):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     assert process.returncode == 0, shown.decode()
-    assert "/17 tasks" in shown.decode()
+    assert "/18 tasks" in shown.decode()
 
 
 @pytest.mark.server

@@ -53,7 +53,7 @@ def cross_validation(workspace, **train):
 def test_past_the_budget_this_machine_names_one_that_is_enough(workspace):
     def fit(memory_mb):
         train = SECTIONS["train"] | {"memory_mb": memory_mb}
-        return run_rows(workspace, linear_rows(22_000), "refit", **SECTIONS | {"train": train})
+        return run_rows(workspace, linear_rows(33_000), "refit", **SECTIONS | {"train": train})
 
     with pytest.raises(SpecError, match="--spark URL") as raised:
         fit(1)  # which holds the search's rows, but not the final fit's

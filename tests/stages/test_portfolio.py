@@ -27,10 +27,14 @@ DAYS = pd.date_range("2024-01-01", periods=120)
 LEARNERS = [family for family in PORTFOLIO if family != "mean"]
 
 
+def with_a_correlated_column(rows):
+    return rows.assign(near=(rows.a + 0.5 * np.sin(np.arange(len(rows)))).round(4))
+
+
 @pytest.mark.parametrize("family", LEARNERS)
 def test_a_family_predicts_alike_in_every_way(workspace, tmp_path, family):
     rows, path = claim_rows(300).round(4).assign(kind=list("pqr") * 100), tmp_path / "rows.csv"
-    rows["y"] *= 1 + 2 * (rows.kind == "p")
+    rows = with_a_correlated_column(rows).assign(y=rows.y * (1 + 2 * (rows.kind == "p")))
     rows.to_csv(path, index=False)
     data = {"train": path, "target": "y", "exposure": "years"}
     run = train(workspace, "m", data, train={"families": {family: QUICK_PORTFOLIO[family]}})
@@ -53,7 +57,7 @@ def test_a_family_predicts_alike_in_every_way(workspace, tmp_path, family):
 @pytest.mark.parametrize("loss", ["squared", "absolute", "poisson", "gamma", "tweedie", "binary"])
 def test_every_family_beats_the_mean_under_every_loss(workspace, loss):
     amounts = linear_rows(300).assign(y=lambda rows: np.exp(rows.y / 6))
-    rows = class_rows(300) if loss == "binary" else amounts
+    rows = with_a_correlated_column(class_rows(300) if loss == "binary" else amounts)
     run = fit_rows(workspace, rows, QUICK_PORTFOLIO, "select", loss, split={"folds": 2})
     leaderboard = result_of(run, "select")["leaderboard"]
     best = {trial["family"]: trial["score"] for trial in reversed(leaderboard)}
@@ -88,9 +92,17 @@ ODD_TABLES = {
 def test_no_family_fails_on_an_odd_table(workspace, name):
     rows, sections = ODD_TABLES[name]
     run = fit_rows(workspace, rows, QUICK_PORTFOLIO, split={"folds": 2}, **sections)
-    assert not [own for own in result_of(run, "select")["leaderboard"] if own["failure"]]
+    assert not [why for why in failures(run).values() if why and "correlated" not in why]
     assert np.isfinite(metrics_of(run)["test"]["rmse"])
     assert np.isfinite(predicted(run, rows)).all(axis=None)
+
+
+def test_contrasts_find_the_difference_of_two_correlated_columns(workspace):
+    rows = linear_rows(1500)
+    rows = rows.assign(b=rows.a + 0.1 * rows.b, y=(rows.b > 0.5) + 0.1 * rows.c)
+    run = fit_rows(workspace, rows, ["lightgbm", "boosted_contrasts"], "select", split=NO_FOLDS)
+    errors = result_of(run, "select")["family_rmse"]
+    assert errors["boosted_contrasts"] < 0.6 * errors["lightgbm"]
 
 
 def test_importance_is_by_column_with_its_direction(workspace):

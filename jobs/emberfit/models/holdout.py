@@ -118,7 +118,7 @@ class Holdout:
         by_group = np.bincount(np.unique(self.group, return_inverse=True)[1], gains - gains.mean())
         noise = max(gains.std() * len(gains) ** 0.5, np.linalg.norm(by_group))
         left = objective.score(ours.sum() / theirs.sum(), 1)
-        return {"gain": 1 - left, "margin": objective.margin(noise)}
+        return {"gain": 1 - left, "margin": objective.margin(float(noise))}
 
     def _baseline(self) -> np.ndarray:
         label, weight = self.truth.label, self.truth.label_weight
