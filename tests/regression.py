@@ -23,7 +23,7 @@ from emberfit.stages.start import start_run
 PIPELINES = Path(__file__).parents[1] / "include" / "pipelines"
 NO_FOLDS = {"folds": 0}
 QUICK_PORTFOLIO = {
-    family: {"rounds": 20, "learning_rate": 0.3} if FAMILIES[family].solver == "boosting" else {}
+    family: {"rounds": 20, "learning_rate": 0.3} if "rounds" in FAMILIES[family].axes else {}
     for family in PORTFOLIO
 }
 """The default families, with few rounds."""

@@ -1,19 +1,19 @@
 """Recognising what kind of target a table has, and so the loss to learn it by."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import add
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from emberfit.dataset.columns import Profile
-from emberfit.dataset.partitions import numbers, read_partition
+from emberfit.dataset.partitions import read_partition
 from emberfit.dataset.plan import SEGMENT, Plan, in_segments
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
-from emberfit.features.dataset import Dataset
+from emberfit.features.dataset import Dataset, T
 from emberfit.features.encode import Encoder, count_categories
 from emberfit.features.target import Bounds, Target
 from emberfit.features.transform import Features
@@ -127,12 +127,9 @@ class TargetFinder:
 
     def _range(self) -> tuple[float, float]:
         """Of the labels that get a loss: data.test's too, but none whose row has no weight."""
-
-        def ends(partition: str) -> Iterator[list[float]]:
-            if len(labels := numbers(self._cells(partition, list(self.plan.counts)))):
-                yield [labels.min(), labels.max()]
-
-        found = self.executor.reduce(ends, add, self.partitions)
+        found = self._reduce(
+            list(self.plan.counts), lambda own: [*pc.min_max(own).as_py().values()]
+        )
         return min(found), max(found)
 
     def _has_few_values(self) -> bool:
@@ -147,18 +144,21 @@ class TargetFinder:
 
     def _classes(self, segments: list[int]) -> list[str]:
         """Each in its usual spelling. The last is true, or 1, or else the last in sort order."""
-
-        def count(partition: str) -> Iterator[Counter[str]]:
-            yield count_categories(self._cells(partition, segments))
-
-        counts = self.executor.reduce(count, add, self.partitions)
+        counts = self._reduce(segments, count_categories)
         usual = {spelling_key(value): value for value, _ in reversed(counts.most_common())}
         order = sorted(usual, key=lambda key: (key in (1, "true"), isinstance(key, str), key))
         return [usual[key] for key in order]
 
-    def _cells(self, partition: str, segments: list[int]) -> pa.ChunkedArray:
-        table = read_partition(partition, [self.spec.target, SEGMENT])
-        return table[self.spec.target].filter(in_segments(table, segments))
+    def _reduce(self, segments: list[int], summarise: Callable[[pa.ChunkedArray], T]) -> T:
+        """Adds up summaries of the target's cells."""
+        name = self.spec.target
+
+        def of_partition(partition: str) -> Iterator[T]:
+            table = read_partition(partition, [name, SEGMENT])
+            if len(cells := table[name].filter(in_segments(table, segments))):
+                yield summarise(cells)
+
+        return self.executor.reduce(of_partition, add, self.partitions)
 
     def _check_test_file(self, classes: list[str]) -> None:
         data, known = self.spec.data, set(map(spelling_key, classes))

@@ -18,7 +18,7 @@ from emberfit.models.standardise import Standardiser
 
 KNOTS = 24
 SWEEPS, FIRST_SWEEPS = 24, 6
-ROWS_PER_LEVEL = 4
+ROWS_PER_LEVEL = 1.5
 """A number whose values repeat this often may be a code. Each value gets an effect if, after the
 first sweeps, rows that share one still err alike."""
 _TELLING = 4
