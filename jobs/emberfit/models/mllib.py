@@ -40,7 +40,7 @@ def cached_rows(
     def rows(partition: str) -> Iterator[pa.RecordBatch]:
         for batch in data.batches(train, partition):
             columns = _vectors(selector.apply(batch.values)), batch.label, batch.truth.label_weight
-            yield pa.record_batch(columns, _SCHEMA.names)
+            yield pa.record_batch(list(columns), _SCHEMA.names)
 
     frame = cv.executor.on_spark().frame(rows, data.partitions, _SCHEMA).cache()
     try:
