@@ -24,6 +24,9 @@ first sweeps, rows that share one still err alike."""
 _TELLING = 4
 """Standard errors."""
 _LINE_PENALTY = 30
+"""The least. Each line's rises as far as its slope looks like noise (MacKay, 1992)."""
+_FIXED_SWEEPS = 2
+"""Before penalties adapt."""
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
@@ -162,6 +165,7 @@ class _Backfit:
         self.lines = np.column_stack([np.ones(len(label)), numbers])
         self.coefficients = np.zeros(self.lines.shape[1])
         self.coefficients[0] = objective.link.raw(np.average(label, weights=weight))
+        self.penalties = np.full(numbers.shape[1], float(_LINE_PENALTY))
         self.raw, self.sweeps = self.lines @ self.coefficients, 0
 
     def sweep(self, times: int) -> None:
@@ -169,10 +173,10 @@ class _Backfit:
             stop_if_cancelled()
             residual, curvature, dispersion = self._step()
             aim = self.raw + residual
-            residual -= self._step_lines(residual, curvature, dispersion * _LINE_PENALTY)
+            residual -= self._step_lines(residual, curvature, dispersion)
             for term in self.terms:
                 residual -= term.step(residual, curvature)
-                if self.sweeps >= 2:
+                if self.sweeps >= _FIXED_SWEEPS:
                     term.adapt(dispersion)
             self.raw, self.sweeps = aim - residual, self.sweeps + 1
 
@@ -194,12 +198,15 @@ class _Backfit:
             1 if objective.is_probability else curvature @ residual**2 / free,
         )
 
-    def _step_lines(self, residual: np.ndarray, weight: np.ndarray, penalty: float) -> np.ndarray:
-        ridge = np.append(0, np.full(len(self.coefficients) - 1, penalty)) + 1e-9
-        weighted = self.lines.T * weight
-        pull = weighted @ residual - ridge * self.coefficients
-        change = np.linalg.solve(weighted @ self.lines + np.diag(ridge), pull)
+    def _step_lines(self, residual: np.ndarray, weight: np.ndarray, noise: float) -> np.ndarray:
+        ridge, weighted = np.append(0, noise * self.penalties) + 1e-9, self.lines.T * weight
+        inverse = np.linalg.inv(weighted @ self.lines + np.diag(ridge))
+        change = inverse @ (weighted @ residual - ridge * self.coefficients)
         self.coefficients += change
+        if self.sweeps >= _FIXED_SWEEPS:
+            freedom = 1 - ridge * inverse.diagonal()
+            estimate = freedom[1:] / (self.coefficients[1:] ** 2 + 1e-12)
+            self.penalties = np.sqrt(self.penalties * np.clip(estimate, _LINE_PENALTY, 1e6))
         return self.lines @ change
 
 
