@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tests.benchmarks.harness import generated, workspace
+from tests.benchmarks.harness import FOLDER, generated
 from tests.regression import PIPELINES
 
 from emberfit.spec.load import load_spec, parse_spec
 from emberfit.stages.runner import result, run_pipeline
+from emberfit.workspace import Workspace
 
 HEADER = "| Data | Figure | Mean | Seeds 0, 1, 2 |\n| --- | --- | --- | --- |"
+HOME = Workspace.locate(FOLDER / "home")
 SEEDS = (0, 1, 2)
 HELD_OUT = [f"cross_validation.{name}" for name in ("rmse", "coverage", "width")]
 LAST_CYCLE = [
@@ -39,7 +41,7 @@ def rows():
 
 def table(name, spec_for, figures):
     found = pd.json_normalize(
-        [result(run_pipeline(workspace(), spec_for(seed)))["metrics"] for seed in SEEDS]
+        [result(run_pipeline(HOME, spec_for(seed)))["metrics"] for seed in SEEDS]
     )
     for figure in figures:
         each = ", ".join(f"{value:.4g}" for value in found[figure])

@@ -19,7 +19,7 @@ from emberfit.dataset.plan import BLOCKS, SEGMENT
 from emberfit.features.moments import pooled
 from emberfit.features.selector import fit_selector
 from emberfit.models.cross_validation import CrossValidation
-from emberfit.models.search import refit, search
+from emberfit.models.search import leaderboard_entry, refit, search
 from emberfit.results.regression import SplitResult
 from emberfit.spec.load import parse_spec
 from emberfit.stages import features
@@ -68,7 +68,7 @@ def our_search(run, family):
     )
     trials = search(cv, family)
     refit(cv.final(), family, trials[0].params)
-    return sorted(np.sqrt(trial.errors).mean() for trial in trials)
+    return sorted(np.mean(leaderboard_entry(cv, family, own)["fold_rmse"]) for own in trials)
 
 
 def cross_validator(run, family):
