@@ -34,7 +34,7 @@ def explained(function, rows):
         types={own.name: "text" if own.type == pa.string() else "number" for own in rows.schema},
         distributions={name: Distribution.of(rows[name]) for name in rows.column_names},
     )
-    explainer = Model(pipeline, signature).explaining(threads=2).explainer
+    explainer = Model(pipeline, signature, threads=2).explaining().explainer
     batches.clear()
     effects = explainer.effects(rows, function(rows))
     return pd.DataFrame(effects.T, columns=explainer.schema.names), batches

@@ -28,11 +28,11 @@ AGE, CALENDAR = Starts(every_unit=1), Starts(by_unit={"7": 10})
     ],
 )
 def test_rows_that_lack_history(starts, history, times, failures, lacking):
-    def predict(table):
+    def predict(table, threads):
         return pa.table([np.zeros(len(table))] * 3, OUTPUTS)
 
     pipeline = SimpleNamespace(unit="unit", time="time", history=history, predict=predict)
-    pipeline.exposure = None
+    pipeline.exposure, pipeline.outputs = None, OUTPUTS
     pipeline.features = SimpleNamespace(
         encoder=SimpleNamespace(categories={}, numeric=[], dates={})
     )

@@ -4,12 +4,14 @@ import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from tests.regression import result_of
-from tests.scoring.ways import pyfunc
+from tests.scoring.ways import RIDGE, pyfunc
 
+import emberfit
 from emberfit.errors import DataError
 from emberfit.models.pipeline import OUTPUTS
 from emberfit.registry.models import ModelRegistry
@@ -155,3 +157,15 @@ def test_a_window_scores_its_own_rows_and_reads_those_before_it(workspace, pumps
     recent = whole[whole.day.between(date(2026, 1, 16), date(2026, 1, 17))]
     expected = recent.sort_values(["pump", "day"], ignore_index=True)
     assert_frame_equal(scored[expected.columns], expected, rtol=1e-12)
+
+
+def test_a_usual_code_within_the_trained_range_is_a_value(workspace, tmp_path):
+    gain = np.random.default_rng(0).uniform(0, 200_000, 300).round()
+    rows = pd.DataFrame({"gain": gain, "y": gain / 1000 + np.arange(300) % 50})
+    emberfit.fit(rows, target="y", name="gains", settings=RIDGE, home=workspace.home)
+    new = pd.DataFrame({"gain": [*range(60), *[99999] * 5]})
+    new.to_csv(path := tmp_path / "new.csv", index=False)
+
+    emberfit.score("gains", path, out=tmp_path / "out.csv", home=workspace.home)
+
+    assert pd.read_csv(tmp_path / "out.csv").prediction.iloc[-1] == pytest.approx(124, abs=5)

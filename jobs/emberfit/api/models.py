@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
@@ -76,11 +76,12 @@ class RegisteredModel:
             registry=RegistryAddress(uri=self.registry),
             data=Data(train="memory:"),
         )
-        return Predictor(load_model(self.workspace, spec)[1])
+        _, model = load_model(self.workspace, spec)
+        return Predictor(replace(model, threads=LocalExecutor(self.workspace).threads(1)))
 
     @cached_property
     def _explaining_predictor(self) -> Predictor:
-        return Predictor(self._predictor.model.explaining(LocalExecutor(self.workspace).threads(1)))
+        return Predictor(self._predictor.model.explaining())
 
     def __repr__(self) -> str:
         return f"Version {self.version.number} of {self.version.name}"

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, count, pairwise
 from typing import TYPE_CHECKING, NoReturn
@@ -30,6 +31,25 @@ _task = threading.local()
 def _thread_pools(with_scipy: bool) -> ThreadpoolController:
     """It knows the libraries that were loaded when it was made, and SciPy brings its own BLAS."""
     return ThreadpoolController()
+
+
+@contextmanager
+def thread_pool(threads: int, blas_threads: int = 1) -> Iterator[ThreadPoolExecutor]:
+    """Its threads fill the cores, so BLAS is held back while it lasts."""
+    blas = _thread_pools("scipy.linalg" in sys.modules)
+    with (
+        blas.limit(limits=blas_threads if threads > 1 else None, user_api="blas"),
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        yield pool
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """For a task that has idle cores to itself."""
+    if min(threads, len(items)) <= 1:
+        return list(map(work, items))
+    with thread_pool(threads) as pool:
+        return list(pool.map(work, items))
 
 
 def stop_if_cancelled() -> None:
@@ -84,12 +104,7 @@ class LocalExecutor(Executor):
 
         if min(len(tasks), self._cores) <= 1:
             return list(chain.from_iterable(map(work, tasks)))
-        with (
-            _thread_pools("scipy.linalg" in sys.modules).limit(
-                limits=self.threads(len(tasks)), user_api="blas"
-            ),
-            ThreadPoolExecutor(self._cores) as pool,
-        ):
+        with thread_pool(self._cores, self.threads(len(tasks))) as pool:
             try:
                 return list(chain.from_iterable(pool.map(task, tasks)))
             finally:

@@ -167,7 +167,7 @@ def undeclared_codes(rules: Rules, location: str, columns: dict[str, Statistics]
     for name, statistics in columns.items():
         if rules.guards(name) and name not in rules.keys:
             for code, count in statistics.suspect_codes().items():
-                if not {_written(code), str(code)} & set(rules.not_missing(name)):
+                if not (rules.is_real(name, code) or rules.was_trained_on(name, code)):
                     places.setdefault(code, {})[name] = count
     return [
         f"{location}: {_written(code)} appears {sum(counts.values()):,} times, far from the other "

@@ -97,6 +97,11 @@ class Rules:
     def not_missing(self, name: str) -> list[str]:
         return codes_of(self.data.not_missing, name)
 
+    def was_trained_on(self, name: str, value: float) -> bool:
+        """Whether the number lies within the range that a scored column had in training."""
+        known = self.trained.columns.get(name) if self.trained else None
+        return bool(known and known.range[0] <= value <= known.range[1])
+
     def is_real(self, name: str, value: float) -> bool:
         """Whether data.not_missing lists the number, in any spelling."""
         codes = (cast_all(pa.array([code]), pa.float64()) for code in self.not_missing(name))

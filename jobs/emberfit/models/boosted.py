@@ -17,6 +17,8 @@ from emberfit.models.regressor import Regressor
 if TYPE_CHECKING:
     from lightgbm import Booster
 
+_TREES_IN_CACHE = 24
+
 
 class Boosted(Regressor, Response):
     kind: Literal["boosted"] = "boosted"
@@ -30,8 +32,9 @@ class Boosted(Regressor, Response):
         values = self.selector.with_codes(frame)
         # A thread of a pool has one core. LightGBM would start a thread for every core in each.
         threads = 0 if current_thread() is main_thread() else 1
-        booster = _booster(self.text, self.rounds)
-        raw = np.asarray(booster.predict(values, 0, self.rounds, True, num_threads=threads))
+        values, raw = np.ascontiguousarray(values), np.zeros(len(values))
+        for booster in _boosters(self.text, self.rounds):
+            raw += booster.predict(values, raw_score=True, num_threads=threads)
         return self.mean(raw + self.start.raw(values) if self.start else raw)
 
     def shares(self) -> dict[str, float]:
@@ -40,8 +43,12 @@ class Boosted(Regressor, Response):
 
 
 @lru_cache(maxsize=8)
-def _booster(text: str, rounds: int) -> Booster:
-    """One for each number of rounds, which a booster holds as state while it predicts."""
+def _boosters(text: str, rounds: int) -> list[Booster]:
+    """A few trees each. All rows pass through those while they are in the processor's cache,
+    which takes half the time. Each booster reads the rows anew, so wide ones get more trees."""
     from lightgbm import Booster
 
-    return Booster(model_str=text)
+    whole = Booster(model_str=text)
+    size = max(_TREES_IN_CACHE, whole.num_feature() // 2)
+    texts = (whole.model_to_string(min(size, rounds - at), at) for at in range(0, rounds, size))
+    return [Booster(model_str=own) for own in texts]

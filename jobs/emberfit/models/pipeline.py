@@ -12,6 +12,7 @@ from emberfit.dataset.columns import LIFE
 from emberfit.dataset.partitions import numbers
 from emberfit.dataset.plan import SERIES
 from emberfit.errors import DataError
+from emberfit.execution.local import in_threads
 from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
@@ -79,22 +80,26 @@ class Pipeline(Stored):
         """How many earlier rows of its life a row's features need; None for all of them."""
         return self.features.history
 
-    def predict(self, table: pa.Table) -> pa.Table:
+    @property
+    def outputs(self) -> list[str]:
+        return list(OUTPUTS)
+
+    def predict(self, table: pa.Table, threads: int = 1) -> pa.Table:
         """The prediction and its interval for each row, in the rows' order.
 
         With units, pass whole histories, in any order. A `__life` column tells lives apart.
         """
-        return pa.table(list(self.estimates(table)), names=OUTPUTS)
+        return pa.table(list(self.estimates(table, threads)), names=self.outputs)
 
-    def estimates(self, table: pa.Table) -> np.ndarray:
-        """As `predict`, as OUTPUTS × rows."""
+    def estimates(self, table: pa.Table, threads: int = 1) -> np.ndarray:
+        """As `predict`, as outputs × rows."""
         present = set(table.column_names)
         if absent := [name for name in self.inputs if name not in present]:
             raise DataError(f"The model needs the missing columns {', '.join(map(repr, absent))}.")
         order, arranged = self._arranged(table)
         prediction = np.empty(table.num_rows)
-        frames = map(self.features.apply, self.features.chunks(arranged))
-        prediction[order] = np.concatenate([np.empty(0), *map(self.blend.predict, frames)])
+        chunks = in_threads(self._predict, list(self.features.chunks(arranged)), threads)
+        prediction[order] = np.concatenate([np.empty(0), *chunks])
         if self.correction:
             corrected = self.correction.apply(prediction, numbers(table[self.correction.time]))
             prediction = self.blend.bounds.clip(corrected)
@@ -102,6 +107,9 @@ class Pipeline(Stored):
             exposure = numbers(table[self.exposure])
             prediction *= np.where(exposure >= 0, exposure, np.nan)
         return self.label_scale * np.array([prediction, *self.intervals.around(prediction)])
+
+    def _predict(self, chunk: pa.Table) -> np.ndarray:
+        return self.blend.predict(self.features.apply(chunk))
 
     def _arranged(self, table: pa.Table) -> tuple[np.ndarray | slice, pa.Table]:
         """Each life's rows together and in time order."""

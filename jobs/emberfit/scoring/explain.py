@@ -10,8 +10,6 @@ g(value) less the background's mean of g, wherever the walks started.
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -21,10 +19,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from threadpoolctl import threadpool_limits
 
 from emberfit.dataset.columns import LIFE
-from emberfit.execution.local import stop_if_cancelled
+from emberfit.execution.local import stop_if_cancelled, thread_pool
 from emberfit.ingest.cells.trained import Trained
 from emberfit.models.pipeline import Pipeline
 from emberfit.scoring.background import background
@@ -69,9 +66,7 @@ class Walks:
         if not changes.size:
             return changes
         lives = self._lives(rows)
-        # These threads fill the cores, so those of BLAS would only get in their way.
-        blas = threadpool_limits(1, "blas") if threads > 1 else nullcontext()
-        with blas, ThreadPoolExecutor(threads) as pool:
+        with thread_pool(threads) as pool:
             for at in _whole_lives(lives, self._batch_rows):
                 predict = partial(self._predict, self._read(rows.take(at), lives[at]))
                 batches = pool.map(predict, self._batches(len(at), threads))

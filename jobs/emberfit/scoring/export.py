@@ -30,8 +30,7 @@ def destination(spec: ScoringSpec, run_id: str) -> UPath | None:
     path = _real(spec.out.replace("{run}", run_id))
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file for the predictions, such as out.csv.")
-    events = spec.data.life.events if spec.data.life else None
-    for source in filter(None, (spec.data.train, spec.history, events)):
+    for source in filter(None, (*spec.data.locations.values(), spec.history)):
         if not (is_simulated(source) or needs_spark(source)) and _belongs_to(path, source):
             raise UserError(f"{path} would be part of the input, {source}. Write it elsewhere.")
     return path

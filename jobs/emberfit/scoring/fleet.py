@@ -27,7 +27,7 @@ from emberfit.execution.shuffle import shuffle
 from emberfit.ingest.cells.column import as_text
 from emberfit.ingest.cells.masks import Mask
 from emberfit.models.pipeline import OUTPUTS
-from emberfit.scoring.model import ESTIMATES, LACKS_HISTORY, Model
+from emberfit.scoring.model import LACKS_HISTORY, Model
 from emberfit.scoring.predictions import EXAMPLES, Predictions, Totals
 
 ROWS_PER_TASK = 50_000
@@ -153,8 +153,8 @@ class _Scorer:
 
     def _latest(self, rows: pa.Table, estimates: pa.Table) -> Latest:
         keys = rows.select([self.model.pipeline.unit, self.model.pipeline.time])
-        columns = keys.columns + estimates.select(ESTIMATES.names).columns
-        table = pa.table(columns, ["unit", "time", *ESTIMATES.names])
+        columns = keys.columns + estimates.select(self.model.estimates.names).columns
+        table = pa.table(columns, ["unit", "time", *self.model.estimates.names])
         scored = table.filter(table["problem"].is_null()).sort_by("time")
         lasts = [(name, "last") for name in ("time", *OUTPUTS)]
         latest = scored.group_by("unit", use_threads=False).aggregate(lasts)

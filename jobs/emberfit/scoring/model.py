@@ -21,7 +21,7 @@ from emberfit.ingest.cells.spelling import respelt
 from emberfit.ingest.cells.trained import Trained, TrainedColumn
 from emberfit.ingest.lives.failures import UNIT
 from emberfit.ingest.lives.life import Labeller
-from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.models.pipeline import Pipeline
 from emberfit.scoring.explain import Explainer
 from emberfit.scoring.signature import Signature, unit_and_time
 from emberfit.scoring.warnings import warnings_for
@@ -29,10 +29,6 @@ from emberfit.spec.data import Life
 from emberfit.spec.load import build_spec
 from emberfit.spec.scoring import ScoringSpec
 
-ESTIMATES = pa.schema(
-    dict.fromkeys(OUTPUTS, pa.float64()) | dict.fromkeys(("problem", "warning"), pa.string())
-)
-"""What scoring adds to each row."""
 LACKS_HISTORY = "its unit's earlier rows are missing"
 OVERFLOWS = "a value is too large to predict from"
 
@@ -48,20 +44,27 @@ class Model:
     signature: Signature
     explainer: Explainer | None = None
     """With one, `score` also gives each column's effect."""
+    threads: int = 1
+    """For each call of `score`."""
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(Pipeline.load(folder), Signature.load(folder))
 
-    def explaining(self, threads: int) -> Self:
-        """The same model with an explainer, which uses so many threads in each task."""
-        explainer = Explainer.of(self.pipeline, self.signature, self.trained, threads)
+    def explaining(self) -> Self:
+        explainer = Explainer.of(self.pipeline, self.signature, self.trained, self.threads)
         return replace(self, explainer=explainer)
+
+    @property
+    def estimates(self) -> pa.Schema:
+        """What scoring adds to each row."""
+        reasons = dict.fromkeys(("problem", "warning"), pa.string())
+        return pa.schema(dict.fromkeys(self.pipeline.outputs, pa.float64()) | reasons)
 
     @property
     def outputs(self) -> pa.Schema:
         """The columns that `score` returns."""
-        return pa.schema([*ESTIMATES, *self.explainer.schema]) if self.explainer else ESTIMATES
+        return pa.schema([*self.estimates, *(self.explainer.schema if self.explainer else ())])
 
     @property
     def is_fleet(self) -> bool:
@@ -113,6 +116,7 @@ class Model:
                 word=words[0] if words and not any(w[-1:].isdigit() for w in words) else None,
                 percent=signature.percentages.get(name),
                 quantiles=found.quantiles if found else (),
+                range=signature.range_of(name),
                 clock=signature.clocks.get(name),
                 unit=signature.units.get(name),
             )
@@ -128,14 +132,14 @@ class Model:
         """
         problems = table[PROBLEM].combine_chunks()
         sound, lacking = np.flatnonzero(problems.is_null()), np.zeros(len(table), bool)
-        estimates = np.full((len(OUTPUTS), table.num_rows), np.nan)
-        effects = np.full((len(self.outputs) - len(ESTIMATES), table.num_rows), np.nan)
+        estimates = np.full((len(self.pipeline.outputs), table.num_rows), np.nan)
+        effects = np.full((len(self.outputs) - len(self.estimates), table.num_rows), np.nan)
         if len(sound):
             rows = self._with_lives(table, events) if self.needs_history else table
             rows = rows if len(sound) == len(table) else rows.take(sound)
             with np.errstate(over="ignore", invalid="ignore"):
-                predicted = self.pipeline.predict(rows)
-                estimates[:, sound] = [predicted[name].to_numpy() for name in OUTPUTS]
+                predicted = self.pipeline.predict(rows, self.threads)
+                estimates[:, sound] = [own.to_numpy() for own in predicted.columns]
                 if self.explainer:
                     effects[:, sound] = self.explainer.effects(rows, estimates[0, sound])
             if self.needs_history and not new_units:

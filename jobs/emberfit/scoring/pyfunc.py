@@ -27,7 +27,7 @@ from emberfit.ingest.lives.failures import read_events
 from emberfit.ingest.lives.life import in_order
 from emberfit.ingest.rules import Rules
 from emberfit.ingest.sources import Opener
-from emberfit.scoring.model import ESTIMATES, FOLDER, LACKS_HISTORY, Model
+from emberfit.scoring.model import FOLDER, LACKS_HISTORY, Model
 from emberfit.spec.data import Data
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.workspace import Workspace
@@ -83,7 +83,9 @@ def _mlflow_signature(model: Model) -> dict[str, str]:
     names = (spelt for name in needed for spelt in (name, name.lower(), name.upper(), name.title()))
     columns = {
         "inputs": [{"type": "any", "name": n, "required": False} for n in dict.fromkeys(names)],
-        "outputs": [{"type": str(f.type), "name": f.name, "required": False} for f in ESTIMATES],
+        "outputs": [
+            {"type": str(f.type), "name": f.name, "required": False} for f in model.estimates
+        ],
         "params": [{"type": "boolean", "name": "new_units", "default": False, "shape": None}],
     }
     return {key: json.dumps(value) for key, value in columns.items()}
@@ -116,7 +118,8 @@ class Predictor:
 
     def _events(self, decision: Decision) -> pa.Table | None:
         """Read for each call, since failures go on happening."""
-        if not (self.model.life and self.model.life.events):
+        life = self.model.life
+        if not (life and (life.events or life.maintenance)):
             return None
         workspace = Workspace.locate()
         with TemporaryDirectory() as scratch, Watch() as watch:
@@ -125,7 +128,7 @@ class Predictor:
                 return read_events(opener, self._rules.data, decision)
             except DataError as error:
                 raise DataError(
-                    f"The model needs its table of failures, data.life.events: {error}"
+                    f"The model needs its tables of data.life.events and maintenance: {error}"
                 ) from None
 
 

@@ -59,6 +59,20 @@ class Life(Section):
     """`unit`: the column is instead true on all rows of a unit that fails at its last row."""
     events: Input | None = None
     """A table of failures, with the unit and time columns."""
+    maintenance: Input | None = None
+    """A table like `events`, of the services that ended a life before it failed."""
+    horizons: Many[PositiveFloat] = Field([], max_length=20)
+    """Each adds the column `risk_<h>`: the chance of failure within h."""
+
+    @field_validator("horizons")
+    @classmethod
+    def _rising(cls, horizons: list[float]) -> list[float]:
+        return sorted(set(horizons))
+
+    @property
+    def risks(self) -> list[str]:
+        """The horizons' columns."""
+        return [f"risk_{horizon:.15g}" for horizon in self.horizons]
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -189,7 +203,8 @@ class Data(Section):
     def locations(self) -> dict[str, str]:
         """Of the inputs that are set, by key."""
         inputs = {"train": self.train, "test": self.test, "truth": self.truth}
-        inputs["life.events"] = self.life.events if self.life else None
+        if self.life:
+            inputs |= {"life.events": self.life.events, "life.maintenance": self.life.maintenance}
         return {key: location for key, location in inputs.items() if location}
 
     @property

@@ -1,6 +1,7 @@
 """score: a prediction and its interval for every new row, or the reason why there is none."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import add
 
 import numpy as np
@@ -30,8 +31,9 @@ def run(run: Run, out: UPath) -> ScoreResult:
     _check_not_shifted(run, model)
 
     fleet = _fleet_rows(run, spec) if model.is_fleet else None
+    model = replace(model, threads=_threads(run, fleet))
     if spec.explain:
-        model = model.explaining(_threads(run, fleet))
+        model = model.explaining()
 
     scratch.mkdir()
     predictions = _predictions(run, model, out, scratch if target and is_csv(target) else None)
@@ -84,7 +86,7 @@ def _check_not_shifted(run: Run, model: Model) -> None:
 
 
 def _threads(run: Run, fleet: FleetRows | None) -> int:
-    """For each task, so that even one small file is explained on every core."""
+    """For each task, so that even one small file is scored on every core."""
     columns, partitions = len(run.ingest.columns), len(run.partitions("ingest", "train"))
     return run.executor.threads(fleet.tasks(columns) if fleet else partitions)
 

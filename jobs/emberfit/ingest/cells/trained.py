@@ -21,6 +21,7 @@ class TrainedColumn:
     percent: bool | None = None
     """Whether its numbers had a percent sign; None if that is not known."""
     quantiles: Sequence[float] = ()
+    range: tuple[float, float] = (0, 0)
     clock: str | None = None
     """The column that holds its time of day."""
     unit: str | None = None
