@@ -5,8 +5,9 @@ import gc
 
 import click
 
+from emberfit.cli.curves import density, smooth
 from emberfit.cli.explore import inspect, rank
-from emberfit.cli.pipelines import density, fit, run, score, smooth
+from emberfit.cli.pipelines import fit, run, score
 from emberfit.cli.registry import compare, promote, runs, undo
 from emberfit.cli.stack import down, init, up
 

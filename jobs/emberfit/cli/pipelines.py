@@ -75,61 +75,6 @@ def score(workspace: Workspace, uri: str | None, **options: Any) -> Printout:
     return _call(emberfit.score, workspace, registry=uri, **options)
 
 
-def _kernel_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option(
-            "--kernel",
-            metavar="K",
-            help="epanechnikov (the default), uniform, triangular, biweight or gaussian.",
-        ),
-        click.option(
-            "--bandwidth",
-            metavar="H|RULE",
-            help="A kernel's half-width or a Gaussian's deviation, in days for dates; or "
-            "sheather-jones (density's default), cv (smooth's default), silverman or scott.",
-        ),
-        click.option(
-            "--grid",
-            type=int,
-            metavar="N",
-            help="N even points from the minimum to the maximum. [the bulk of the data]",
-        ),
-        click.option("--by", metavar="COL", help="One curve for each value of this column."),
-        click.option("--weight", metavar="COL", help="A column of row weights."),
-        overrides_option,
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-@click.command()
-@click.argument("rows", metavar="FILE")
-@click.option("--column", metavar="X", required=True, multiple=True, help="Repeatable.")
-@_kernel_options
-@common_options
-def density(workspace: Workspace, **options: Any) -> Printout:
-    """Estimate the density of a column."""
-    return _call(emberfit.density, workspace, **options)
-
-
-@click.command()
-@click.argument("rows", metavar="FILE")
-@click.option("--x", metavar="X", required=True, help="A column of numbers, dates or times.")
-@click.option("--y", metavar="Y", required=True, multiple=True, help="Repeatable.")
-@click.option(
-    "--degree",
-    type=click.IntRange(0, 1),
-    metavar="0|1",
-    help="0 is Nadaraya-Watson (the default), and 1 is local linear.",
-)
-@_kernel_options
-@common_options
-def smooth(workspace: Workspace, **options: Any) -> Printout:
-    """Estimate the mean of one column as a smooth function of another."""
-    return _call(emberfit.smooth, workspace, **options)
-
-
 def _call(
     function: Callable[..., Any], workspace: Workspace, assignments: tuple[str, ...], **options: Any
 ) -> Printout:
