@@ -87,7 +87,7 @@ class Signature(BaseModel):
         keys = [name for name in (unit, time) if name]
         features = {name: kind for name, kind in model.inputs.items() if name not in keys}
         stated = data.model_dump(mode="json", include=_READING | _MEANING)
-        if data.jdbc and data.jdbc.events_table:
+        if data.jdbc and (data.jdbc.events_table or data.jdbc.maintenance_table):
             stated["jdbc"] = data.jdbc.model_dump(mode="json")
         limits = model.features.encoder.limits
         ranges = {name: _range(executor, rows, profiles[name]) for name in model.inputs}

@@ -112,6 +112,7 @@ class Jdbc(Section):
     table: str
     test_table: str | None = None
     events_table: str | None = None
+    maintenance_table: str | None = None
     connection: str | None = None
     """The Airflow connection that holds the login; without it, the environment does."""
     driver: str | None = None
