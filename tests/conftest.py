@@ -69,6 +69,6 @@ def cli(workspace):
         arguments = [*map(str, arguments), "--home", str(workspace.home), "--json"]
         done = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert done.exit_code == status, done.stderr
-        return json.loads(done.stdout) if status == 0 else done.stderr
+        return json.loads(done.stdout) if status in (0, 3) else done.stderr
 
     return invoke

@@ -146,3 +146,16 @@ def test_melbourne_keeps_its_seasons_and_loses_its_weather(cli, real_data):
     assert 14 < curve["bandwidth"] < 60
     is_cold = np.array(curve["y"]) < np.mean(curve["y"])
     assert (np.diff(is_cold.astype(int)) == 1).sum() == 10
+
+
+def test_an_alert_gives_status_3_and_the_whole_outcome(cli, tmp_path):
+    def density(shift, *options, status=0):
+        pq.write_table(pa.table({"x": X + shift}), tmp_path / "rows.parquet")
+        return cli("density", tmp_path / "rows.parquet", "--column", "x", *options, status=status)
+
+    against = ("--set", f"compare.reference={density(0)['run_dir']}")
+    assert density(2, *against)["alerts"] == []
+    found = density(2, *against, "--set", "compare.threshold=0.1", status=3)
+    assert "x has moved" in found["alerts"][0]
+    assert found["curves"][0]["y"]
+    assert Path(found["report"]).exists()

@@ -10,7 +10,6 @@ import pytest
 from scipy import stats
 from tests.regression import result_of
 
-from emberfit.errors import DataError
 from emberfit.spec.load import load_spec, parse_spec
 from emberfit.spec.pipeline import Trigger
 from emberfit.stages.order import tasks
@@ -49,8 +48,8 @@ def test_a_shift_fails_the_check_after_the_report_is_out(workspace, daily):
     assert finish(start(workspace, spec, 1))["reference"] is None
 
     third = start(workspace, spec, 3)
-    with pytest.raises(DataError, match=r"Since run day-1, x has moved by 0\.3"):
-        finish(third)
+    finish(third)
+    assert result(third)["alerts"][0].startswith("Since run day-1, x has moved")
     assert "x has moved past the threshold of 0.1" in third.report.read_text()
     (curve,) = result_of(third, "density")["curves"]
     assert curve["distance"] == pytest.approx(2 * stats.norm.cdf(0.5) - 1, abs=0.03)

@@ -55,6 +55,8 @@ def common_options(command: Callable[..., Printout]) -> Callable[..., None]:
         from emberfit.storage.files import as_json
 
         click.echo(as_json(outcome.data).decode() if wants_json else "\n".join(outcome.lines))
+        if outcome.data.get("alerts"):
+            sys.exit(3)
 
     return wrapper
 

@@ -36,13 +36,13 @@ def run_under_airflow(workspace: Workspace, spec: Spec, trigger: Trigger) -> Run
             _run_dag(run, airflow, server)
         finally:
             stop([airflow, server.service])
+        if run.finished(tasks(run.spec)[-1]):  # though an alert may have failed that task
+            return run
         if (folder / ERROR_FILE).exists():
             raise UserError((folder / ERROR_FILE).read_text())
         if (folder / CRASH_FILE).exists():
             raise RuntimeError(f"{(folder / CRASH_FILE).read_text()}\nLog: {airflow.log}")
-        if not run.finished(tasks(run.spec)[-1]):
-            raise airflow.failure("did not finish the run")
-    return run
+        raise airflow.failure("did not finish the run")
 
 
 def _run_dag(run: Run, airflow: Service, server: ConnectServer) -> None:

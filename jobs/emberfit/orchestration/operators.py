@@ -42,7 +42,7 @@ class StageOperator(BaseOperator):
         self.open_run = open_run
 
     def execute(self, context: Context) -> str:
-        from emberfit.stages.runner import read_result, was_promoted
+        from emberfit.stages.runner import alerts, read_result, was_promoted
 
         try:
             run = self.open_run(context)
@@ -54,6 +54,8 @@ class StageOperator(BaseOperator):
             raise AirflowFailException(str(error)) from None
         for line in read_result(run, self.task_id).headline:
             self.log.info("%s", line)
+        if self.task_id == "check" and (raised := alerts(run)):
+            raise AirflowFailException(" ".join([*raised, f"See {run.report}"]))
         if self.task_id == "register" and was_promoted(run):
             champion = Asset(champion_asset(run.spec.name))
             context["outlet_events"][promotions(run.spec.name)].add(champion)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from upath import UPath
 
 from emberfit.errors import DataError, SpecError
+from emberfit.kernels.compare import is_past
 from emberfit.kernels.curve import Curve, CurvesResult, Points, label, load_curves, save_curves
 from emberfit.kernels.estimate import Estimate
 from emberfit.kernels.sketch import Sketch
@@ -46,6 +47,19 @@ def publish_curves(
         skipped=estimate.skipped,
         curves=[curve.describe() for curve in curves],
         headline=[*_few([_describe(curve, spec) for curve in curves]), *_few(skipped)],
+        alert=_alert(spec, curves, compared),
+    )
+
+
+def _alert(spec: KernelSpec, curves: list[Curve], reference: dict[str, Any] | None) -> str | None:
+    moved = [curve for curve in curves if is_past(curve.facts, spec.compare.threshold)]
+    if not (moved and reference):
+        return None
+    first = moved[0]
+    others = f", as have {len(moved) - 1:,} more curves" if moved[1:] else ""
+    return (
+        f"Since run {reference['run']}, {label(first.column, first.group, spec.by)} has moved by "
+        f"{first.facts['distance']:.3g}, past compare.threshold{others}."
     )
 
 

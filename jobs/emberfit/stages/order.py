@@ -21,7 +21,7 @@ _FIRST = {
     "validate": "Checks the rows with Great Expectations. A failure stops the run.",
 }
 _REPORT = {"report": "Writes the report, which opens from the Report tab."}
-_CHECK = {"check": "Fails if a curve has moved past the spec's threshold."}
+_CHECK = {"check": "Fails if an earlier task raised an alert."}
 
 STAGES = {
     "regression": _FIRST | REGRESSION | _REPORT,

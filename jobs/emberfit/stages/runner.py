@@ -103,6 +103,10 @@ def read_result(run: Run, task: str) -> StageResult:
     return run.read(get_type_hints(_stage(task).run)["return"], task)
 
 
+def alerts(run: Run) -> list[str]:
+    return [alert for task in finished_tasks(run) if (alert := read_result(run, task).alert)]
+
+
 def was_promoted(run: Run) -> bool:
     from emberfit.results.regression import RegisterResult
 

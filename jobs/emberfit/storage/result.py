@@ -15,6 +15,8 @@ class StageResult(BaseModel):
 
     headline: list[str] = []
     """The outcome in words."""
+    alert: str | None = None
+    """What someone should look at. The run goes on to its report; see `stages.check`."""
 
     def output(self, folder: UPath) -> dict[str, Any]:
         """`folder` holds the stage's files."""
