@@ -32,6 +32,18 @@ class Frame:
     def extended(self, names: Sequence[str], blocks: Sequence[np.ndarray]) -> Self:
         return replace(self, names=[*self.names, *names], values=np.hstack([self.values, *blocks]))
 
+    def take(self, rows: np.ndarray) -> Self:
+        """For models that read one row at a time: it cuts lives apart."""
+        return replace(
+            self,
+            values=self.values[rows],
+            position=self.position[rows],
+            age=self.age[rows],
+            blanks={name: own[rows] for name, own in self.blanks.items()},
+            regime=self.regime[rows] if len(self.regime) else self.regime,
+            codes={name: own[rows] for name, own in self.codes.items()},
+        )
+
     def lives(self) -> list[slice]:
         starts = np.flatnonzero(self.position == 0)
         return list(map(slice, starts, [*starts[1:], len(self.position)]))

@@ -53,6 +53,16 @@ class Features(Stored):
         rolling = self.step(Rolling)
         return max(rolling.windows) - 1 if rolling else 0
 
+    @property
+    def memory(self) -> tuple[int, int]:
+        """How many of a life's first rows, and of the rows before it, a row's features read.
+
+        Besides, a gap is filled by the latest reading, however old.
+        """
+        trends = self.step(Trends)
+        windows = [w for step in self.steps for w in getattr(step, "windows", ())]
+        return trends.baseline if trends else 1, max(windows, default=0)
+
     def apply(self, table: pa.Table) -> Frame:
         """With units, the table holds whole lives, each in time order and marked by SERIES."""
         frame = self.encoder.apply(table)

@@ -33,6 +33,11 @@ class Blend(Stored):
     weights: dict[str, float]
     bounds: Bounds
 
+    @property
+    def reads_lives(self) -> bool:
+        """Whether a member needs each row's earlier ones, and not only its features."""
+        return any(isinstance(model, Wear) for model in self.models.values())
+
     def predict(self, frame: Frame) -> np.ndarray:
         clip = self.bounds.clip
         parts = (w * clip(self.models[f].predict(frame)) for f, w in self.weights.items())

@@ -13,6 +13,7 @@ from emberfit.dataset.partitions import numbers
 from emberfit.dataset.plan import SERIES
 from emberfit.errors import DataError
 from emberfit.execution.local import in_threads
+from emberfit.features.frame import Frame
 from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
@@ -24,6 +25,7 @@ from emberfit.spec.families import Loss
 
 FILE = "pipeline.json"
 OUTPUTS = ("prediction", "lower", "upper")
+_WANTED = "__wanted"
 
 Types = dict[str, ColumnType]
 
@@ -84,38 +86,59 @@ class Pipeline(Stored):
     def outputs(self) -> list[str]:
         return list(OUTPUTS)
 
-    def predict(self, table: pa.Table, threads: int = 1) -> pa.Table:
-        """The prediction and its interval for each row, in the rows' order.
+    @property
+    def memory(self) -> tuple[int, int] | None:
+        """As the features'. None if a row's estimates depend on its whole life."""
+        return None if self.blend.reads_lives else self.features.memory
+
+    def predict(
+        self, table: pa.Table, threads: int = 1, wanted: np.ndarray | None = None
+    ) -> pa.Table:
+        """The outputs for each row, or each that the mask wants, in the rows' order.
 
         With units, pass whole histories, in any order. A `__life` column tells lives apart.
         """
-        return pa.table(list(self.estimates(table, threads)), names=self.outputs)
+        return pa.table(list(self.estimates(table, threads, wanted)), names=self.outputs)
 
-    def estimates(self, table: pa.Table, threads: int = 1) -> np.ndarray:
+    def estimates(
+        self, table: pa.Table, threads: int = 1, wanted: np.ndarray | None = None
+    ) -> np.ndarray:
         """As `predict`, as outputs × rows."""
         present = set(table.column_names)
         if absent := [name for name in self.inputs if name not in present]:
             raise DataError(f"The model needs the missing columns {', '.join(map(repr, absent))}.")
+        wanted = np.ones(len(table), bool) if wanted is None else wanted
         order, arranged = self._arranged(table)
-        prediction = np.empty(table.num_rows)
-        chunks = in_threads(self._predict, list(self.features.chunks(arranged)), threads)
-        prediction[order] = np.concatenate([np.empty(0), *chunks])
+        chunks = self.features.chunks(arranged.append_column(_WANTED, pa.array(wanted[order])))
+        found = in_threads(self._estimates, list(chunks), threads)
+        estimates = np.empty((len(self.outputs), len(table)))
+        estimates[:, order[wanted[order]]] = np.hstack([estimates[:, :0], *found])
+        return estimates[:, wanted]
+
+    def _estimates(self, chunk: pa.Table) -> np.ndarray:
+        wanted = chunk[_WANTED].to_numpy()
+        if not wanted.any():
+            return np.empty((len(self.outputs), 0))
+        frame = self.features.apply(chunk)
+        if wanted.all() or self.blend.reads_lives:
+            return self._of_frame(frame, chunk)[:, wanted]
+        return self._of_frame(frame.take(wanted), chunk.filter(wanted))
+
+    def _of_frame(self, frame: Frame, rows: pa.Table) -> np.ndarray:
+        prediction = self.blend.predict(frame)
         if self.correction:
-            corrected = self.correction.apply(prediction, numbers(table[self.correction.time]))
+            corrected = self.correction.apply(prediction, numbers(rows[self.correction.time]))
             prediction = self.blend.bounds.clip(corrected)
         if self.exposure:
-            exposure = numbers(table[self.exposure])
+            exposure = numbers(rows[self.exposure])
             prediction *= np.where(exposure >= 0, exposure, np.nan)
         return self.label_scale * np.array([prediction, *self.intervals.around(prediction)])
 
-    def _predict(self, chunk: pa.Table) -> np.ndarray:
-        return self.blend.predict(self.features.apply(chunk))
-
-    def _arranged(self, table: pa.Table) -> tuple[np.ndarray | slice, pa.Table]:
+    def _arranged(self, table: pa.Table) -> tuple[np.ndarray, pa.Table]:
         """Each life's rows together and in time order."""
         inputs = table.select(list(self.inputs))
         if self.history == 0:
-            return slice(None), inputs
+            return np.arange(len(table)), inputs
         series = table[SERIES].to_numpy() if SERIES in table.schema.names else self._series(table)
         inputs = inputs.append_column(SERIES, pa.array(series))
         keys = pa.table({"series": series, "time": table[self.time]})
