@@ -48,7 +48,7 @@ def test_user_errors_name_the_way_out(cli, registry):
 
 def test_a_retried_run_is_recorded_once(registry):
     record = registry.record("price", "run 1", "1", {}, {})
-    assert registry.version_of(record).number == 1
+    assert registry.version_of("price", record).number == 1
 
 
 def test_a_password_stays_out_of_the_spec():

@@ -71,5 +71,6 @@ def test_a_name_from_simulated_data_to_its_second_real_champion(cli, workspace, 
     for task in ("register", "report"):
         run_task(weak, task)
     assert registry.champion("line") == champion
-    assert "version 3 stays champion" in weak.report.read_text()
+    assert "When this run ended, version 3 stayed the champion." in weak.report.read_text()
+    assert "<code>emberfit promote line 2</code>" in weak.report.read_text()
     assert weak.report.read_text().count("<h2>Registry</h2>") == 1

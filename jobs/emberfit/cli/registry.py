@@ -27,16 +27,16 @@ def runs(workspace: Workspace, name: str | None, uri: str | None) -> Printout:
     """List the training runs of NAME, or of every model."""
     registry = _open(workspace, uri)
     found = [
-        _describe(registry, version)
+        run
         for each in ([name] if name else registry.names())
-        for version in registry.versions(each)
+        for run in _describe(registry, each, registry.versions(each))
     ]
     rows = [
         (
             run["name"],
             f"{run['version']}{' champion' * run['champion']}",
             f"{run['created']:%Y-%m-%d %H:%M}",
-            f"{run['params'].get('family')}{' (simulated data)' * run['simulated']}",
+            f"{_text(run['params'].get('family'))}{' (simulated data)' * run['simulated']}",
             run["metrics"].get("test.rmse"),
             run["decision"],
         )
@@ -59,7 +59,7 @@ def compare(
     chosen = [registry.version(name, number) for number in versions]
     if len(chosen) == 1:
         chosen.insert(0, registry.require_champion(name))
-    found = [_describe(registry, version) for version in chosen]
+    found = _describe(registry, name, chosen)
     rows = _side_by_side(found, "metrics")
     rows += [row for row in _side_by_side(found, "params") if len(set(row[1:])) > 1]
     headers = ["", *(f"Version {run['version']}{' (champion)' * run['champion']}" for run in found)]
@@ -75,8 +75,9 @@ def compare(
 def promote(workspace: Workspace, name: str, version: int, uri: str | None) -> Printout:
     """Make VERSION the champion of NAME, whatever its metrics."""
     registry = _open(workspace, uri)
-    champion = registry.version(name, version)
-    return _changed(workspace, name, registry.promote(champion), champion)
+    champion, former = registry.version(name, version), registry.champion(name)
+    registry.promote(champion, "It was promoted with `emberfit promote`.", former)
+    return _changed(workspace, name, former, champion)
 
 
 @click.command()
@@ -86,7 +87,9 @@ def promote(workspace: Workspace, name: str, version: int, uri: str | None) -> P
 def undo(workspace: Workspace, name: str, uri: str | None) -> Printout:
     """Take back the latest promotion of NAME. May be repeated."""
     registry = _open(workspace, uri)
-    return _changed(workspace, name, registry.champion(name), registry.undo(name))
+    present = registry.champion(name)
+    restored = registry.undo(name, "It was restored with `emberfit undo`.", present)
+    return _changed(workspace, name, present, restored)
 
 
 def _open(workspace: Workspace, uri: str | None) -> ModelRegistry:
@@ -106,20 +109,23 @@ def _changed(workspace: Workspace, name: str, old: Version | None, new: Version 
     return Printout(data, [line])
 
 
-def _describe(registry: ModelRegistry, version: Version) -> dict[str, Any]:
-    record = registry.client.get_run(version.record).data
-    return {
-        "name": version.name,
-        "version": version.number,
-        "champion": version == registry.champion(version.name),
-        "created": version.created,
-        "target": version.target,
-        "simulated": version.simulated,
-        "run_dir": version.run_dir,
-        "decision": record.tags.get("emberfit.decision", "The run was cut short."),
-        "metrics": record.metrics,
-        "params": record.params,
-    }
+def _describe(registry: ModelRegistry, name: str, versions: list[Version]) -> list[dict[str, Any]]:
+    champion = registry.champion(name)
+    return [
+        {
+            "name": name,
+            "version": version.number,
+            "champion": version == champion,
+            "created": version.created,
+            "target": version.target,
+            "simulated": version.simulated,
+            "run_dir": version.run_dir,
+            "decision": record.decision,
+            "metrics": record.metrics,
+            "params": record.params,
+        }
+        for version, record in zip(versions, map(registry.read_record, versions), strict=True)
+    ]
 
 
 def _side_by_side(found: list[dict[str, Any]], part: str) -> list[tuple[Any, ...]]:

@@ -16,7 +16,7 @@ _BY_HAND = "The two cannot be compared, so only `emberfit promote` can replace i
 @dataclass(frozen=True)
 class VersionTags:
     target: str
-    """What it predicts, with the cap if there is one."""
+    """What it predicts, with the cap if there is one. Empty for a model that is not emberfit's."""
     simulated: bool
 
 
@@ -76,7 +76,7 @@ def judge(
 
 def may_succeed(candidate: VersionTags, champion: VersionTags) -> Iterator[Rule]:
     """The broken rules that not even a promotion by hand overrides."""
-    if champion.simulated and not candidate.simulated:
+    if not champion.target or (champion.simulated and not candidate.simulated):
         return
     if candidate.target != champion.target:
         detail = (

@@ -6,7 +6,8 @@ import logging
 import os
 import re
 import sqlite3
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -87,6 +88,18 @@ def look_up(workspace: Workspace, uri: str | None, name: str, alias_or_number: s
             tags = {key: value for *_, key, value in rows}
             return SimpleNamespace(**dict(zip(keys, rows[0], strict=False)), tags=tags)
     return None
+
+
+@contextmanager
+def unless(*error_codes: str) -> Iterator[None]:
+    """Go on after the block if MLflow answers with one of these codes."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in error_codes:
+            raise
 
 
 def _configure() -> None:

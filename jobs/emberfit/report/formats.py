@@ -1,8 +1,11 @@
 """Numbers as a report writes them. Each function is also a template filter."""
 
 import math
+import re
 from numbers import Integral, Real
 from typing import Any
+
+from markupsafe import Markup, escape
 
 UNDEFINED = "–"
 
@@ -26,6 +29,11 @@ def percent(share: float | None, decimals: int = 1) -> str:
         return UNDEFINED
     least = 10 ** -(decimals + 2)
     return f"<{least:.{decimals}%}" if 0 < share < least else f"{share:.{decimals}%}"
+
+
+def with_code(message: str) -> Markup:
+    """A message as HTML, with what it has in backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def cell(value: Any) -> Any:

@@ -30,7 +30,7 @@ class Page:
         """Fill a template that extends `base.html`."""
         simulated = self.ingest and any(own.simulated for own in self.ingest.sources.values())
         values = vars(self) | values | {"simulated": simulated}
-        return _environment().get_template(template).render(values)
+        return render(template, **values)
 
     def render_failure(self) -> str:
         """The page that a run leaves when its input fails validation."""
@@ -43,6 +43,10 @@ class Page:
         ordered = dict.fromkeys((data.unit, data.time, check.column, *first))
         headers = [name for name in ordered if name and name in first][:MAX_COLUMNS]
         return headers, [[_exactly(row[name]) for name in headers] for row in check.examples]
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
 
 
 def _exactly(value: Any) -> str:
@@ -60,5 +64,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(number=formats.number, percent=formats.percent, cell=formats.cell)
+    environment.filters.update(with_code=formats.with_code)
     environment.tests.update(numeric=formats.is_number)
     return environment

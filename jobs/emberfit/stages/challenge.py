@@ -33,6 +33,8 @@ _MATTERS = 0.05
 
 
 def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
+    if not champions_folder:
+        return Comparison(obstacle="The champion was registered by hand, not by emberfit.")
     if not (UPath(champions_folder) / "refit" / MANIFEST).exists():
         return Comparison(obstacle=f"The champion's run, {champions_folder}, is gone.")
     other = Run.open(run.workspace, champions_folder)

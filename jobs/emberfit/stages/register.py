@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +12,8 @@ from upath import UPath
 
 from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import Pipeline
-from emberfit.registry.gate import Comparison, Errors, Rule, VersionTags, judge
-from emberfit.registry.models import ModelRegistry, Version
+from emberfit.registry.gate import Comparison, Errors, Rule, VersionTags, judge, may_succeed
+from emberfit.registry.models import ChampionChangedError, ModelRegistry, Version
 from emberfit.results.regression import (
     EvaluateResult,
     Promotion,
@@ -28,6 +29,9 @@ from emberfit.scoring.signature import Signature
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.challenge import compare
 
+_MAX_KEY = 250
+"""MLflow's limit on the length of a parameter's name."""
+
 
 def run(run: Run, out: UPath) -> RegisterResult:
     spec = run.spec_as(RegressionSpec)
@@ -35,25 +39,32 @@ def run(run: Run, out: UPath) -> RegisterResult:
         return RegisterResult()
     registry = ModelRegistry(run.workspace, spec.registry.uri)
     version = _register(run, registry)
+    # Judging may take a fit, which is too long to hold a lock. If overtaken, it is done again.
+    while True:
+        with suppress(ChampionChangedError):
+            return _decide(run, registry, version, out)
 
-    with registry.lock(spec.name):
-        champion = registry.champion(spec.name)
-        rival = None if champion == version else champion  # it has won before, if this is a retry
-        rules = _judge(run, version, rival, out)
-        if promoted := champion == version or all(rule.passed for rule in rules):
-            registry.promote(version)
+
+def _decide(run: Run, registry: ModelRegistry, version: Version, out: UPath) -> RegisterResult:
+    champion = registry.champion(version.name)
+    rival = None if champion == version else champion  # it has won before, if this is a retry
+    rules = _judge(run, version, rival, out)
+    if promoted := champion == version or all(rule.passed for rule in rules):
+        reason = " ".join(["Its run promoted it.", *(rule.detail for rule in rules)])
+        registry.promote(version, reason, champion)
 
     sentence = _explain(version, rules, promoted, rival)
     registry.close(version.record, sentence)
     champion = version if promoted else champion
     promotion = Promotion(
-        name=spec.name,
+        name=version.name,
         version=version.number,
         promoted=promoted,
         champion=champion.number if champion else None,
         reason=sentence,
     )
-    return RegisterResult(registry=promotion, rules=rules, headline=[sentence])
+    headline = [sentence] if promoted else [sentence, _next_step(version, rival)]
+    return RegisterResult(registry=promotion, rules=rules, headline=headline)
 
 
 def _register(run: Run, registry: ModelRegistry) -> Version:
@@ -78,7 +89,7 @@ def _register(run: Run, registry: ModelRegistry) -> Version:
         save_model(Model(pipeline, signature), Path(folder))
         record = registry.record(spec.name, run.folder.name, key, params, metrics)
         registry.attach(record, MANIFEST, manifest.read_bytes().decode())
-        retried = registry.version_of(record)
+        retried = registry.version_of(spec.name, record)
         return retried or registry.add_version(spec.name, record, str(run.folder), tags, folder)
 
 
@@ -114,10 +125,23 @@ def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version
     return f"{subject} is not promoted; {standing}. {reasons}"
 
 
+def _next_step(version: Version, rival: Version | None) -> str:
+    if rival and any(may_succeed(version.tags, rival.tags)):
+        return "To use such a model, train it under another name."
+    return (
+        f"To use it all the same, run `emberfit promote {version.name} {version.number}`, "
+        "or press Promote on its DAG's Model tab."
+    )
+
+
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted keys for what is set. Keys that are users' column names stay inside a value."""
+    """Dotted keys for what is set. Keys that MLflow might refuse stay inside a value."""
     for key, value in values.items():
-        if isinstance(value, dict) and all(name.isidentifier() for name in value):
+        if isinstance(value, dict) and all(_is_plain(f"{prefix}{key}.", name) for name in value):
             yield from _flatten(value, f"{prefix}{key}.")
         elif value is not None:
             yield f"{prefix}{key}", value
+
+
+def _is_plain(prefix: str, name: str) -> bool:
+    return name.isascii() and name.isidentifier() and len(prefix + name) <= _MAX_KEY

@@ -50,8 +50,8 @@ def _regression(run: Run, page: Page) -> str:
     )
     if register.registry:
         registry = ModelRegistry(run.workspace, spec.registry.uri)
-        record = registry.version(spec.name, register.registry.version).record
-        registry.attach(record, "report.html", text)
+        if version := registry.find_version(spec.name, register.registry.version):
+            registry.attach(version.record, "report.html", text)
     return text
 
 
