@@ -47,7 +47,7 @@ class TypedRows:
             self.faults[None] = len(broken)
         for name, failed in self.failed.items():
             if failed.any() and self.rules.guards(name):
-                problems = pc.coalesce(problems, only(self._reasons(name), failed & wanted))
+                problems = pc.coalesce(problems, only(self.reasons(name), failed & wanted))
                 self.faults[name] = int((failed & wanted).sum())
         for name in self.rules.keys:
             if name in self.values and self.values[name].null_count:
@@ -65,7 +65,7 @@ class TypedRows:
         lost = wanted & (self.failed[name] | (mask(self.values[name]) & ~placed))
         return int(lost.argmax()) if lost.any() else None
 
-    def _reasons(self, name: str) -> pa.Array:
+    def reasons(self, name: str) -> pa.Array:
         kind, unit = self.formats[name].type, self.formats[name].unit
         cells = pc.utf8_slice_codeunits(self.cells[name].text, 0, 60)
         expected = "a time of day" if kind == "text" else _NOT_A.get(kind, f"a {kind}")

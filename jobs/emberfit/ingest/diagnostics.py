@@ -16,6 +16,8 @@ from emberfit.spec.load import as_option
 def check_columns(rules: Rules, origin: str, location: str, columns: Collection[str]) -> None:
     """The source has every column that the spec names."""
     data, present = rules.data, set(map(folded, columns))
+    needed_to_scan = filter(None, (*rules.keys, rules.failure, data.window_column))
+    present |= rules.attributes - set(map(folded, needed_to_scan))
     for name, why in _wanted(rules, origin):
         if folded(name) not in present:
             is_label = data.life and name == data.target

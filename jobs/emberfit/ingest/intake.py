@@ -23,6 +23,8 @@ from emberfit.ingest.profile import Statistics, Written
 from emberfit.ingest.reading import Reading, read_sources
 from emberfit.ingest.result import IngestResult, RowCounts, SourceSummary, WindowSummary
 from emberfit.ingest.rules import Rules
+from emberfit.ingest.side_tables.extend import extend_sources
+from emberfit.ingest.side_tables.tables import SideFiles
 from emberfit.ingest.sources import Opener
 from emberfit.ingest.window import Span
 from emberfit.spec.data import is_simulated
@@ -49,11 +51,15 @@ def ingest_sources(
     early_span = None if needs_whole_lives(data) else span
     with Watch() as watch:
         opener = Opener(workspace, executor, out / "scratch", watch)
+        side_files = SideFiles(opener, rules)
+        if not trained:
+            rules = replace(rules, attributes=side_files.attributes)
         sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
         if data.test:
             sources["test"] = opener.open(data.test, "test", data, rules.named)
         reading = read_sources(sources, rules, executor, out)
         diagnostics.check_same_meaning(rules, reading.scanned, reading.decision.formats)
+        side_plan, unmatched = extend_sources(reading, side_files, opener, out)
         concerns = _concerns(reading, rules)
         if concerns and strict:
             raise DataError(concerns[0])
@@ -68,20 +74,24 @@ def ingest_sources(
         if strict:
             raise DataError(concern)
         concerns.append(concern)
+    own_tallies = {name: t for name, t in train.tallies.items() if name not in side_files.tallies}
+    described = {origin: _source(origin, reading, rules) for origin in sources}
+    headline = [line for origin, own in described.items() for line in _headline(origin, own)]
     return IngestResult(
         columns=list(profiles.values()),
-        sources=(described := {origin: _source(origin, reading, rules) for origin in sources}),
+        sources=described,
         outliers=outliers,
         settings=_settings(reading, rules),
         percentages={name: bool(tally.counts["percent"]) for name, tally in _numeric(reading)},
         clocks={name: fmt.clock for name, fmt in reading.decision.formats.items() if fmt.clock},
         units=reading.decision.units,
-        lossless=lossless_formats(train.tallies, rules.role, reading.decision.locale)
+        lossless=lossless_formats(own_tallies, rules.role, reading.decision.locale)
         if trained
         else {},
         window=_window(span, reading, profiles) if span else None,
-        notes=[*concerns, *_notes(reading, rules)],
-        headline=[line for origin, own in described.items() for line in _headline(origin, own)],
+        notes=[*concerns, *unmatched, *_notes(reading, rules)],
+        headline=headline + unmatched,
+        side_plan=side_plan,
     )
 
 

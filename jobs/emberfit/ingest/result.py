@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from emberfit.dataset.columns import Profile
 from emberfit.ingest.cells.column import ColumnFormat
+from emberfit.ingest.side_tables.plan import SidePlan
 from emberfit.storage.result import StageResult
 
 
@@ -55,6 +56,12 @@ class IngestResult(StageResult):
     lossless: dict[str, ColumnFormat] = {}
     window: WindowSummary | None
     notes: list[str]
+    side_plan: SidePlan = SidePlan()
+
+    @property
+    def log_columns(self) -> list[str]:
+        """Those that data.logs adds."""
+        return self.side_plan.log_columns
 
     @property
     def rows(self) -> RowCounts:

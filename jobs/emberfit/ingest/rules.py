@@ -23,6 +23,8 @@ class Rules:
     spec: Spec
     trained: Trained | None = None
     """Set when the rows are to be scored."""
+    attributes: frozenset[str] = frozenset()
+    """The folded names of columns that the rows may lack, since data.join has them."""
 
     @property
     def data(self) -> Data:

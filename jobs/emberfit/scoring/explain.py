@@ -143,7 +143,7 @@ class Explainer:
     def of(cls, pipeline: Pipeline, signature: Signature, trained: Trained, threads: int) -> Self:
         """It depends on the model alone, so every task and every run gets the same effects."""
         random = np.random.default_rng(_SEED)
-        types = {name: column.read_as for name, column in trained.columns.items()}
+        types = {name: trained.columns[name].read_as for name in signature.types}
         keys = [str(pipeline.unit), str(pipeline.time)] if pipeline.history != 0 else []
         swapped = {name: kind for name, kind in types.items() if name not in keys}
         starts = background(signature, swapped, _pairs(len(swapped)), random)

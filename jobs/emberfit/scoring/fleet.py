@@ -65,7 +65,7 @@ def score_fleet(
     """Score each unit's rows together. Also returns the units with the least life left."""
     sources = [(typed, number) for number, (typed, _) in enumerate(predictions.partitions)]
     sources += [(own, _HISTORY) for own in rows.history] + [(own, _SCORED) for own in rows.scored]
-    needed = (*model.inputs, model.failure, PROBLEM)
+    needed = (*model.columns, model.failure, PROBLEM)
     schema = pa.schema(own for own in read_schema(sources[0][0]) if own.name in needed)
     scorer = _Scorer(model, schema, rows.events, rows.new_units, out)
     buckets = rows.tasks(len(predictions.schema))

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from emberfit.dataset.columns import LIFE, PROBLEM, folded
 from emberfit.dataset.partitions import numbers
-from emberfit.errors import DataError
+from emberfit.errors import DataError, SpecError
 from emberfit.ingest.cells.masks import only
 from emberfit.ingest.cells.spelling import respelt
 from emberfit.ingest.cells.trained import Trained, TrainedColumn
@@ -86,17 +86,36 @@ class Model:
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that it needs."""
-        return list(dict.fromkeys([*self.signature.types, *self.signature.clocks.values()]))
+        """The columns that the rows must bring."""
+        added = set(self.signature.side_plan.columns)
+        return [name for name in self.columns if name not in added]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads, of the rows and of the side tables."""
+        signature = self.signature
+        needed = [*signature.types, *signature.side_plan.keys, *signature.clocks.values()]
+        return list(dict.fromkeys(needed))
 
     def complete(self, spec: ScoringSpec) -> ScoringSpec:
         """The spec with this model's columns, and training's settings where it states none."""
         stated = spec.data.model_dump(mode="json", exclude_defaults=True)
-        reading = self.signature.reading.items()
-        data = {key: own for key, own in reading if key not in _UNLESS_THE_CELLS_DIFFER} | stated
+        reading = self.signature.reading
+        data = {key: own for key, own in reading.items() if key not in _UNLESS_THE_CELLS_DIFFER}
+        data |= stated
+        for key in stated.keys() & {"life", "jdbc"}:
+            data[key] = (reading.get(key) or {}) | stated[key]
+        if spec.data.life and spec.data.life.events:
+            data["life"]["all_failed"] = False  # which spoke of the training rows alone
+        for key in ("join", "logs"):
+            if len(data.get(key, [])) != len(trained := reading.get(key, [])):
+                raise SpecError(
+                    f"data.{key}: {spec.model} was trained with {len(trained)} such table(s). Name "
+                    f"one in place of each, in the same order: {', '.join(trained) or 'none'}."
+                )
         for key in ("missing", "not_missing"):
             if isinstance(codes := data.get(key), dict):  # those of unused columns may be gone
-                needed = set(map(folded, self.inputs))
+                needed = set(map(folded, self.columns))
                 data[key] = {name: own for name, own in codes.items() if folded(name) in needed}
         # Ingest reads data.test whole, so the rows before a window are at hand there.
         before_window = spec.data.train if spec.data.window else None
@@ -120,7 +139,11 @@ class Model:
                 clock=signature.clocks.get(name),
                 unit=signature.units.get(name),
             )
-        return Trained(columns, *map(signature.reading.get, _UNLESS_THE_CELLS_DIFFER))
+        for name, kind in signature.side_plan.keys.items():
+            key = TrainedColumn(kind, is_code=True, clock=signature.clocks.get(name))
+            columns.setdefault(name, key)
+        decimal, date_order = map(signature.reading.get, _UNLESS_THE_CELLS_DIFFER)
+        return Trained(columns, decimal, date_order, signature.side_plan)
 
     def score(
         self, table: pa.Table, events: pa.Table | None = None, new_units: bool = False

@@ -26,6 +26,7 @@ from emberfit.ingest.in_memory import read_frame
 from emberfit.ingest.lives.failures import read_events
 from emberfit.ingest.lives.life import in_order
 from emberfit.ingest.rules import Rules
+from emberfit.ingest.side_tables.tables import SideFiles, SideTables
 from emberfit.ingest.sources import Opener
 from emberfit.scoring.model import FOLDER, LACKS_HISTORY, Model
 from emberfit.spec.data import Data
@@ -105,7 +106,8 @@ class Predictor:
         table, decision = read_frame(rows, self._rules)
         if model.is_fleet:
             in_order(table, self._rules.keys, "The input")
-        scored = model.score(table, self._events(decision), new_units)
+        events, side_tables = self._other_tables(decision)
+        scored = model.score(side_tables.add_to(table), events, new_units)
         if len(lacking := table.filter(pc.equal(scored["problem"], LACKS_HISTORY))):
             units = lacking[model.pipeline.unit].unique()
             raise model.missing_history(len(units), units[0])
@@ -116,20 +118,20 @@ class Predictor:
         spec = ScoringSpec(name="input", model="model", data=Data(train="memory:"))
         return Rules(self.model.complete(spec), self.model.trained)
 
-    def _events(self, decision: Decision) -> pa.Table | None:
-        """Read for each call, since failures go on happening."""
-        life = self.model.life
-        if not (life and (life.events or life.maintenance)):
-            return None
+    def _other_tables(self, decision: Decision) -> tuple[pa.Table | None, SideTables]:
+        """Read for each call, since failures and alarms go on happening."""
+        rules = self._rules
+        if not (keys := rules.data.locations.keys() - {"train"}):
+            return None, SideTables()
         workspace = Workspace.locate()
         with TemporaryDirectory() as scratch, Watch() as watch:
             opener = Opener(workspace, LocalExecutor(workspace), UPath(scratch), watch)
             try:
-                return read_events(opener, self._rules.data, decision)
+                events = read_events(opener, rules.data, decision)
+                return events, SideFiles(opener, rules).read(decision)
             except DataError as error:
-                raise DataError(
-                    f"The model needs its tables of data.life.events and maintenance: {error}"
-                ) from None
+                named = ", ".join(sorted({f"data.{key}".rstrip(".0123456789") for key in keys}))
+                raise DataError(f"The model needs its tables of {named}: {error}") from None
 
 
 def _load_pyfunc(path: str) -> Predictor:

@@ -14,7 +14,9 @@ from upath import UPath
 from emberfit.dataset.columns import Profile
 from emberfit.dataset.partitions import numbers, read_blocks
 from emberfit.execution.executor import Executor
+from emberfit.ingest.locations import JDBC
 from emberfit.ingest.result import IngestResult
+from emberfit.ingest.side_tables.plan import SidePlan
 from emberfit.models.pipeline import Pipeline
 from emberfit.scoring.distributions import Distribution, summarise
 from emberfit.spec.data import ColumnType, Data
@@ -22,6 +24,7 @@ from emberfit.spec.data import ColumnType, Data
 FILE = "card.json"
 
 _READING = {"unit", "time", "life", "encoding", "delimiter", "quote", "skip", "header", "columns"}
+_SIDE_TABLES = {"join", "logs"}
 _MEANING = {"decimal", "date_order", "missing", "not_missing"}
 
 
@@ -77,6 +80,7 @@ class Signature(BaseModel):
     units: dict[str, str] = {}
     """The unit of measure of each column whose numbers had one."""
     starts: Starts = Starts()
+    side_plan: SidePlan = SidePlan()
 
     @classmethod
     def learn(
@@ -86,8 +90,11 @@ class Signature(BaseModel):
         profiles, unit, time = ingest.profiles, model.unit, model.time
         keys = [name for name in (unit, time) if name]
         features = {name: kind for name, kind in model.inputs.items() if name not in keys}
-        stated = data.model_dump(mode="json", include=_READING | _MEANING)
-        if data.jdbc and (data.jdbc.events_table or data.jdbc.maintenance_table):
+        stated = data.model_dump(mode="json", include=_READING | _MEANING | _SIDE_TABLES)
+        side_plan = ingest.side_plan.narrowed(features)
+        read = {*keys, *features, *side_plan.keys}
+        beside = (own for key, own in data.locations.items() if key not in ("train", "test"))
+        if data.jdbc and any(location.startswith(JDBC) for location in beside):
             stated["jdbc"] = data.jdbc.model_dump(mode="json")
         limits = model.features.encoder.limits
         ranges = {name: _range(executor, rows, profiles[name]) for name in model.inputs}
@@ -99,8 +106,9 @@ class Signature(BaseModel):
             ranges={name: own for name, own in ranges.items() if own},
             limits=limits,
             percentages={n: own for n, own in ingest.percentages.items() if n in features},
-            clocks={n: own for n, own in ingest.clocks.items() if n in (*keys, *features)},
+            clocks={n: own for n, own in ingest.clocks.items() if n in read},
             units={n: own for n, own in ingest.units.items() if n in features},
+            side_plan=side_plan,
         )
         if unit and time and model.history != 0:
             signature.starts = Starts.learn(executor, rows, unit, profiles[time])

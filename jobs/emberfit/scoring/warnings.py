@@ -23,6 +23,7 @@ def warnings_for(table: pa.Table, encoder: Encoder, signature: Signature) -> pa.
     for name, odd, reason in _oddities(table, encoder, signature):
         if odd.any():
             cells = only(table[name].combine_chunks(), odd).cast(pa.string())
+            cells = only(cells.fill_null(""), odd)
             own = _joined(f"{name}: '", pc.utf8_slice_codeunits(cells, 0, 60), f"' {reason}")
             warnings = pc.coalesce(_joined(warnings, "; ", own), warnings, own)
     return warnings
@@ -31,6 +32,10 @@ def warnings_for(table: pa.Table, encoder: Encoder, signature: Signature) -> pa.
 def _oddities(
     table: pa.Table, encoder: Encoder, signature: Signature
 ) -> Iterator[tuple[str, Mask, str]]:
+    for join in signature.side_plan.joins:
+        if join.columns:
+            found = np.logical_or.reduce([present(table[name]) for name in join.columns])
+            yield next(iter(join.keys)), ~found, f"has no attributes in {join.name}"
     for name in encoder.categories:
         cells = table[name].combine_chunks()
         unseen = present(cells) & (positions_in(encoder.seen(name), cells) < 0)

@@ -113,6 +113,8 @@ class Jdbc(Section):
     test_table: str | None = None
     events_table: str | None = None
     maintenance_table: str | None = None
+    join_table: str | None = None
+    logs_table: str | None = None
     connection: str | None = None
     """The Airflow connection that holds the login; without it, the environment does."""
     driver: str | None = None
@@ -127,6 +129,10 @@ class Data(Section):
     time: str | None = None
     weight: str | None = None
     exposure: str | None = None
+    join: Many[Input] = Field([], max_length=20)
+    """Tables of attributes, each joined on the columns that it shares with the rows."""
+    logs: Many[Input] = Field([], max_length=20)
+    """Tables of events, each with the unit and time columns."""
     life: Life | None = None
     window: Window | None = None
     jdbc: Jdbc | None = None
@@ -160,6 +166,11 @@ class Data(Section):
                 values[follower] = None
         return values
 
+    @field_validator("join", "logs", mode="before")
+    @classmethod
+    def _none_is_empty(cls, tables: Any) -> Any:
+        return [] if tables is None else tables
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
@@ -190,8 +201,9 @@ class Data(Section):
             raise ValueError("target, unit, time, weight and exposure must be different columns.")
         if self.life and self.exposure:
             raise ValueError("a remaining life has no exposure.")
-        if self.life and not (self.unit and self.time):
-            raise ValueError("life needs data.unit and data.time.")
+        for key in ("life", "logs"):  # scoring, which has no target, takes these from its model
+            if self.target and getattr(self, key) and not (self.unit and self.time):
+                raise ValueError(f"{key} needs data.unit and data.time.")
         if self.truth and not (self.test and self.life):
             raise ValueError("truth labels the units of data.test, and needs it and data.life.")
         if self.window and not self.window_column:
@@ -206,6 +218,8 @@ class Data(Section):
         inputs = {"train": self.train, "test": self.test, "truth": self.truth}
         if self.life:
             inputs |= {"life.events": self.life.events, "life.maintenance": self.life.maintenance}
+        for key, tables in (("join", self.join), ("logs", self.logs)):
+            inputs |= {f"{key}.{at}": location for at, location in enumerate(tables)}
         return {key: location for key, location in inputs.items() if location}
 
     @property

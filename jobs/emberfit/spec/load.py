@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from emberfit.errors import SpecError, did_you_mean
+from emberfit.spec.base import as_list
 from emberfit.spec.kernels import DensitySpec, SmoothSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
@@ -73,7 +74,8 @@ def build_spec(
     for key, value in overrides.items():
         _assign(values, key, value)
     try:
-        context = {"folder": folder, "typed": list(overrides.values())}
+        typed = [own for value in overrides.values() for own in as_list(value)]
+        context = {"folder": folder, "typed": typed}
         return kind.model_validate(values, context=context)
     except ValidationError as error:
         faults = dict.fromkeys(f"{source}: {_describe(fault)}" for fault in error.errors())

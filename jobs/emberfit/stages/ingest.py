@@ -41,7 +41,8 @@ def _check_login_stays_home(run: Run) -> None:
     """Whoever may trigger a run must not be able to send a stored login to another server."""
     data, overridden = run.spec.data, run.manifest.trigger.overridden
     for key, location in data.locations.items() if data.jdbc and data.jdbc.connection else ():
-        if location.startswith(JDBC) and f"data.{key}" in overridden:
+        is_overridden = any(f"data.{key}.".startswith(f"{own}.") for own in overridden)
+        if location.startswith(JDBC) and is_overridden:
             raise SpecError(
                 f"data.{key}: a URL that gets the login of data.jdbc.connection cannot be set "
                 "for one run. Change it in the spec."

@@ -1,11 +1,12 @@
 """What a model's training table showed, so that later rows are read to mean the same."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from emberfit.ingest.side_tables.plan import SidePlan
 from emberfit.spec.data import ColumnType, DateOrder, PercentUnit
 
 _IMPLAUSIBLE = 0.02
@@ -60,3 +61,4 @@ class Trained:
     decimal: str | None = None
     date_order: DateOrder | None = None
     """These two hold unless the new cells show otherwise."""
+    side_plan: SidePlan = field(default_factory=SidePlan)

@@ -1,0 +1,1 @@
+"""Columns that other tables add to the rows: attributes, and summaries of logs."""
