@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+from tests.object_store import bucket, point_clients_at_it, s3  # noqa: F401
 
 from emberfit.cli import main
 from emberfit.execution.local import LocalExecutor
@@ -23,6 +24,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+point_clients_at_it()
 
 
 def pytest_addoption(parser):
@@ -33,7 +35,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="needs --slow"))
-        if "spark" in item.fixturenames or item.path.parent.name == "orchestration":
+        if {"spark", "s3"} & set(item.fixturenames) or item.path.parent.name == "orchestration":
             item.add_marker("server")
 
 

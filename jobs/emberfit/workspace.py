@@ -27,11 +27,16 @@ class Workspace:
     @classmethod
     def locate(cls, home: str | Path | None = None, spark: str | None = None) -> Self:
         """Take what is given, and the rest from EMBERFIT_HOME, EMBERFIT_RUNS and EMBERFIT_SPARK."""
-        folder = Path(home or os.environ.get("EMBERFIT_HOME") or ".emberfit").expanduser().resolve()
-        runs = os.environ.get("EMBERFIT_RUNS") or str(folder / "runs")
-        if "://" not in runs and ":" in runs and (found := GLOB.search(runs)):
+        if "://" in (home := str(home or os.environ.get("EMBERFIT_HOME") or ".emberfit")):
             raise UserError(
-                f"Spark cannot read {runs}, whose path has both ':' and {found[0]!r}. "
+                f"The home cannot be {home}: its registry and locks need a local folder. Name one "
+                "in --home or EMBERFIT_HOME, and put the run folders' URI in EMBERFIT_RUNS."
+            )
+        folder = Path(home).expanduser().resolve()
+        runs = os.environ.get("EMBERFIT_RUNS") or str(folder / "runs")
+        if ":" in runs.removeprefix("file://") and (found := GLOB.search(runs)):
+            raise UserError(
+                f"Runs cannot be kept in {runs}, whose path has both ':' and {found[0]!r}. "
                 "Name another folder in --home or EMBERFIT_RUNS."
             )
         if not (cores := os.environ.get("EMBERFIT_CORES") or "0").isdecimal():

@@ -16,6 +16,7 @@ from tests.postgres import postgres  # noqa: F401
 
 from emberfit.errors import DataError
 from emberfit.ingest.changes import fingerprints
+from emberfit.ingest.staging import _below
 from emberfit.spec.load import parse_spec
 from emberfit.spec.pipeline import Trigger
 
@@ -114,16 +115,24 @@ def test_a_catalog_table_is_pruned_by_the_window(tmp_path, spark):
         ingest(tmp_path, train="table:ingest_days")
 
 
-def test_a_uri_that_only_spark_reads(tmp_path, spark):
+@pytest.mark.parametrize("path", ["store/in", "store/*/site=*/*.csv", "store/in/{site=a b,site=c}"])
+def test_a_uri_that_only_spark_reads(tmp_path, spark, path):
     write(tmp_path / "store/in/site=a b/1.csv", "x;y\né;1,5\n".encode("cp1252"))
     write(tmp_path / "store/in/site=c/1.csv", "y;x\n2;f\n")
-    mount = "fs.viewfs.mounttable.ingest.link./store"
+    spark.conf.set("fs.viewfs.impl.disable.cache", "true")  # or it keeps the first mount
+    mount = "fs.viewfs.mounttable.store.link./store"
     spark.conf.set(mount, (tmp_path / "store").as_uri())
     try:
-        done = ingest(tmp_path, train="viewfs://ingest/store/in")
+        done = ingest(tmp_path, train=f"viewfs://store/{path}")
     finally:
         spark.conf.unset(mount)
     assert done.table().to_pydict() == {"x": ["é", "f"], "y": [1.5, 2], "site": ["a b", "c"]}
+
+
+def test_a_glob_is_cut_by_its_folders_and_not_by_their_names():
+    assert _below("hdfs://data/*/a.csv", "hdfs://data/day=1/a.csv") == "day=1/a.csv"
+    assert _below("hdfs://data/data/", "hdfs://data:8020/data/day=1/a%20b") == "day=1/a b"
+    assert _below("hdfs:///data/d?y=1", "hdfs://data/data/day=1/a") == "day=1/a"
 
 
 def test_jdbc(tmp_path, spark, postgres, monkeypatch):  # noqa: F811

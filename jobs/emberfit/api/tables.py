@@ -15,7 +15,7 @@ from emberfit.errors import DataError, UserError
 from emberfit.execution.executor import Executor
 from emberfit.ingest.in_memory import as_arrow
 from emberfit.scoring.names import output_names
-from emberfit.storage.files import remove
+from emberfit.storage.files import as_path, remove
 from emberfit.workspace import Workspace
 
 Rows = Any
@@ -42,7 +42,7 @@ def located(workspace: Workspace, rows: Rows) -> Iterator[tuple[str, Executor | 
     if kind_of(rows) == "location":
         yield str(rows), None
         return
-    scratch = UPath(workspace.runs, "_tables", uuid4().hex)
+    scratch = as_path(workspace.runs) / "_tables" / uuid4().hex
     folder = scratch / "table"
     try:
         yield str(folder), _write(workspace, rows, folder)
@@ -92,15 +92,15 @@ def _write(workspace: Workspace, rows: Rows, folder: UPath) -> Executor | None:
 
 
 def _write_on_spark(workspace: Workspace, rows: Rows, folder: UPath) -> Executor:
+    from emberfit.dataset.frames import write_frame
     from emberfit.execution.spark.executor import SparkExecutor
-    from emberfit.execution.spark.storage import spark_path
 
     executor, conf = SparkExecutor(workspace, rows.sparkSession), rows.sparkSession.conf
     executor.check_storage(folder.with_name("probe"))
     before = conf.get(_TIMESTAMPS)
     conf.set(_TIMESTAMPS, "TIMESTAMP_MICROS")  # Spark's default does not say that they are instants
     try:
-        rows.write.parquet(spark_path(folder))
+        write_frame(rows, folder)
     finally:
         conf.set(_TIMESTAMPS, before)
     return executor

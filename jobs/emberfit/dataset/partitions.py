@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from emberfit.dataset.columns import MICROS_PER_DAY
-from emberfit.storage.files import whole_file
+from emberfit.storage.files import as_path, whole_file
 
 PARTITION_VALUES = 4_000_000
 """About the most values that one task holds in memory."""
@@ -25,7 +25,8 @@ PARQUET, ARROW = ".parquet", ".arrow"
 
 
 def list_partitions(folder: UPath) -> list[str]:
-    return sorted(str(path) for path in folder.iterdir() if path.suffix in (PARQUET, ARROW))
+    paths = as_path(folder).iterdir()
+    return sorted(str(path) for path in paths if path.suffix in (PARQUET, ARROW))
 
 
 def parquet_reader(file: IO[bytes], buffer_size: int = 0) -> pq.ParquetFile:
@@ -70,7 +71,7 @@ def read_row_groups(partition: str) -> Iterator[pa.Table]:
 
 
 def _opened(partition: str | UPath) -> pa.NativeFile:
-    path = UPath(partition)
+    path = as_path(partition)
     if not isinstance(path, Path):
         return pa.PythonFile(path.open("rb"))
     return pa.memory_map(str(path)) if path.suffix == ARROW else pa.OSFile(str(path))
@@ -88,7 +89,7 @@ def partition_writer(path: UPath, schema: pa.Schema) -> Iterator[pq.ParquetWrite
     codecs = {field.name: "none" if field.type == pa.float64() else "snappy" for field in schema}
     options = {"use_dictionary": texts, "compression": codecs, "write_statistics": False}
     writer = pa.ipc.new_file if path.suffix == ARROW else partial(pq.ParquetWriter, **options)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    as_path(path).parent.mkdir(parents=True, exist_ok=True)
     with whole_file(path) as file, writer(file, schema) as opened:
         yield opened
 

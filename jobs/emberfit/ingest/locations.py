@@ -19,11 +19,15 @@ from upath import UPath
 
 from emberfit.dataset.columns import NULL_PARTITION
 from emberfit.errors import DataError
+from emberfit.storage.files import as_path
+from emberfit.storage.objects import HADOOP_NAMES, ObjectPath, reaching, require_bucket
 
 TABLE, JDBC = "table:", "jdbc:"
 MAX_FILES = 100_000
 
-_HADOOP_SCHEMES = ("hdfs", "viewfs", "s3a", "s3n", "wasb", "wasbs", "abfss", "dbfs")
+_HADOOP_SCHEMES = ("hdfs", "viewfs", "wasb", "wasbs", "abfss", "dbfs")
+_READ_AHEAD = 1 << 20
+"""On an object store, where the default would fetch 50 MB for each header or column."""
 _TRANSACTION_LOGS = ("_delta_log", ".hoodie")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma}
 _COMPRESSIONS |= {b"BZh%d" % level: bz2 for level in range(1, 10)}
@@ -61,10 +65,13 @@ class File:
     @cached_property
     def magic(self) -> bytes:
         """Its first bytes, which tell its format."""
+        if not self.size:
+            return b""
         try:
-            return self.path.fs.cat_file(self.path.path, start=0, end=8)[:8] if self.size else b""
+            with reaching(self.path):
+                return self.path.fs.cat_file(self.path.path, start=0, end=8)[:8]
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise DataError(f"{self.name} cannot be opened: {error.strerror}.") from None
+            raise DataError(f"{self.name} cannot be opened: {error.strerror or error}.") from None
 
     @property
     def is_parquet(self) -> bool:
@@ -106,7 +113,8 @@ class File:
     @contextmanager
     def _raw(self) -> Iterator[IO[bytes]]:
         try:
-            with self.path.open("rb") as raw:
+            is_object = isinstance(self.path, ObjectPath)
+            with self.path.open("rb", _READ_AHEAD if is_object else -1) as raw:
                 yield raw
         except (EOFError, OSError, ZlibError, lzma.LZMAError, BadZipFile) as error:
             is_disks_fault = not self.is_compressed or getattr(error, "errno", None)
@@ -125,7 +133,7 @@ def needs_spark(location: str) -> bool:
     if not is_uri or "/" in scheme:
         return False
     try:
-        fsspec.get_filesystem_class(scheme)
+        fsspec.get_filesystem_class(HADOOP_NAMES.get(scheme, scheme))
     except (ValueError, ImportError):
         return True
     return scheme in _HADOOP_SCHEMES
@@ -135,13 +143,10 @@ def list_files(location: str) -> list[File]:
     """The data files of a file, folder or glob, in the order of their names."""
     if named := _WITH_SHEET.fullmatch(location):
         return [replace(file, sheet=named["sheet"]) for file in list_files(named["workbook"])]
-    root = UPath(location)
-    root, tops = (root, {root.path: root.fs.info(root.path)}) if root.exists() else _glob(location)
-    found: dict[str, Any] = {}
-    for path, details in tops.items():
-        is_folder = details["type"] == "directory"
-        found |= root.fs.find(path, detail=True) if is_folder else {path: details}
-    files = [_file(root, path, details) for path, details in sorted(found.items())]
+    with reaching(as_path(location)):
+        root, found = _find(location)
+    # A store's console shows a folder by an empty object whose key ends in a slash.
+    files = [_file(root, path, found[path]) for path in sorted(found) if not path.endswith("/")]
     return data_files(location, files)
 
 
@@ -160,9 +165,20 @@ def data_files(location: str, files: list[File]) -> list[File]:
     return files
 
 
+def _find(location: str) -> tuple[UPath, dict[str, Any]]:
+    """The folder that names are relative to, and the details of every file, by path."""
+    root = as_path(location)
+    root, tops = (root, {root.path: root.fs.info(root.path)}) if root.exists() else _glob(location)
+    found: dict[str, Any] = {}
+    for path, details in tops.items():
+        is_folder = details["type"] == "directory"
+        found |= root.fs.find(path, detail=True) if is_folder else {path: details}
+    return root, found
+
+
 def _glob(location: str) -> tuple[UPath, dict[str, Any]]:
     """The folder above the first wildcard, and the details of what matches, by path."""
-    pattern = UPath(location)
+    require_bucket(pattern := as_path(location))
     plain = (each for each in pattern.parents if not _WILDCARD.search(str(each)) or each.exists())
     if not (_WILDCARD.search(location) and (root := next(plain)).exists()):
         raise DataError(f"{location} does not exist.")

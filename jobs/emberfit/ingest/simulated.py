@@ -10,7 +10,7 @@ from upath import UPath
 
 from emberfit.errors import DataError, did_you_mean
 from emberfit.spec.data import SIMULATED
-from emberfit.storage.files import write_whole
+from emberfit.storage.files import as_path, write_whole
 from emberfit.workspace import Workspace
 
 Readings = NDArray[np.float64]
@@ -25,7 +25,7 @@ def simulated_file(workspace: Workspace, location: str) -> UPath:
     if name not in FILES:
         raise DataError(f"{location}: no such simulated file. {did_you_mean(name, FILES)}")
     content = FILES[name]()
-    path = UPath(workspace.runs) / "_simulated" / sha256(content).hexdigest()[:12] / name
+    path = as_path(workspace.runs) / "_simulated" / sha256(content).hexdigest()[:12] / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, content)

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
-from urllib.parse import unquote
+from itertools import takewhile
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
@@ -18,11 +19,13 @@ from pyspark.sql import functions as F
 from upath import UPath
 
 from emberfit.dataset.columns import folded
+from emberfit.dataset.frames import write_frame
 from emberfit.errors import DataError, EngineError, InputChangedError, SpecError
-from emberfit.execution.spark.storage import spark_path
 from emberfit.ingest.locations import JDBC, TABLE, File, data_files, list_files
 from emberfit.ingest.window import Span
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc
+from emberfit.storage.objects import S3_EXTRA
+from emberfit.workspace import GLOB
 
 MAX_COPIED_BYTES = 1 << 30
 
@@ -33,7 +36,7 @@ def stage(
     try:
         if location.startswith((TABLE, JDBC)):
             rows = _open_table(spark, location, origin, jdbc)
-            (_near(rows, span) if span else rows).write.parquet(spark_path(to))
+            write_frame(_near(rows, span) if span else rows, to)
             return [replace(file, name=location) for file in list_files(str(to))]
         return _copy_files(spark, location, span, to)
     except (PySparkException, Py4JJavaError) as error:
@@ -104,9 +107,8 @@ def _starts_near(keys: list[str], start: datetime, end: datetime) -> Column:
 def _copy_files(spark: SparkSession, location: str, span: Span | None, to: UPath) -> list[File]:
     found = spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(location)
     listed = sorted(found.select("path", "length").collect())
-    root = re.split(r"[^/]*[*?[{]", location)[0].rstrip("/").rpartition("://")[2].partition("/")[2]
     files = [
-        File(to / f"{number:06}", size, unquote(path).partition(root)[2].lstrip("/"), path)
+        File(to / f"{number:06}", size, _below(location, path), path)
         for number, (path, size) in enumerate(listed)
     ]
     files = data_files(location, files)
@@ -133,12 +135,21 @@ def _copy_files(spark: SparkSession, location: str, span: Span | None, to: UPath
     return files
 
 
+def _below(location: str, path: str) -> str:
+    """A file's path below the location's last folder that has no wildcard."""
+    folders = location.partition("://")[2].split("/")[1:]
+    depth = len(list(takewhile(lambda name: not GLOB.search(name), filter(None, folders))))
+    return "/".join(unquote(urlsplit(path).path).lstrip("/").split("/")[depth:])
+
+
 def _cause(error: Exception) -> str:
     """The message without Java's stack, and never with the password."""
     text = str(getattr(error, "java_exception", error))
     if password := os.environ.get(JDBC_PASSWORD):
         text = text.replace(password, "***")
     cause = text.strip().split("\n")[0]
+    if re.search('S3AFileSystem|scheme "s3', text):
+        return f"{cause}. {S3_EXTRA}"
     if "No suitable driver" in text or "ClassNotFound" in text:
         return f"{cause}. Name the driver's jar in EMBERFIT_SPARK_JARS before Spark starts."
     if re.search("(?i)password|authenticat", cause):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from upath import UPath
 
 from emberfit.runs.run import Run
-from emberfit.storage.files import remove, write_whole
+from emberfit.storage.files import is_draft, remove, write_whole
 
 INTERMEDIATE = ("ingest", "split", "features", "rank", "train_")
 """The tasks whose files, but for their JSON, only later tasks of the same run read."""
@@ -30,7 +30,7 @@ def is_pruned(folder: UPath) -> bool:
 def _prune(folder: UPath) -> None:
     write_whole(folder / _MARKER, b"")  # first, so that a half-pruned run is never resumed
     for task in folder.iterdir():
-        if task.name.startswith("_draft-"):
+        if is_draft(task):
             remove(task)
         elif task.name.startswith(INTERMEDIATE) and task.is_dir():
             for path in task.iterdir():

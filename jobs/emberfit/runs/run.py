@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
-from uuid import uuid4
 
 from upath import UPath
 
@@ -26,7 +25,7 @@ from emberfit.ingest.result import IngestResult
 from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.spec.load import parse_spec
 from emberfit.spec.pipeline import Spec
-from emberfit.storage.files import move, read_json, remove, write_json
+from emberfit.storage.files import as_path, read_json, remove, whole_folder, write_json
 from emberfit.storage.result import StageResult
 from emberfit.workspace import Workspace
 
@@ -50,7 +49,7 @@ class Run:
 
     @classmethod
     def open(cls, workspace: Workspace, folder: str | UPath) -> Self:
-        folder = UPath(folder)
+        folder = as_path(folder)
         return cls(workspace, folder, Manifest.read(folder))
 
     @cached_property
@@ -101,19 +100,11 @@ class Run:
         return read_json(self.folder / task / MANIFEST)["seconds"]
 
     def publish(self, task: str, work: Callable[[UPath], StageResult]) -> None:
-        """Let `work` fill a hidden folder, then show it as the task's: whole, or not at all."""
+        """Let `work` fill the task's folder. The manifest comes last, and alone says it is done."""
         self._results.pop(task, None)
-        for stale in self.folder.glob(f"_draft-{task}-*"):
-            remove(stale)
-        draft = self.folder / f"_draft-{task}-{uuid4().hex[:8]}"
-        draft.mkdir()
+        remove(self.folder / task / MANIFEST)
         started = time.perf_counter()
-        try:
-            summary = work(draft).model_dump(exclude_unset=True)
-            remove(self.folder / task)
-            if draft.exists():  # an object store has no empty folders
-                move(draft, self.folder / task)
-        finally:
-            remove(draft)
+        with whole_folder(self.folder / task) as out:
+            summary = work(out).model_dump(exclude_unset=True)
         seconds = round(time.perf_counter() - started, 3)
         write_json(self.folder / task / MANIFEST, {"seconds": seconds, "summary": summary})

@@ -16,7 +16,8 @@ from emberfit.ingest.cells.masks import matches
 from emberfit.ingest.locations import list_files, needs_spark
 from emberfit.spec.data import is_simulated
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.storage.files import whole_file
+from emberfit.storage.files import as_path, whole_file
+from emberfit.storage.objects import reaching, require_bucket
 
 _FORMULA = r"^([=@\t\r]|[+-].)"
 """Text that a spreadsheet would run, unless it is a signed number."""
@@ -28,7 +29,10 @@ def destination(spec: ScoringSpec, run_id: str) -> UPath | None:
     if not spec.out:
         return None
     path = _real(spec.out.replace("{run}", run_id))
-    if path.is_dir():
+    require_bucket(path)
+    with reaching(path):
+        is_folder = path.is_dir()
+    if is_folder:
         raise UserError(f"{path} is a folder. Name a file for the predictions, such as out.csv.")
     for source in filter(None, (*spec.data.locations.values(), spec.history)):
         if not (is_simulated(source) or needs_spark(source)) and _belongs_to(path, source):
@@ -68,7 +72,7 @@ def export(path: UPath, schema: pa.Schema, predictions: UPath, as_csv: UPath | N
 
 def _real(location: str) -> UPath:
     """One name for a file, whether it is given as `file://` or through a link."""
-    path = UPath(location)
+    path = as_path(location)
     return UPath(Path(path.path).resolve()) if path.protocol in ("", "file", "local") else path
 
 

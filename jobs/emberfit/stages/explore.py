@@ -8,7 +8,6 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from upath import UPath
 
 from emberfit.dataset.columns import Profile
 from emberfit.dataset.partitions import list_partitions, matrix, numbers
@@ -24,7 +23,7 @@ from emberfit.runs.run import choose_executor
 from emberfit.spec.load import build_spec
 from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.spec.regression import RegressionSpec
-from emberfit.storage.files import remove
+from emberfit.storage.files import as_path, remove
 from emberfit.workspace import Workspace
 
 EXACT_ROWS = 20_000_000
@@ -84,7 +83,8 @@ def rank_input(workspace: Workspace, spec: RegressionSpec) -> dict[str, Any]:
 def _ingested(
     workspace: Workspace, spec: Spec, strict: bool
 ) -> Iterator[tuple[Executor, IngestResult, list[str]]]:
-    executor, out = choose_executor(workspace, spec), UPath(workspace.runs, "_explore", uuid4().hex)
+    executor = choose_executor(workspace, spec)
+    out = as_path(workspace.runs) / "_explore" / uuid4().hex
     span = Span.of(spec.data, Trigger(), datetime.now(UTC))
     try:
         ingest = ingest_sources(spec, workspace, executor, out, span, strict)

@@ -18,7 +18,7 @@ from emberfit.runs.retention import is_pruned
 from emberfit.runs.run import Run
 from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.storage.files import remove, write_json
+from emberfit.storage.files import as_path, remove, write_json
 from emberfit.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def describe(workspace: Workspace, spec: Spec, trigger: Trigger | None = None) -
 
 
 def run_folder(workspace: Workspace, pipeline: str, run_id: str) -> UPath:
-    return UPath(workspace.runs) / pipeline / run_id
+    return as_path(workspace.runs) / pipeline / run_id
 
 
 def _new_id() -> str:

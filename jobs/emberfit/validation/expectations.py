@@ -23,11 +23,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from upath import UPath
 
+from emberfit.dataset.frames import read_frame
 from emberfit.dataset.partitions import list_partitions
 from emberfit.errors import SpecError, did_you_mean
 from emberfit.execution.executor import Executor
 from emberfit.execution.local import LocalExecutor
-from emberfit.execution.spark.storage import read_parquet
+from emberfit.storage.files import as_path
 from emberfit.validation.checks import Check
 from emberfit.validation.local import Engine, Table
 
@@ -62,7 +63,7 @@ _MISFITS = (
 def read_suite(location: str) -> list[Expectation]:
     """Built one by one, since GX's own loader drops an expectation that it cannot read."""
     try:
-        suite = json.loads(UPath(location).read_bytes())
+        suite = json.loads(as_path(location).read_bytes())
     except (OSError, ValueError) as error:
         raise SpecError(f"validate.suite: cannot read {location}: {error}") from None
     if not isinstance(suite, dict) or not isinstance(suite.get("expectations"), list):
@@ -99,7 +100,7 @@ def check(executor: Executor, folder: UPath, expectations: Sequence[Expectation]
     if isinstance(executor, LocalExecutor) and not any(map(_has_sql, expectations)):
         table = Table(list_partitions(folder))
     else:
-        frame = read_parquet(executor.on_spark().session, folder)
+        frame = read_frame(executor.on_spark(), folder)
         table = frame.drop(*(name for name in frame.columns if name.startswith("__")))
     return check_table(table, expectations)
 

@@ -7,16 +7,20 @@ from upath import UPath
 
 from emberfit.errors import EngineError, UserError
 from emberfit.execution.executor import Executor
+from emberfit.storage.files import as_path
+from emberfit.storage.objects import ObjectPath
 from emberfit.workspace import GLOB
 
 _ADVICE = (
     "Set EMBERFIT_RUNS to a folder that is mounted at the same path on every machine, or to a URI "
-    "that both Spark and fsspec can read and write."
+    "that they can all read and write, such as s3://BUCKET/runs."
 )
 
 
 def spark_path(path: UPath) -> str:
     """With its scheme, since a cluster takes a bare path to be on its default file system."""
+    if path.protocol == "s3":
+        return f"s3a://{path.path}"
     return str(path) if path.protocol else f"file://{path}"
 
 
@@ -41,6 +45,11 @@ def require_shared(executor: Executor, spark: SparkSession, scratch: UPath) -> N
         ) from None
     if faults:
         raise UserError(f"Spark's executors cannot use {scratch.parent}: {min(faults)}. {_ADVICE}")
+    if not isinstance(scratch, ObjectPath):  # which Python alone reads and writes
+        _require_sparks_writes(spark, scratch)
+
+
+def _require_sparks_writes(spark: SparkSession, scratch: UPath) -> None:
     try:
         spark.range(1).write.parquet(spark_path(scratch / "spark"))
     except Exception as error:  # which may also be a passing fault of the cluster
@@ -54,8 +63,8 @@ def require_shared(executor: Executor, spark: SparkSession, scratch: UPath) -> N
 def _visit(place: str) -> set[str]:
     """What goes wrong when an executor reads and writes there."""
     try:
-        UPath(place, "driver").read_bytes()
-        UPath(place, "executor").write_bytes(b"seen")
+        (as_path(place) / "driver").read_bytes()
+        (as_path(place) / "executor").write_bytes(b"seen")
     except FileNotFoundError:
         return {"they do not see its files"}
     except OSError as error:
