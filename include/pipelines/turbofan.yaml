@@ -49,3 +49,4 @@ train:
 
 evaluate:
   in_service: [5, 150]
+  nasa_score: true

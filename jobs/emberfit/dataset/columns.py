@@ -15,12 +15,14 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 LIFE = "__life"
 """Which of its unit's lives a row belongs to, from 0. A repair starts the next."""
 UNCAPPED = "__uncapped"
-"""Remaining life before the cap; null while the unit is still running."""
+"""Remaining life before the cap; null unless the life ended in a failure."""
+OBSERVED = "__observed"
+"""For how long the life was seen to go on, until a failure or not; null unless that is above 0."""
 ROW = "__row"
 """In scoring input: rises with the input's order."""
 PROBLEM = "__problem"
 """In scoring input: why the row could not be read in full; null if it could."""
-ADDED = (LIFE, UNCAPPED, ROW, PROBLEM)
+ADDED = (LIFE, UNCAPPED, OBSERVED, ROW, PROBLEM)
 
 FAR_BITS = 20
 """A far outlier is this many doublings past its column's other values. No real tail leaps so."""

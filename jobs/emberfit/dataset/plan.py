@@ -48,7 +48,11 @@ class Segment(NamedTuple):
         return cls(code // 2 // BLOCKS, code // 2 % BLOCKS, bool(code % 2))
 
     @staticmethod
-    def code(block: np.ndarray, known: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    def blocks(codes: np.ndarray) -> np.ndarray:
+        return codes // 2 // BLOCKS
+
+    @staticmethod
+    def code(block: np.ndarray, known: np.ndarray, scored: np.ndarray | np.bool_) -> np.ndarray:
         return (block * BLOCKS + known) * 2 + scored
 
 

@@ -85,15 +85,25 @@ class Dataset:
     target: Target
     features: Features
 
+    @property
+    def columns(self) -> list[str]:
+        needed = [*self.features.encoder.columns, *self.target.columns, SEGMENT]
+        return list(
+            dict.fromkeys(
+                needed + [SERIES] * (self.plan.by == "unit" or self.features.history != 0)
+            )
+        )
+
+    def of_rows(self, segments: Sequence[int]) -> Sequence[int]:
+        """The segments that these have in the partitions."""
+        return segments
+
     def batches(self, segments: Sequence[int], partition: str | None = None) -> Iterator[Batch]:
         """Of one partition, or of all of them in turn."""
-        lives = self.features.history != 0
-        needed = [*self.features.encoder.columns, *self.target.columns, SEGMENT]
-        needed = list(dict.fromkeys(needed + [SERIES] * lives))
         for each in [partition] if partition else self.partitions:
-            table = with_their_lives(read_partition(each, needed), segments)
+            table = with_their_lives(read_partition(each, self.columns), segments)
             for chunk in self.features.chunks(table):
-                if (wanted := in_segments(chunk, segments)).any():
+                if (wanted := in_segments(chunk, segments) & self.target.is_known(chunk)).any():
                     frame = self.features.apply(chunk)
                     rows = slice(None) if wanted.all() else wanted
                     yield Batch(chunk, frame, rows, self.target)

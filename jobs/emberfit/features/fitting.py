@@ -1,7 +1,7 @@
 """Fitting the features on training rows: one pass for each step that learns something."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import add
 
@@ -14,10 +14,11 @@ from emberfit.dataset.plan import SEGMENT, Plan, in_segments
 from emberfit.dataset.splitting.roles import is_category, marks_a_split
 from emberfit.errors import DataError, SpecError
 from emberfit.execution.executor import Executor
+from emberfit.features.cadence import Cadence, is_an_age
 from emberfit.features.dataset import Batch, Dataset, Merge, T
 from emberfit.features.encode import SEASONS, Encoder, count_categories, first_words
 from emberfit.features.frame import Frame
-from emberfit.features.history import Rolling, Trends
+from emberfit.features.history import Changes, Rolling, Trends
 from emberfit.features.moments import ColumnMoments, Moments, add_by_key
 from emberfit.features.pca import Pca
 from emberfit.features.products import Products
@@ -39,6 +40,7 @@ REGIME_SAMPLE = 5000
 _ROWS_TO_LEARN_FROM = 20
 _FEW_INDICATORS = 20
 _MANY_NAMES = 100
+_MOST_UNASKED_SENSORS = 100
 
 
 @dataclass
@@ -49,13 +51,16 @@ class Fitter:
     plan: Plan
     inputs: Mapping[str, Profile]
     target: Target
+    summaries: Sequence[str] = ()
+    """Columns that sum up a unit's past already, as those from logs do."""
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    _cadence: Cadence | None = None
 
     def fit(self) -> Dataset:
         data = self._encode()
         of_columns = self._regimes, self._scale
-        of_histories = self._states, self._trends, self._rolling
+        of_histories = self._states, self._trends, self._changes, self._rolling
         for fit_step in (*of_columns, *of_histories, self._pca, self._products):
             if step := fit_step(data):
                 names = step.apply(_no_rows(data.features.names)).names
@@ -64,9 +69,9 @@ class Fitter:
 
     def _encode(self) -> Dataset:
         spec = self.spec
-        aged = bool(spec.data.life or spec.features.fleet)
+        aged = bool(spec.data.life or spec.fleet)
         # Wear goes by age. The calendar would only tell the training units apart.
-        calendar = spec.data.time if spec.data.life else None
+        calendar = spec.data.time if spec.data.life and not self._time_is_an_age() else None
         inputs = {name: profile for name, profile in self.inputs.items() if name != calendar}
         categorical = [name for name, profile in inputs.items() if is_category(spec, profile)]
         rest = [profile for name, profile in inputs.items() if name not in categorical]
@@ -88,6 +93,13 @@ class Fitter:
         empty = pa.table({name: pa.nulls(0) for name in encoder.columns})
         features = Features(encoder=encoder, names=self._checked(encoder.apply(empty).names))
         return Dataset(self.partitions, self.plan, self.target, features)
+
+    def _time_is_an_age(self) -> bool:
+        """Such as power-on hours, of units that were not all new at their first row."""
+        unit, time = str(self.spec.data.unit), str(self.spec.data.time)
+        if time not in self.inputs or self.inputs[time].type in ("date", "timestamp"):
+            return False
+        return bool(self.target.survival) and is_an_age(self.executor, self.partitions, unit, time)
 
     def _categories(self, names: list[str]) -> dict[str, list[str]]:
         if not names:
@@ -177,10 +189,41 @@ class Fitter:
         return States.fit(sensors, by_regime) if len(by_regime) == len(regimes.mean) else None
 
     def _trends(self, data: Dataset) -> Step | None:
-        fleet, sensors = self.spec.features.fleet, self._sensors(data)
-        if not (fleet and sensors):
+        fleet, sensors = self.spec.fleet, self._sensors(data)
+        if not fleet or fleet.windows == []:
             return None
-        return Trends(sensors=sensors, windows=sorted(set(fleet.windows)), baseline=fleet.baseline)
+        if not self.spec.features.fleet and len(sensors) > _MOST_UNASKED_SENSORS:
+            self.notes.append("There are too many sensors for trends, unless features.fleet asks.")
+            return None
+        self._cadence = cadence = Cadence.of(self.executor, data, sensors)
+        if not cadence.sensors:
+            return None
+        baseline = fleet.baseline or cadence.windows(self._reach)[1]
+        own = {"windows": self._windows(cadence), "baseline": baseline, "from_first_reading": True}
+        return Trends(sensors=cadence.sensors, **own)
+
+    def _changes(self, data: Dataset) -> Step | None:
+        if not (cadence := self._cadence):
+            return None
+        windows, time = (
+            self._windows(cadence),
+            self.spec.data.time if cadence.is_irregular else None,
+        )
+        counters = f" Counters: {', '.join(cadence.counters)}." if cadence.counters else ""
+        self.notes.append(f"Windows: {', '.join(map(str, windows))} rows.{counters}")
+        if not (cadence.counters or time):
+            return None
+        return Changes(counters=cadence.counters, time=time, windows=[1, *windows])
+
+    def _windows(self, cadence: Cadence) -> list[int]:
+        asked = self.spec.fleet.windows if self.spec.fleet else None
+        return sorted(set(asked or cadence.windows(self._reach)))
+
+    @property
+    def _reach(self) -> float | None:
+        """The stretch of time that matters to a prediction."""
+        life = self.spec.data.life
+        return life and (life.cap or 4 * max(life.horizons, default=0))
 
     def _rolling(self, data: Dataset) -> Step | None:
         trends, sensors = data.features.step(Trends), self._sensors(data)
@@ -203,7 +246,7 @@ class Fitter:
         return [name for name in data.features.names if matches(name, patterns)]
 
     def _sensors(self, data: Dataset) -> list[str]:
-        others = {self.spec.data.time, *self._settings(data)}
+        others = {self.spec.data.time, *self._settings(data), *self.summaries}
         numeric = set(data.features.encoder.numeric) - others
         measured = [name for name in data.features.names if name in numeric]
         states = data.features.step(States)

@@ -47,6 +47,46 @@ def last_readings(frame: Frame, sensors: list[str]) -> np.ndarray:
     return values
 
 
+def _unread(frame: Frame, sensors: list[str]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """By sensor: the rows before a life's first reading, and for each the row of that reading."""
+    found, rows = {}, np.arange(len(frame.position))
+    for at, name in enumerate(sensors):
+        if (blank := frame.blanks.get(name)) is not None:
+            before = np.maximum.accumulate(np.where(blank, -1, rows)) < rows - frame.position
+            following = np.minimum.accumulate(np.where(blank, rows[-1], rows)[::-1])[::-1]
+            found[at] = rows[before], following[before]
+    return found
+
+
+class Changes(Stored):
+    """How far counters have risen over the last few rows, and how long those rows took."""
+
+    step: Literal["changes"] = "changes"
+    counters: list[str]
+    time: str | None
+    """Set if its steps are irregular."""
+    windows: list[int]
+
+    def apply(self, frame: Frame) -> Frame:
+        values, rows = last_readings(frame, self.counters), np.arange(len(frame.position))
+        start = np.repeat((rows - frame.position)[:, None], len(self.counters), axis=1)
+        for at, (unread, _) in _unread(frame, self.counters).items():
+            waited = np.bincount(start[unread, at], minlength=len(rows))[start[:, at]]
+            start[:, at] = np.minimum(start[:, at] + waited, rows)
+        names, blocks = [], []
+        for lag in self.windows:
+            names += [f"{name}: change {lag}" for name in self.counters]
+            blocks.append(
+                values - np.take_along_axis(values, np.maximum(rows[:, None] - lag, start), 0)
+            )
+            if self.time:
+                names.append(f"{self.time}: change {lag}")
+                blocks.append(
+                    (frame.age - frame.age[rows - np.minimum(frame.position, lag)])[:, None]
+                )
+        return frame.extended(names, blocks)
+
+
 class Rolling(Stored):
     """Trailing means."""
 
@@ -72,6 +112,9 @@ class Trends(Stored):
     sensors: list[str]
     windows: list[int]
     baseline: int
+    from_first_reading: bool = False
+    """Whether a sensor that is added during a life starts level, and not with a leap from the
+    fleet's mean. Format 1 did not do this."""
 
     def statistics(self) -> list[str]:
         kinds = ("mean", "slope", "level", "drift")
@@ -87,6 +130,10 @@ class Trends(Stored):
         last_early_row = np.arange(len(values)) - np.maximum(position + 1 - self.baseline, 0)
         baseline = trailing_mean(values, position, self.baseline)[last_early_row]
         yield baseline
+        unread = _unread(frame, self.sensors) if self.from_first_reading else {}
+        filled = values.copy() if unread else values
+        for at, (rows, first) in unread.items():
+            values[rows, at] = values[first, at]
         terms = np.hstack([values, values * age, age, age**2])
         for window in self.windows:
             means = trailing_mean(terms, position, window)
@@ -95,5 +142,7 @@ class Trends(Stored):
             slope = ratio(product - mean * middle, square - middle**2)
             # A line through a few noisy points is wild: shrink it until the window has filled.
             slope *= np.minimum((position[:, None] + 1) / window, 1) ** 2
+            for at, (rows, _) in unread.items():  # these must not see the reading that is to come
+                mean[rows, at], slope[rows, at] = filled[rows, at], 0
             level = mean + slope * (age - middle)
             yield from (mean, slope, level, level - baseline)

@@ -12,6 +12,7 @@ from emberfit.errors import SpecError, did_you_mean
 from emberfit.features.frame import Frame
 from emberfit.features.history import Trends
 from emberfit.features.moments import Moments, ratio
+from emberfit.features.periods import PERIOD
 from emberfit.features.stored import Array, Indices, Stored
 from emberfit.features.transform import Features
 from emberfit.spec.features import Selection, matches
@@ -69,7 +70,7 @@ StoredSelector = Annotated[
 
 
 def fit_selector(features: Features, moments: Moments, spec: RegressionSpec) -> FeatureSelector:
-    selection, health = spec.rank, spec.features.fleet and spec.features.fleet.health_index
+    selection, health = spec.rank, spec.fleet and spec.fleet.health_index
     index_names, indexes = _health_indexes(features, moments) if health else ([], np.empty(0))
     names = [*features.names, *index_names]
     if selection.select:
@@ -78,6 +79,8 @@ def fit_selector(features: Features, moments: Moments, spec: RegressionSpec) -> 
         columns = _strongest(_with_indexes(moments, indexes).correlation(), selection)
     else:
         columns = list(range(len(names)))
+    if PERIOD in names and names.index(PERIOD) not in columns:
+        columns.append(names.index(PERIOD))
     chosen = [names[at] for at in columns]
     return FeatureSelector(names=chosen, indexes=indexes, columns=np.array(columns))
 

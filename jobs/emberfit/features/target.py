@@ -10,8 +10,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from emberfit.dataset.columns import OBSERVED, UNCAPPED
 from emberfit.dataset.partitions import numbers
 from emberfit.features.stored import Stored
+from emberfit.features.survival import Survival
 from emberfit.ingest.cells.spelling import positions_in
 from emberfit.spec.families import Loss
 
@@ -63,24 +65,43 @@ class Target(Stored):
     weight_scale: float = 1
     """As `scale`, for the weights, of which only the ratios matter."""
     exposure: str | None = None
+    survival: Survival | None = None
+    """With it, a censored life has no value and no weight, and the others stand in for it."""
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.column, self.weight, self.exposure) if name]
+        outcome = (OBSERVED, UNCAPPED, self.survival.time) if self.survival else (self.column,)
+        return [name for name in (*outcome, self.weight, self.exposure) if name]
 
     @property
     def is_weighted(self) -> bool:
-        return bool(self.weight or self.exposure)
+        return bool(self.weight or self.exposure or self.survival)
 
     def values(self, table: pa.Table) -> np.ndarray:
         """In the target's own units, with NaN for rows that have none."""
+        if self.survival:
+            return self.survival.life(table)
         cells = table[self.column]
         if not self.classes:
             return numbers(cells)
         found = positions_in(self.classes, cells)
         return np.where(found < 0, np.nan, found)
 
+    def weights(self, table: pa.Table) -> np.ndarray:
+        """The user's."""
+        return numbers(table[self.weight]) / self.weight_scale if self.weight else _ones(table)
+
     def truth(self, table: pa.Table) -> Truth:
-        ones = np.broadcast_to(1.0, len(table))
-        weight, exposure = (numbers(table[n]) if n else ones for n in (self.weight, self.exposure))
-        return Truth(self.values(table) / self.scale, weight / self.weight_scale, exposure)
+        weight = self.weights(table)
+        if self.survival:
+            weight = weight * self.survival.weights(table, self.survival.periods.cap)
+        exposure = numbers(table[self.exposure]) if self.exposure else _ones(table)
+        return Truth(self.values(table) / self.scale, weight, exposure)
+
+    def is_known(self, table: pa.Table) -> np.ndarray | bool:
+        """Of the rows in a segment."""
+        return ~np.isnan(self.values(table)) if self.survival else True
+
+
+def _ones(table: pa.Table) -> np.ndarray:
+    return np.broadcast_to(1.0, len(table))

@@ -10,8 +10,9 @@ from pydantic import Field
 from emberfit.dataset.plan import SERIES
 from emberfit.features.encode import Encoder
 from emberfit.features.frame import Frame
-from emberfit.features.history import Rolling, Trends
+from emberfit.features.history import Changes, Rolling, Trends
 from emberfit.features.pca import Pca
+from emberfit.features.periods import Periods
 from emberfit.features.products import Products
 from emberfit.features.regimes import Regimes
 from emberfit.features.scale import Scale
@@ -19,7 +20,8 @@ from emberfit.features.states import States
 from emberfit.features.stored import Stored
 
 Step = Annotated[
-    Regimes | Scale | States | Rolling | Trends | Pca | Products, Field(discriminator="step")
+    Regimes | Scale | States | Rolling | Trends | Changes | Pca | Products | Periods,
+    Field(discriminator="step"),
 ]
 S = TypeVar("S")
 

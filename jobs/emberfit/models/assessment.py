@@ -1,5 +1,6 @@
 """One pass that writes every labelled row's prediction and sums up the errors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -21,11 +22,14 @@ from emberfit.dataset.plan import (
     in_segments,
     with_their_lives,
 )
+from emberfit.features.censoring import Outcomes
 from emberfit.features.dataset import Dataset
+from emberfit.features.moments import add_by_key
 from emberfit.models.classification import histogram
 from emberfit.models.metrics import error_terms, life_terms, sums_by
 from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.models.risk import RiskSums
 from emberfit.spec.regression import RegressionSpec
 
 POINTS = 2000
@@ -33,7 +37,6 @@ POINTS = 2000
 CURVES = 9
 CURVE_ROWS = 400
 """Test units that the report plots, and about the most rows of each."""
-SOONEST = 15
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class ErrorSummary:
     units: pd.DataFrame
     points: pd.DataFrame
     curves: pd.DataFrame
-    soonest: pd.DataFrame
+    by_unit: pd.DataFrame
+    """Of the judged rows, in a split by unit."""
+    risks: dict[str, RiskSums]
     histogram: np.ndarray
     """Of the test rows' probabilities, where the target has two values."""
 
@@ -56,7 +61,8 @@ class ErrorSummary:
             _stack(self.units, other.units),
             _stack(self.points, other.points).nsmallest(POINTS, "key"),
             _first_lives(_stack(self.curves, other.curves)),
-            _stack(self.soonest, other.soonest).nsmallest(SOONEST, "prediction"),
+            self.by_unit.add(other.by_unit, fill_value=0),
+            add_by_key(self.risks, other.risks),
             self.histogram + other.histogram,
         )
 
@@ -66,8 +72,10 @@ class Assessor:
     spec: RegressionSpec
     data: Dataset
     pipeline: Pipeline
-    before_validation: Pipeline
-    """The pipeline has seen the validation rows, so they are predicted by the search's model."""
+    held_out: dict[int, Pipeline]
+    """The search's pipelines, for blocks of rows that the other has seen."""
+    judged: list[int]
+    """The test segments or, with few units, all that were held out in turn."""
     baseline: float
     stopped_in_service: bool
     """Whether the test units' records end in service, with their remaining life given."""
@@ -80,19 +88,25 @@ class Assessor:
             return []
         table = self._with_estimates(table)
         table = table if wanted.all() else table.filter(wanted)
-        write_partition(partition_path(self.folder, number), _for_the_user(table))
-        return [self._summary(self._rows(table))]
+        write_partition(
+            partition_path(self.folder, number), _for_the_user(table, self.pipeline.outputs)
+        )
+        return [self._summary(table)]
 
     def _with_estimates(self, table: pa.Table) -> pa.Table:
         plan, subset = self.data.plan, np.full(len(table), len(SUBSETS))
         for code, each in enumerate(SUBSETS):
             subset[in_segments(table, plan.segments(each))] = code
-        estimates, validation = self.pipeline.estimates(table), plan.segments("validation")
-        lives = with_their_lives(table, validation)
-        unseen = self.before_validation.estimates(lives)[:, in_segments(lives, validation)]
-        estimates[:, subset == SUBSETS.index("validation")] = unseen
+        estimates = np.empty((len(self.pipeline.outputs), len(table)))
+        blocks = Segment.blocks(table[SEGMENT].to_numpy())
+        for block, pipeline in self.held_out.items():
+            own = with_their_lives(table, [c for c in plan.counts if Segment.of(c).block == block])
+            wanted = Segment.blocks(own[SEGMENT].to_numpy()) == block
+            estimates[:, blocks == block] = pipeline.estimates(own, wanted=wanted)
+        rest = ~np.isin(blocks, list(self.held_out))
+        estimates[:, rest] = self.pipeline.estimates(table, wanted=rest)
         table = table.append_column("__split", pa.array([*SUBSETS, "unlabelled"]).take(subset))
-        for name, values in zip(OUTPUTS, estimates, strict=True):
+        for name, values in zip(self.pipeline.outputs, estimates, strict=True):
             table = table.append_column(f"__{name}", pa.array(values))
         return table
 
@@ -102,29 +116,32 @@ class Assessor:
         columns |= {"key": table[KEY], "segment": table[SEGMENT]}
         target, truth = self.data.target, self.data.target.truth(table)
         columns |= {"actual": target.scale * truth.actual, "weight": truth.weight}
-        columns["exposure"] = truth.exposure
+        columns |= {"exposure": truth.exposure, "judged": in_segments(table, self.judged)}
         if group:
             columns["group"] = table[group].cast(pa.string()).fill_null("(missing)")
+        if data.unit:
+            columns["unit"] = table[data.unit].cast(pa.string()).fill_null("(missing)")
         if data.unit and data.time:
-            unit, time = table[data.unit], table[data.time]
-            columns |= {"unit": unit.cast(pa.string()), "series": table[SERIES]}
-            columns |= {"time": numbers(time), "when": time.cast(pa.string())}
+            columns |= {"series": table[SERIES], "time": numbers(table[data.time])}
         if data.life:
             columns["uncapped"] = numbers(table[UNCAPPED])
         return pa.table(columns).to_pandas(strings_to_categorical=True)
 
-    def _summary(self, rows: pd.DataFrame) -> ErrorSummary:
-        labelled, test = rows[rows.split != "unlabelled"], rows[rows.split == "test"]
+    def _summary(self, table: pa.Table) -> ErrorSummary:
+        rows = self._rows(table)
+        labelled = rows[(rows.split != "unlabelled") & rows.actual.notna()]
+        test, judged = labelled[labelled.split == "test"], labelled[labelled.judged]
         terms = partial(error_terms, target=self.data.target, baseline=self.baseline)
         is_probability = OBJECTIVES[self.data.target.loss].is_probability
-        life, nothing = bool(self.spec.data.life), rows[:0]
+        life, by_unit, nothing = bool(self.spec.data.life), self.data.plan.by == "unit", rows[:0]
         return ErrorSummary(
             by_subset=sums_by(terms(labelled), labelled.split),
             by_group=sums_by(terms(test), test.group) if "group" in rows else pd.DataFrame(),
-            units=self._units(test) if life else nothing,
+            units=self._units(judged) if life else nothing,
             points=test.nsmallest(POINTS, "key"),
             curves=_thinned(_first_lives(test)) if "series" in rows else nothing,
-            soonest=self._in_service(rows).nsmallest(SOONEST, "prediction") if life else nothing,
+            by_unit=sums_by(terms(judged), judged.unit) if by_unit else pd.DataFrame(),
+            risks=dict(self._risks(table, rows)),
             histogram=histogram(test) if is_probability else np.zeros(0),
         )
 
@@ -135,22 +152,34 @@ class Assessor:
         stopped = test.series.isin(test.series[last & (test.uncapped > 0)])
         stopped &= self.stopped_in_service
         scored = [code for code in test.segment.unique() if Segment.of(code).scored]
-        judged = test[np.where(stopped, last, test.segment.isin(scored))]
-        terms = life_terms(judged).assign(at_last_row=stopped[judged.index].astype(float))
+        in_service = test.segment.isin(scored) & test.uncapped.between(
+            *self.spec.in_service or (0, np.inf)
+        )
+        judged = test[np.where(stopped, last, in_service)]
+        terms = life_terms(judged, self.baseline).assign(
+            at_last_row=stopped[judged.index].astype(float)
+        )
         return terms.groupby(judged.series).mean()
 
-    def _in_service(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The last row of each life that is not known to have ended."""
-        last = rows.drop_duplicates("series", keep="last")
-        stopped = (last.split == "test") & (last.uncapped > 0) & self.stopped_in_service
-        return last[last.uncapped.isna() | stopped]
+    def _risks(self, table: pa.Table, rows: pd.DataFrame) -> Iterator[tuple[str, RiskSums]]:
+        life, target = self.spec.data.life, self.data.target
+        if not (life and target.survival):
+            return
+        outcomes, at_risk = Outcomes.of(table), (rows.split != "unlabelled").to_numpy()
+        age = rows.time - rows.groupby("series").time.transform("min")
+        rows = rows.assign(age=age, observed=outcomes.observed, failed=outcomes.failed)[at_risk]
+        for name, horizon in zip(life.risks, life.horizons, strict=True):
+            weight = (target.weights(table) * target.survival.weights(table, horizon))[at_risk]
+            yield name, RiskSums.of(rows, numbers(table[f"__{name}"])[at_risk], weight, horizon)
 
 
-def _for_the_user(table: pa.Table) -> pa.Table:
+def _for_the_user(table: pa.Table, outputs: list[str]) -> pa.Table:
     """Our columns lose their underscores, unless the user has a column of that name."""
     table = table.drop_columns([n for n in (SEGMENT, KEY, SERIES) if n in table.schema.names])
     taken = {name.casefold() for name in table.schema.names}
-    ours = {f"__{n}": n for n in ("split", "life", "uncapped", *OUTPUTS) if n not in taken}
+    ours = {
+        f"__{n}": n for n in ("split", "life", "uncapped", "observed", *outputs) if n not in taken
+    }
     return table.rename_columns([ours.get(name, name) for name in table.schema.names])
 
 

@@ -1,5 +1,7 @@
 """Judging probabilities, from a fine histogram of the predictions that tasks can add up."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from typing_extensions import TypedDict
@@ -47,9 +49,11 @@ def ranking_metrics(sums: np.ndarray) -> dict[str, float]:
     }
 
 
-def describe(sums: np.ndarray) -> Classifier:
-    weight = sums[0]
-    band = ((weight.cumsum() - weight) / weight.sum() * CALIBRATION_BANDS).astype(int)
+def describe(sums: np.ndarray, even: Literal["rows", "predicted"] = "rows") -> Classifier:
+    """Bands have the same rows or, for a rare outcome, expect it equally often."""
+    size = sums[0 if even == "rows" else 2]
+    band = (ratio(size.cumsum() - size, size.sum()) * CALIBRATION_BANDS).astype(int)
+    band = band.clip(0, CALIBRATION_BANDS - 1)
     rows, positive, predicted = (np.bincount(band, own) for own in sums)
     return {
         "thresholds": [_at(threshold, sums) for threshold in THRESHOLDS],
@@ -63,7 +67,7 @@ def _at(threshold: float, sums: np.ndarray) -> Threshold:
     weight, positive, _ = sums.sum(axis=1)
     return {
         "threshold": threshold,
-        "flagged": flagged / weight,
+        "flagged": flagged / (weight or 1),
         "precision": caught / flagged if flagged else None,
         "recall": caught / positive if positive else None,
     }

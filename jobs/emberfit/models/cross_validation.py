@@ -17,6 +17,7 @@ from upath import UPath
 from emberfit.dataset.plan import Fold
 from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Batch, Dataset, T
+from emberfit.features.hazards import for_learning
 from emberfit.features.moments import Moments, pooled
 from emberfit.features.selector import FeatureSelector, fit_selector
 from emberfit.models.objectives import OBJECTIVES, Objective
@@ -62,6 +63,7 @@ class CrossValidation:
     @classmethod
     def whole(cls, executor: Executor, spec: RegressionSpec, data: Dataset, scratch: UPath) -> Self:
         """A single fold, which trains on all of the data's segments."""
+        data = for_learning(data)
         fold, moments = data.plan.final(), data.pooled_moments(executor)
         selector = fit_selector(data.features, moments, spec)
         by_segment = {fold.train[0]: moments}

@@ -23,6 +23,8 @@ LEAST_GAIN, LEAST_GAIN_IF_LARGE, LARGE = 0.002, 0.01, 100_000
 """What a member must add to a blend to be worth its time, as a share of the loss or of what the
 best family gains on the baseline, whichever is less. From LARGE rows on, time costs more."""
 
+Choice = tuple[np.ndarray, Intervals]
+
 
 @dataclass(frozen=True)
 class Holdout:
@@ -33,20 +35,22 @@ class Holdout:
     rates: np.ndarray
     """Families × rows."""
     least_gain: float
+    units: float
+    """How many there are, if whole ones were held out."""
 
     @classmethod
     def collect(cls, cv: CrossValidation, models: Mapping[str, Sequence[Regressor]]) -> Self:
         data, share = cv.data.thinned([own for fold in cv.folds for own in fold.holdout], MAX_ROWS)
         # Rows of one period share its surprises, so they say little of the next period's.
-        by_period = data.plan.by == "time" and len(cv.folds) > 1
+        by_fold = data.plan.by != "row" and len(cv.folds) > 1
 
-        def predicted(at: int, batch: Batch) -> list[tuple[np.ndarray, Truth, np.ndarray]]:
+        def predicted(at: int, batch: Batch) -> list[tuple[np.ndarray, Truth, np.ndarray, int]]:
             rates = np.array([batch.predictions(own[at].predict) for own in models.values()])
-            group = np.full(len(batch.label), at) if by_period else _group(batch)
+            group = np.full(len(batch.label), at) if by_fold else _group(batch)
             rows = batch.sampled(share)
-            return [(group[rows], batch.truth[rows], rates[:, rows])]
+            return [(group[rows], batch.truth[rows], rates[:, rows], _lives(batch))]
 
-        groups, truths, rates = zip(*cv.sum_held_out(data, predicted), strict=True)
+        groups, truths, rates, lives = zip(*cv.sum_held_out(data, predicted), strict=True)
         gain = LEAST_GAIN if cv.training_rows < LARGE else LEAST_GAIN_IF_LARGE
         return cls(
             target=data.target,
@@ -54,24 +58,35 @@ class Holdout:
             truth=Truth.concatenate(truths),
             rates=data.target.bounds.clip(np.hstack(rates)),
             least_gain=gain if cv.spec.train.blend else np.inf,
+            units=sum(lives) if data.plan.by == "unit" else np.inf,
         )
 
     @property
     def objective(self) -> Objective:
         return OBJECTIVES[self.target.loss]
 
-    def choose(self, level: float) -> tuple[np.ndarray, Intervals]:
+    def choose(self, level: float) -> Choice:
         """The families' weights, and intervals for their weighted mean."""
         weights = self._weights()
-        intervals = self.objective.intervals(self._blended(weights), self.truth, self.group, level)
-        return weights, intervals.model_copy(update={"bounds": self.target.bounds})
+        # A unit's rows err together, so conformal prediction's allowance is for the units' number.
+        aim = min(level * (1 + 1 / self.units), (1 + level) / 2)
+        intervals = self.objective.intervals(self._blended(weights), self.truth, self.group, aim)
+        return weights, intervals.model_copy(update={"bounds": self.target.bounds, "level": level})
 
-    def cross_validate(self, level: float) -> dict[str, float]:
-        """Judge `choose` itself: each group's weights and intervals come from the other groups."""
+    def choose_for_groups(self, level: float) -> dict[int, Choice]:
+        """Each group's weights and intervals, from the other groups."""
+        others = {int(group): self.group != group for group in np.unique(self.group)}
+        return {
+            at: (self._where(rows) if rows.any() else self).choose(level)
+            for at, rows in others.items()
+        }
+
+    def cross_validate(self, choices: Mapping[int, Choice]) -> dict[str, float]:
+        """Judge `choose` itself, by what `choose_for_groups` gives."""
         actual, scale = self.truth.actual, self.target.scale
         prediction, lower, upper = np.empty((3, len(actual)))
-        for held in (self.group == group for group in np.unique(self.group)):
-            weights, intervals = (self if held.all() else self._where(~held)).choose(level)
+        for group, (weights, intervals) in choices.items():
+            held = self.group == group
             prediction[held] = self._blended(weights)[held]
             lower[held], upper[held] = intervals.around(prediction[held])
         loss = self._mean(self.objective.loss(actual, prediction))
@@ -138,6 +153,11 @@ class Holdout:
     def _where(self, rows: np.ndarray) -> Self:
         own = self.group[rows], self.truth[rows], self.rates[:, rows]
         return replace(self, group=own[0], truth=own[1], rates=own[2])
+
+
+def _lives(batch: Batch) -> int:
+    has_units = SERIES in batch.table.schema.names
+    return len(np.unique(batch.table[SERIES].to_numpy()[batch.wanted])) if has_units else 0
 
 
 def _group(batch: Batch) -> np.ndarray:

@@ -12,6 +12,7 @@ from emberfit.execution.executor import Executor
 from emberfit.features.dataset import Dataset
 from emberfit.features.frame import Frame
 from emberfit.features.moments import Pairs
+from emberfit.features.periods import PERIOD
 from emberfit.models.blend import Blend
 
 ROWS = 500
@@ -34,6 +35,7 @@ def by_column(executor: Executor, data: Dataset, blend: Blend) -> list[Importanc
     """Largest first. The shares add up to 1."""
     encoder, rated = data.features.encoder, blend.importance()
     rating = {own: sum(rated[n] for n in of) for own, of in encoder.sources(rated).items()}
+    rating.pop(PERIOD, None)
     columns = sorted(rating, key=lambda own: -rating[own])[:MOST_COLUMNS]
 
     def measure(partitions: list[str]) -> list[tuple[float, Direction | None]]:
@@ -63,7 +65,7 @@ def by_column(executor: Executor, data: Dataset, blend: Blend) -> list[Importanc
 
 def _some_rows(data: Dataset, partitions: list[str]) -> Frame:
     """Outside the test set, from the first partition that has such rows."""
-    segments, random = data.plan.final().train, np.random.default_rng(0)
+    segments, random = data.of_rows(data.plan.final().train), np.random.default_rng(0)
     tables = (with_their_lives(read_partition(own), segments) for own in partitions)
     table = next(filter(len, tables))
     if data.features.history == 0:

@@ -1,6 +1,6 @@
 """Error metrics, from sums that tasks can add up."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from emberfit.features.target import Target
 from emberfit.models.objectives import OBJECTIVES
 
-BOOTSTRAP_DRAWS = 1000
+BOOTSTRAP_DRAWS, _MOST_POOLS = 1000, 500
 
 Term = tuple[str, np.ndarray]
 
@@ -85,11 +85,12 @@ def nasa_penalty(error: Any) -> Any:
         return np.expm1(np.where(error < 0, -error / 13, error / 10))
 
 
-def life_terms(rows: pd.DataFrame) -> pd.DataFrame:
+def life_terms(rows: pd.DataFrame, baseline: float) -> pd.DataFrame:
     """What the metrics of units sum, for rows that also have the uncapped life."""
     error = rows.prediction - rows.actual
     terms = {
         "squared": error**2,
+        "baseline_squared": (baseline - rows.actual) ** 2,
         "covered": rows.actual.between(rows.lower, rows.upper),
         "width": rows.upper - rows.lower,
         "squared_uncapped": (rows.prediction - rows.uncapped) ** 2,
@@ -98,16 +99,34 @@ def life_terms(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(terms, dtype=float)
 
 
-def last_cycle_metrics(units: pd.DataFrame, seed: int) -> Mapping[str, Any]:
-    """From one row of `life_terms` per unit. The interval is a bootstrap over the units."""
-    random, squared = np.random.default_rng(seed), units.squared.to_numpy()
-    draws = [random.choice(squared, len(squared)).mean() for _ in range(BOOTSTRAP_DRAWS)]
+def last_cycle_metrics(units: pd.DataFrame, seed: int) -> dict[str, Any]:
+    """From one row of `life_terms` per unit."""
     return {
-        "rmse": np.sqrt(squared.mean()),
+        "rmse": np.sqrt(units.squared.mean()),
         "rmse_uncapped": np.sqrt(units.squared_uncapped.mean()),
+        "baseline_rmse": np.sqrt(units.baseline_squared.mean()),
         "nasa_score": units.nasa.sum(),
         "coverage": units.covered.mean(),
         "width": units.width.mean(),
-        "rmse_interval": np.sqrt(np.quantile(draws, [0.025, 0.975])),
+    } | _uncertainty(units.assign(weight=1), 1, seed)
+
+
+def unit_metrics(sums: pd.DataFrame, target: Target, seed: int) -> dict[str, Any]:
+    """From one row of summed `error_terms` per unit."""
+    total, metric = sums.sum(), OBJECTIVES[target.loss].metric
+    baseline = {f"baseline_{metric}": baseline_metrics(total, target)[metric]}
+    return model_metrics(total, target) | baseline | _uncertainty(sums, target.scale, seed)
+
+
+def _uncertainty(units: pd.DataFrame, scale: float, seed: int) -> dict[str, Any]:
+    """95% intervals from a bootstrap over the units, whose rows err together."""
+    terms, random = units[["weight", "squared", "covered"]].to_numpy(), np.random.default_rng(seed)
+    # Many units are pooled at random, which changes the sums' spread by nothing.
+    pools = np.array_split(random.permutation(terms), min(len(terms), _MOST_POOLS))
+    sums = np.array([own.sum(axis=0) for own in pools])
+    weight, squared, covered = random.choice(sums, (BOOTSTRAP_DRAWS, len(sums))).sum(axis=1).T
+    return {
+        "rmse_interval": scale * np.sqrt(np.quantile(squared / weight, [0.025, 0.975])),
+        "coverage_interval": np.quantile(covered / weight, [0.025, 0.975]),
         "units": len(units),
     }

@@ -162,6 +162,15 @@ class Binary(Objective):
         return Intervals.for_probabilities(prediction, truth, level)
 
 
+class Censored(Objective):
+    """Survival, as it is judged: by the error in lives, weighted for those that were censored.
+    It is learned as two classes, in `features.hazards`."""
+
+    def baseline(self, mean: float, sample: Callable[[], np.ndarray]) -> float:
+        label, weight = sample().T
+        return float(np.average(label, weights=weight))
+
+
 OBJECTIVES: dict[Loss, Objective] = {
     "squared": Objective(),
     "absolute": Absolute(),
@@ -169,4 +178,5 @@ OBJECTIVES: dict[Loss, Objective] = {
     "gamma": Gamma(),
     "tweedie": Tweedie(),
     "binary": Binary(),
+    "survival": Censored(),
 }

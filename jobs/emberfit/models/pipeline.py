@@ -14,13 +14,14 @@ from emberfit.dataset.plan import SERIES
 from emberfit.errors import DataError
 from emberfit.execution.local import in_threads
 from emberfit.features.frame import Frame
+from emberfit.features.periods import Periods
 from emberfit.features.stored import Stored
 from emberfit.features.transform import Features
 from emberfit.models.blend import Blend
 from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.intercept_correction import InterceptCorrection
 from emberfit.models.intervals import Intervals
-from emberfit.spec.data import ColumnType
+from emberfit.spec.data import ColumnType, Life
 from emberfit.spec.families import Loss
 
 FILE = "pipeline.json"
@@ -66,7 +67,7 @@ class Pipeline(Stored):
             blend=blend,
             intervals=intervals,
             label_scale=target.scale,
-            loss=target.loss,
+            loss="survival" if features.step(Periods) else target.loss,
             exposure=target.exposure,
         )
 
@@ -84,7 +85,8 @@ class Pipeline(Stored):
 
     @property
     def outputs(self) -> list[str]:
-        return list(OUTPUTS)
+        periods = self.features.step(Periods)
+        return [*OUTPUTS, *Life(horizons=periods.horizons if periods else []).risks]
 
     @property
     def memory(self) -> tuple[int, int] | None:
@@ -125,6 +127,10 @@ class Pipeline(Stored):
         return self._of_frame(frame.take(wanted), chunk.filter(wanted))
 
     def _of_frame(self, frame: Frame, rows: pa.Table) -> np.ndarray:
+        if periods := self.features.step(Periods):
+            return periods.estimates(
+                periods.survival(frame, self.blend.predict), self.intervals.level
+            )
         prediction = self.blend.predict(frame)
         if self.correction:
             corrected = self.correction.apply(prediction, numbers(rows[self.correction.time]))

@@ -18,6 +18,7 @@ from emberfit.features.encode import Encoder, count_categories
 from emberfit.features.target import Bounds, Target
 from emberfit.features.transform import Features
 from emberfit.ingest.cells.spelling import spelling_key
+from emberfit.models.lives import SurvivalFinder
 from emberfit.models.objectives import OBJECTIVES
 from emberfit.spec.families import FAMILIES, Loss
 from emberfit.spec.regression import RegressionSpec
@@ -43,12 +44,7 @@ class TargetFinder:
     def find(self) -> tuple[Target, str]:
         """The target, and why it has its loss."""
         data = self.spec.data
-        plain = Target(
-            column=self.spec.target,
-            weight=data.weight,
-            weight_scale=self.profiles[data.weight].scale if data.weight else 1,
-            exposure=data.exposure,
-        )
+        plain = self._plain
         if data.life:
             target = plain.model_copy(update={"bounds": Bounds(low=0, high=data.life.cap)})
             return self._with_loss(target, "squared", "", 0, np.inf)
@@ -61,6 +57,24 @@ class TargetFinder:
         low, high = self._range()
         target = target.model_copy(update={"bounds": self._bounds(labels)})
         return self._with_loss(target, *self._loss_for(labels, low), low, high)
+
+    def survival(self, why: str, cutoffs: np.ndarray) -> tuple[Target, str, list[str]]:
+        """As `find`, with notes."""
+        finder = SurvivalFinder(self.executor, self.spec, self.partitions, self.plan, cutoffs)
+        survival, notes = finder.find()
+        bounds = Bounds(low=0, high=survival.periods.cap)
+        own = {"loss": "survival", "survival": survival, "bounds": bounds}
+        return self._plain.model_copy(update=own), why, notes
+
+    @property
+    def _plain(self) -> Target:
+        data = self.spec.data
+        return Target(
+            column=self.spec.target,
+            weight=data.weight,
+            weight_scale=self.profiles[data.weight].scale if data.weight else 1,
+            exposure=data.exposure,
+        )
 
     @property
     def _profile(self) -> Profile:

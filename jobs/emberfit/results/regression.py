@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from emberfit.dataset.plan import Plan
 from emberfit.features.ranking import Correlation
 from emberfit.features.target import Target
 from emberfit.models.classification import Classifier
 from emberfit.models.importance import Importance
+from emberfit.models.risk import RiskReport
 from emberfit.models.search import TrialSummary
 from emberfit.registry.gate import Rule
 from emberfit.spec.data import ColumnType
@@ -34,6 +35,11 @@ class SplitResult(StageResult):
     inputs: dict[str, ColumnType]
     left_out: dict[str, str]
     key_columns: dict[str, ColumnType]
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether the test units are too few to judge by, so that all are held out in turn."""
+        return self.plan.by == "unit" and len(self.plan.folds()) > 1 and not self.test_file
 
 
 class FeaturesResult(StageResult):
@@ -84,7 +90,7 @@ class EvaluateResult(StageResult):
     test_correlations: dict[str, float | None]
     points: dict[str, list[float | None]]
     curves: list[dict[str, Any]]
-    soonest: list[dict[str, Any]]
+    risks: dict[str, RiskReport] = Field(default_factory=dict)
 
 
 class RefitResult(StageResult):

@@ -12,7 +12,7 @@ from emberfit.spec.base import Many, Section, as_list
 
 MAX_TRIALS = 1000
 
-Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie", "binary"]
+Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie", "binary", "survival"]
 Link = Literal["identity", "log", "inverse", "logit", "probit", "cloglog", "sqrt"]
 
 

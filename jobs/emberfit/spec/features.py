@@ -23,9 +23,9 @@ class FleetSettings(Section):
 
     settings: Many[str] = []
     """Columns that tell the operating regime."""
-    windows: Many[WindowRows] = [10, 30, 60]
-    baseline: PositiveInt = 30
-    """How many of a life's first rows make its baseline."""
+    windows: Many[WindowRows] | None = None
+    baseline: PositiveInt | None = None
+    """How many of a life's first rows make its baseline. Unset, both follow the lives' length."""
     health_index: bool = True
 
 

@@ -5,8 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from emberfit.spec.base import Section
-from emberfit.spec.families import Training
-from emberfit.spec.features import FeatureSettings, Selection
+from emberfit.spec.families import FAMILIES, Training
+from emberfit.spec.features import FeatureSettings, FleetSettings, Selection
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.registry import Registry
 
@@ -37,6 +37,8 @@ class Evaluation(Section):
     """The share of rows that prediction intervals should cover."""
     in_service: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
     """The remaining lives at which units are judged; by default up to 1.2 times the cap."""
+    nasa_score: bool = False
+    """Print it. It means something only where time is in an engine's cycles."""
 
 
 class RegressionSpec(Spec):
@@ -54,6 +56,8 @@ class RegressionSpec(Spec):
         wears = "degradation" in self.train.families
         loss = self.train.loss
         is_rate = loss in ("auto", "poisson", "tweedie")
+        censors = data.life and (data.life.horizons or data.life.maintenance)
+        may_survive = loss in ("auto", "survival")
         histories = data.unit and data.time
         needs = [
             (True, data.target, "a regression needs data.target"),
@@ -61,10 +65,12 @@ class RegressionSpec(Spec):
             (features.rolling, histories, "features.rolling needs data.unit and data.time"),
             (features.fleet, histories, "features.fleet needs data.unit and data.time"),
             (wears, data.life, "the degradation family needs data.life"),
-            (wears, features.fleet, "the degradation family needs features.fleet"),
+            (wears, self.fleet, "the degradation family needs features.fleet"),
             (wears, not features.pca, "the degradation family needs sensors, not features.pca"),
             (self.evaluate.in_service, data.life, "evaluate.in_service needs data.life"),
             (data.exposure, is_rate, "data.exposure needs train.loss: poisson, tweedie or auto"),
+            (loss == "survival", data.life, "train.loss: survival needs data.life"),
+            (censors, may_survive, "data.life.horizons and maintenance need train.loss: survival"),
             (data.life, loss != "binary", "data.life needs another train.loss than binary"),
         ]
         for asked, present, message in needs:
@@ -84,6 +90,25 @@ class RegressionSpec(Spec):
     @property
     def in_service(self) -> tuple[float, float] | None:
         return self.evaluate.in_service or ((0, 1.2 * self.cap) if self.cap else None)
+
+    @property
+    def fleet(self) -> FleetSettings | None:
+        """A remaining life gets features of its history, unless the spec makes its own."""
+        own = self.features
+        is_made = own.rolling or own.pca or own.products or self.rank.select
+        return own.fleet or (FleetSettings() if self.data.life and not is_made else None)
+
+    def why_survival(self, has_censored_rows: bool) -> str | None:
+        life, train = self.data.life, self.train
+        if not life or train.loss != "auto":
+            return "the spec asks for it" if train.loss == "survival" else None
+        if life.horizons or life.maintenance:
+            return "the spec has " + ("horizons" if life.horizons else "services")
+        families = train.chosen()
+        can_fit = (
+            any(FAMILIES[own].is_learner for own in families) and "degradation" not in families
+        )
+        return "some lives have not ended" if has_censored_rows and can_fit else None
 
     def named_columns(self) -> list[str]:
         own = self.data.weight, self.data.exposure, self.evaluate.by

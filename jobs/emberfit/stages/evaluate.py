@@ -1,13 +1,12 @@
 """Judge the chosen model. This is the first stage to use a test label."""
 
-from math import isnan
 from operator import add
 from typing import Any
 
 import pandas as pd
 from upath import UPath
 
-from emberfit.dataset.plan import SUBSETS
+from emberfit.dataset.plan import SUBSETS, Segment
 from emberfit.features.dataset import Dataset
 from emberfit.features.ranking import pearson
 from emberfit.features.target import Target
@@ -18,21 +17,23 @@ from emberfit.models.metrics import (
     last_cycle_metrics,
     model_metrics,
     noise_of_gain,
+    unit_metrics,
 )
-from emberfit.models.objectives import OBJECTIVES, Objective
+from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import OUTPUTS, Pipeline
-from emberfit.report.formats import number
+from emberfit.report.verdict import verdict
 from emberfit.results.regression import EvaluateResult, RankResult, SelectResult, SplitResult
 from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.features import dataset
+from emberfit.stages.select import held_out_pipelines
 from emberfit.storage.files import write_json
 
 GROUPS_SHOWN = 200
 
 
 def run(run: Run, out: UPath) -> EvaluateResult:
-    spec, data = run.spec_as(RegressionSpec), dataset(run)
+    spec, split, data = run.spec_as(RegressionSpec), run.read(SplitResult), dataset(run)
     assessor, target = _assessor(run, data, out / "predictions"), data.target
     errors = run.executor.reduce(assessor.assess, add, range(len(data.partitions)))
     sums = {name: errors.by_subset.loc[name] for name in SUBSETS if name in errors.by_subset.index}
@@ -43,6 +44,9 @@ def run(run: Run, out: UPath) -> EvaluateResult:
         metrics["test"] |= ranking_metrics(errors.histogram)
     metrics["baseline"] = baselines["test"]
     metrics["cross_validation"] = run.read(SelectResult).held_out
+    if split.is_cross_validated:
+        metrics["all_units"] = unit_metrics(errors.by_unit, target, spec.seed)
+    metrics |= {name: errors.risks[name].metrics() for name, _ in _horizons(spec)}
     if len(errors.units):
         metrics["last_cycle"] = last_cycle_metrics(errors.units.sort_index(), spec.seed)
     at_last_rows = bool(len(errors.units) and errors.units.at_last_row.all())
@@ -60,23 +64,25 @@ def run(run: Run, out: UPath) -> EvaluateResult:
         test_correlations=dict(zip(data.features.names, correlations, strict=True)),
         points=errors.points[["actual", *OUTPUTS]].to_dict("list"),
         curves=_curves(errors),
-        soonest=_soonest(errors),
+        risks={name: errors.risks[name].report(h) for name, h in _horizons(spec)},
         metrics=metrics,
-        headline=_headline(metrics, spec, OBJECTIVES[target.loss], at_last_rows),
+        headline=list(verdict(metrics, spec, OBJECTIVES[target.loss], at_last_rows)),
     )
 
 
 def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
     spec, pipeline = run.spec_as(RegressionSpec), Pipeline.load(run.folder / "select" / "model")
-    searched, life = run.folder / "select" / "before_validation", spec.data.life
+    split, held_out, life = run.read(SplitResult), held_out_pipelines(run), spec.data.life
+    in_turn = [code for code in data.plan.counts if Segment.of(code).block in held_out]
     failures_recorded = life and (life.failure or life.events) and not spec.data.truth
     return Assessor(
         spec=spec,
         data=data,
         pipeline=pipeline,
-        before_validation=Pipeline.load(searched) if searched.exists() else pipeline,
+        held_out=held_out,
+        judged=data.plan.segments("test") + in_turn * split.is_cross_validated,
         baseline=run.read(RankResult).baseline,
-        stopped_in_service=run.read(SplitResult).test_file and not failures_recorded,
+        stopped_in_service=split.test_file and not failures_recorded,
         folder=folder,
     )
 
@@ -101,39 +107,6 @@ def _curves(errors: ErrorSummary) -> list[dict[str, Any]]:
     return [{"unit": rows.unit.iloc[0], **rows[columns].to_dict("list")} for _, rows in lives]
 
 
-def _soonest(errors: ErrorSummary) -> list[dict[str, Any]]:
-    columns = ["unit", "split", "when", *OUTPUTS, "uncapped"]
-    return errors.soonest[columns].to_dict("records") if len(errors.soonest) else []
-
-
-def _headline(
-    metrics: dict[str, Any], spec: RegressionSpec, objective: Objective, at_last_rows: bool
-) -> list[str]:
-    test, baseline, last = metrics["test"], metrics["baseline"], metrics.get("last_cycle")
-    key, alone = objective.metric, objective.baseline_title
-    overall = (
-        f"Test: {objective.title} {number(test[key])} ({alone} alone: {number(baseline[key])})"
-    )
-    if objective.is_probability:
-        auc, precision = (number(test[name], 3) for name in ("auc", "average_precision"))
-        if isnan(test["auc"]):
-            return [overall, "The test rows are all of one class, so that says little."]
-        return [f"{overall}, AUC {auc}, average precision {precision}"]
-    others = "".join(
-        f", {own.upper()} {number(test[own])}" for own in ("rmse", "mae") if own != key
-    )
-    overall += (
-        f"{others}, R² {number(test['r2'], 3)}; "
-        f"{spec.evaluate.level:.0%} intervals cover {test['coverage']:.0%}"
-    )
-    if not last:
-        unjudged = "No test row lies within evaluate.in_service, so that says little of failures."
-        return [overall, unjudged] if spec.data.life else [overall]
-    where = "last cycle" if at_last_rows else "in-service cuts"
-    spread = " ({} to {})".format(*map(number, last["rmse_interval"])) if last["units"] > 1 else ""
-    return [
-        overall,
-        f"At the {where} of {last['units']:,} units: RMSE {number(last['rmse'])}{spread}, "
-        f"NASA score {number(last['nasa_score'])}; "
-        f"intervals cover {last['coverage']:.0%} and are {number(last['width'])} wide",
-    ]
+def _horizons(spec: RegressionSpec) -> list[tuple[str, float]]:
+    life = spec.data.life
+    return list(zip(life.risks, life.horizons, strict=True)) if life else []

@@ -7,6 +7,7 @@ import numpy as np
 from upath import UPath
 
 from emberfit.features.dataset import Batch, Dataset
+from emberfit.features.hazards import for_learning
 from emberfit.features.leaks import refuse_formula, refuse_leaks
 from emberfit.features.moments import load_moments, pooled, save_moments
 from emberfit.features.pca import Pca
@@ -36,16 +37,17 @@ def run(run: Run, out: UPath) -> RankResult:
         of_columns = correlate(run.executor, before_pca)[0]
     refuse_leaks(spec, data.features, of_columns)
     refuse_formula(run.executor, spec, data)
-    moments = data.moments(run.executor)
+    learned = for_learning(data)
+    moments, plan = learned.moments(run.executor), learned.plan
     *folds, final = (
-        fit_selector(data.features, pooled(moments, fold.train), spec)
-        for fold in [*data.plan.folds(), data.plan.final()]
+        fit_selector(learned.features, pooled(moments, fold.train), spec)
+        for fold in [*plan.folds(), plan.final()]
     )
     save_moments(out / "moments.npz", moments)
     FeatureSelectors(folds=folds, final=final).save(out / "views.json")
     return RankResult(
         selected=final.names,
-        baseline=_baseline(run, data, pooled(moments, data.plan.final().train).mean[-1]),
+        baseline=_baseline(run, data, pooled(moments, plan.final().train).mean[-1]),
         spearman_rows=spearman_rows,
         ranking=ranking,
     )
@@ -61,7 +63,8 @@ def _baseline(run: Run, data: Dataset, mean: float) -> float:
 
 def cross_validation(run: Run, scratch: UPath) -> CrossValidation:
     """What this stage published."""
-    data, selectors = dataset(run), FeatureSelectors.load(run.folder / "rank" / "views.json")
+    data = for_learning(dataset(run))
+    selectors = FeatureSelectors.load(run.folder / "rank" / "views.json")
     return CrossValidation(
         executor=run.executor,
         spec=run.spec_as(RegressionSpec),

@@ -1,14 +1,18 @@
 """select: choose among the families on held-out predictions, and fit the model to be tested."""
 
+from collections.abc import Iterable
 from math import inf
 
+import numpy as np
 from upath import UPath
 
+from emberfit.dataset.plan import Segment
 from emberfit.errors import DataError
-from emberfit.models.cross_validation import Params
-from emberfit.models.holdout import Holdout
+from emberfit.models.blend import AnyRegressor, Blend
+from emberfit.models.cross_validation import CrossValidation, Params
+from emberfit.models.holdout import Choice, Holdout
 from emberfit.models.importance import by_column
-from emberfit.models.pipeline import Pipeline
+from emberfit.models.pipeline import FILE, Pipeline, Types
 from emberfit.models.recipe import Recipe
 from emberfit.models.search import TrialSummary
 from emberfit.results.regression import SelectResult, SplitResult, TrainResult
@@ -24,18 +28,26 @@ def run(run: Run, out: UPath) -> SelectResult:
     fold_models = {family: train.best_models(run, family) for family in best}
     holdout = Holdout.collect(search, fold_models)
     shares, intervals = holdout.choose(spec.evaluate.level)
-    weights = {family: float(share) for family, share in zip(best, shares, strict=True) if share}
+    weights = _weights(best, shares)
     recipe = Recipe(weights, {family: best[family] for family in weights})
 
     split, plan, final = run.read(SplitResult), search.data.plan, search.final()
     if split.test_file:  # then this model is registered as it is
-        final = features.single_fold(run, plan.final().train, out)
+        final = features.single_fold(run, split.plan.final().train, out)
     model = recipe.fit(final, intervals, split.key_columns, split.time)
     model.save(out / "model")
-    if plan.subset(search.folds[-1].holdout[0]) == "validation":
-        members = {family: fold_models[family][-1] for family in weights}
-        blend = model.blend.model_copy(update={"models": members})
-        Pipeline.of(search, blend, intervals, model.key_columns).save(out / "before_validation")
+    choices, is_cross_validated = (
+        holdout.choose_for_groups(spec.evaluate.level),
+        split.is_cross_validated,
+    )
+    for at, fold in enumerate(search.folds):
+        if is_cross_validated or plan.subset(fold.holdout[0]) == "validation":
+            members = {family: own[at] for family, own in fold_models.items()}
+            choice = choices[at] if is_cross_validated and at in choices else (shares, intervals)
+            block = Segment.of(fold.holdout[0]).block
+            _pipeline(search, members, choice, model.key_columns).save(
+                out / "held_out" / str(block)
+            )
 
     notes = list(dict.fromkeys(filter(None, (trial["note"] for trial in leaderboard))))
     tried = sum(not trial["failure"] for trial in leaderboard)
@@ -43,12 +55,32 @@ def run(run: Run, out: UPath) -> SelectResult:
         leaderboard=leaderboard,
         weights=weights,
         family_rmse=dict(zip(best, holdout.family_rmse(), strict=True)),
-        held_out=holdout.cross_validate(spec.evaluate.level),
+        held_out=holdout.cross_validate(choices),
         importance=by_column(run.executor, final.data, model.blend),
         model=recipe.describe(),
         notes=notes,
         headline=[*notes, f"Model: {recipe}, the best of {tried} trials"],
     )
+
+
+def held_out_pipelines(run: Run) -> dict[int, Pipeline]:
+    """What this stage published: by block of rows, a pipeline that has not seen it."""
+    files = (run.folder / "select" / "held_out").glob(f"*/{FILE}")
+    return {int(file.parent.name): Pipeline.load(file.parent) for file in files}
+
+
+def _pipeline(
+    search: CrossValidation, models: dict[str, AnyRegressor], choice: Choice, keys: Types
+) -> Pipeline:
+    shares, intervals = choice
+    weights = _weights(models, shares)
+    members = {family: models[family] for family in weights}
+    blend = Blend(models=members, weights=weights, bounds=search.data.target.bounds)
+    return Pipeline.of(search, blend, intervals, keys)
+
+
+def _weights(families: Iterable[str], shares: np.ndarray) -> dict[str, float]:
+    return {family: float(share) for family, share in zip(families, shares, strict=True) if share}
 
 
 def _leaderboard(run: Run, spec: RegressionSpec) -> list[TrialSummary]:

@@ -7,14 +7,16 @@ from math import ceil, log2
 import numpy as np
 from upath import UPath
 
-from emberfit.dataset.columns import Profile
+from emberfit.dataset.columns import OBSERVED, Profile
 from emberfit.dataset.partitions import PARTITION_VALUES, list_partitions, read_schema
 from emberfit.dataset.plan import NO_LABEL, SUBSETS, By, Plan
+from emberfit.dataset.spans import continuations
 from emberfit.dataset.splitting.partitioner import Partitioner
 from emberfit.dataset.splitting.positions import Positions, Splitter
 from emberfit.dataset.splitting.roles import assign_roles, with_the_unit
 from emberfit.errors import DataError
 from emberfit.execution.shuffle import shuffle
+from emberfit.ingest.lives.labels import needs_whole_lives
 from emberfit.models.targets import TargetFinder
 from emberfit.results.regression import SplitResult
 from emberfit.runs.run import Run
@@ -39,8 +41,10 @@ def run(run: Run, out: UPath) -> SplitResult:
     needed = [*keys, *filter(None, [spec.data.weight, spec.data.exposure])]
     train, test = run.partitions("ingest", "train"), _test_partitions(run, needed)
     buckets = 2 ** max(1, ceil(log2(count * len(columns) / PARTITION_VALUES)))
-    labelled = count - columns[spec.target].nulls
-    splitter = Splitter(run.executor, train, list(keys), spec.target, labelled, spec.seed)
+    why_survival = spec.why_survival(columns[spec.target].nulls > 0)
+    label = OBSERVED if why_survival else spec.target
+    labelled = count if why_survival else count - columns[spec.target].nulls
+    splitter = Splitter(run.executor, train, list(keys), label, labelled, spec.seed)
     by, positions = _positions(splitter, spec, columns, out / "copies", buckets)
     if by == "time":
         roles = with_the_unit(spec, roles, columns)
@@ -49,7 +53,9 @@ def run(run: Run, out: UPath) -> SplitResult:
 
     shares = _shares(spec, by, len(positions.sample), bool(test))
     cutoffs, schema, to = positions.cutoffs(shares), read_schema(train[0]), out / "rows"
-    layout = Partitioner(spec, schema, list(keys), positions.locate, cutoffs, by == "time", to)
+    continues = _test_continues(run, spec, train, test)
+    how = positions.locate, cutoffs, by == "time", label, continues
+    layout = Partitioner(spec, schema, list(keys), *how, to)
     sources = [(own, False) for own in positions.partitions] + [(own, True) for own in test]
     written = shuffle(run.executor, sources, layout.read, layout.write, buckets, out)
     remove(out / "copies")
@@ -57,18 +63,21 @@ def run(run: Run, out: UPath) -> SplitResult:
     has_units = bool(spec.data.unit)
     plan = Plan(by=by, validation_block=len(shares) - 2, counts=counts, has_units=has_units)
     from_train = plan.segments(*SUBSETS[:-1] if test else SUBSETS)
-    weightless = labelled - plan.rows(from_train)
+    weightless = 0 if why_survival else labelled - plan.rows(from_train)
     _check(plan, spec, positions, weightless)
     finder = TargetFinder(run.executor, spec, columns, list_partitions(to), plan, from_train)
-    target, why = finder.find()
+    target, why, notes = (
+        finder.survival(why_survival, cutoffs) if why_survival else (*finder.find(), [])
+    )
 
     method = positions.method + (f"; tested on {spec.data.test}" if test else "")
+    method += ", which continues its units' histories" * continues
     unlabelled = f"{spec.data.test} has no labels, so the test rows come from data.train."
-    notes = [unlabelled] if spec.data.test and not test else []
+    notes += [unlabelled] if spec.data.test and not test else []
     if weightless:
         notes.append(f"Rows left out for a weight or an exposure of 0: {weightless:,}")
     if why:
-        notes.append(f"Loss: {target.loss}, since {why} (train.loss)")
+        notes.insert(0, f"Loss: {target.loss}, since {why} (train.loss)")
     return SplitResult(
         target=target,
         loss=target.loss,
@@ -97,6 +106,13 @@ def _test_partitions(run: Run, needed: list[str]) -> list[str]:
             "Add them, or list them in features.drop."
         )
     return run.partitions("ingest", "test")
+
+
+def _test_continues(run: Run, spec: RegressionSpec, train: list[str], test: list[str]) -> bool:
+    unit, time = spec.data.unit, spec.data.time
+    if not (test and unit and time) or needs_whole_lives(spec.data):
+        return False
+    return bool(continuations(run.executor, train, test, unit, time))
 
 
 def _positions(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from emberfit.dataset.columns import LIFE, UNCAPPED
+from emberfit.dataset.columns import LIFE, OBSERVED, UNCAPPED
 from emberfit.dataset.hashing import mix, row_keys, value_bits
 from emberfit.dataset.partitions import ARROW, numbers, partition_path, read_blocks, write_partition
 from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, Segment
@@ -29,6 +29,9 @@ class Partitioner:
     locate: Locate
     cutoffs: np.ndarray
     by_time: bool
+    label: str
+    """The column that a row needs, to be learned from."""
+    test_continues: bool
     folder: UPath
 
     def read(self, source: tuple[str, bool]) -> Iterator[tuple[pa.Table, np.ndarray]]:
@@ -45,7 +48,8 @@ class Partitioner:
             if unit := self.spec.data.unit:
                 # A test file may number its units from 1 again.
                 life = [LIFE] if self.spec.data.life else []
-                added[SERIES] = mix(row_keys(table, [unit, *life]), is_test)
+                is_other = is_test and not self.test_continues
+                added[SERIES] = mix(row_keys(table, [unit, *life]), is_other)
             for name, values in added.items():
                 table = table.append_column(name, pa.array(values))
             yield table, added.get(SERIES, order)
@@ -71,21 +75,21 @@ class Partitioner:
         return pa.table(columns, self.schema.names).cast(self.schema)
 
     def _segments(self, table: pa.Table, position: np.ndarray) -> np.ndarray:
-        label = table[self.spec.target]
         block = known = np.searchsorted(self.cutoffs, position, "right")
-        if self.by_time and self.spec.data.life:
+        if self.by_time and self.spec.data.life and self.label != OBSERVED:
             # A life is known once the unit has failed, or has outlived the cap.
-            known = np.searchsorted(self.cutoffs, position + numbers(label), "right")
+            known = np.searchsorted(self.cutoffs, position + numbers(table[self.label]), "right")
         scored = np.ones(len(table), bool)
         if in_service := self.spec.in_service:
             life = numbers(table[UNCAPPED])
             scored = (life >= in_service[0]) & (life <= in_service[1])
+            scored |= self.label == OBSERVED  # choosing rows by their outcome would bias risks
         codes = np.where(self._teaches(table), Segment.code(block, known, scored), NO_LABEL)
         return codes.astype(np.int16)
 
     def _teaches(self, table: pa.Table) -> np.ndarray:
         """Whether each row has a label, and a weight and an exposure above 0."""
-        data, teaches = self.spec.data, table[self.spec.target].is_valid().to_numpy()
+        data, teaches = self.spec.data, table[self.label].is_valid().to_numpy()
         for role, name in (("weight", data.weight), ("exposure", data.exposure)):
             if not name:
                 continue

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import expm1, isclose
 
-from emberfit.dataset.columns import LIFE, UNCAPPED, Profile
+from emberfit.dataset.columns import ADDED, Profile
 from emberfit.errors import DataError, SpecError, did_you_mean
 from emberfit.spec.data import ColumnType
 from emberfit.spec.features import matches
@@ -34,7 +34,7 @@ def assign_roles(
     spec: RegressionSpec, profiles: Mapping[str, Profile], rows: int, clocks: Mapping[str, str]
 ) -> Roles:
     """`clocks` gives, for a column of days, the one that holds their times of day."""
-    columns = {name: profile for name, profile in profiles.items() if name not in (LIFE, UNCAPPED)}
+    columns = {name: profile for name, profile in profiles.items() if name not in ADDED}
     _check_patterns(spec, columns)
     del columns[spec.target]
     reasons = {name: _reason(spec, profile, rows) for name, profile in columns.items()}

@@ -1,4 +1,4 @@
-"""The small tables that say when units fail: a truth file, or a table of events."""
+"""The small tables that say when lives end: failures, services, or a truth file."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,14 +14,31 @@ from emberfit.ingest.small_table import SmallTable
 from emberfit.ingest.sources import Opener
 from emberfit.spec.data import Data
 
-UNIT, TIME, LEFT = "unit", "time", "left"
+UNIT, TIME, FAILED, LEFT = "unit", "time", "failed", "left"
 
 
 def read_events(opener: Opener, data: Data, decision: Decision) -> pa.Table | None:
-    """The units, as text, and the times of the failures in data.life.events."""
-    if not (data.life and data.life.events and data.unit and data.time):
+    """The ends of lives in data.life: the units as text, the times, and which were failures."""
+    if not (data.life and data.unit and data.time):
         return None
-    table = SmallTable(opener, data.life.events, "events", data)
+    locations = {"events": data.life.events, "maintenance": data.life.maintenance}
+    tables = [
+        _ends(SmallTable(opener, location, key, data), data, decision, key == "events")
+        for key, location in locations.items()
+        if location
+    ]
+    return pa.concat_tables(tables) if tables else None
+
+
+def as_events(units: pa.Array, times: pa.Array, are_dates: bool, failed: bool) -> pa.Table:
+    """In one type, whether a table gives days or moments."""
+    times = times.cast(UTC if are_dates else pa.float64(), safe=False)
+    return pa.table({UNIT: as_text(units), TIME: times, FAILED: pa.repeat(failed, len(times))})
+
+
+def _ends(table: SmallTable, data: Data, decision: Decision, failed: bool) -> pa.Table:
+    assert data.unit
+    assert data.time
     fmt, times = decision.formats[data.time], table.column(data.time, decision.locale)
     are_dates = fmt.type in ("date", "timestamp")
     if len(times) and (times.type == pa.string() or are_dates != pa.types.is_temporal(times.type)):
@@ -32,7 +49,8 @@ def read_events(opener: Opener, data: Data, decision: Decision) -> pa.Table | No
     if fmt.clock and times.type == pa.date32() and folded(fmt.clock) in table.cells.column_names:
         clock = Cells(table.cells[folded(fmt.clock)].combine_chunks())
         times = pc.add(times.cast(UTC), clock.times_of_day()[0])
-    return pa.table({UNIT: table.column(data.unit, ColumnFormat("text")), TIME: times})
+    units = table.column(data.unit, ColumnFormat("text"))
+    return as_events(units, times if len(times) else pa.nulls(0), are_dates, failed)
 
 
 def events_of_units(events: pa.Table, units: set[object]) -> pa.Table | None:
@@ -40,7 +58,7 @@ def events_of_units(events: pa.Table, units: set[object]) -> pa.Table | None:
     names = as_text(pa.array(sorted(units, key=str)))
     found = positions_in(names.to_pylist(), events[UNIT])
     spelt = names.take(found[found >= 0])
-    return pa.table({UNIT: spelt, TIME: events[TIME].filter(found >= 0)}) if len(spelt) else None
+    return events.filter(found >= 0).set_column(0, UNIT, spelt) if len(spelt) else None
 
 
 def read_truth(opener: Opener, data: Data, decision: Decision, units: set[object]) -> pa.Table:

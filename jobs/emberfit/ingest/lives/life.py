@@ -7,19 +7,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from emberfit.dataset.columns import LIFE, MICROS_PER_DAY, UNCAPPED
+from emberfit.dataset.columns import LIFE, MICROS_PER_DAY, OBSERVED, UNCAPPED
 from emberfit.errors import DataError
 from emberfit.ingest.cells.column import as_text
 from emberfit.ingest.cells.masks import mask
-from emberfit.ingest.lives.failures import LEFT, TIME, UNIT
+from emberfit.ingest.lives.failures import FAILED, LEFT, TIME, UNIT
 from emberfit.spec.data import Life
 
-_FAILS = "fails"
+_END = "end"
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """Every source of failures becomes a list of (unit, time). A row's life ends at the next."""
+    """Failures and services become one list of ends. A row's life lasts until its unit's next."""
 
     location: str
     life: Life
@@ -32,26 +32,26 @@ class Labeller:
     def lives(self, table: pa.Table) -> np.ndarray:
         """Which of its unit's lives each row is in, from 0. Every row has its unit and time."""
         rows = _keys(table[self.unit], table[self.time])
-        return _next_failures(rows, self._failures(table, rows))[0]
+        return self._next_ends(table, rows, self._failures(table, rows))[LIFE].to_numpy()
 
     def label(self, table: pa.Table, target: str) -> pa.Table:
         rows, scale = _keys(table[self.unit], table[self.time]), self._scale(table)
         failures = self._failures(table, rows)
-        lives, fails = _next_failures(rows, failures)
-        left, cap = (fails - rows[TIME].to_numpy()) / scale, self.life.cap or np.inf
-        if failures:
-            # A unit that still runs has at least the life that it has been seen to have.
-            seen = (rows.groupby(UNIT)[TIME].transform("max") - rows[TIME]).to_numpy() / scale
-            labels = np.where(np.isnan(left) & (seen >= cap), cap, np.minimum(left, cap))
-        else:
-            left = _ticks(table[target]) if target in table.column_names else left
-            labels = np.minimum(left, cap)
+        ends, cap = self._next_ends(table, rows, failures), self.life.cap or np.inf
+        # A life with no known end is censored at its last reading.
+        last = ends[_END].fillna(rows.groupby(UNIT)[TIME].transform("max"))
+        observed = (last - rows[TIME]).to_numpy() / scale
+        left = np.where(ends[FAILED], observed, np.nan)
+        if not failures:
+            left = observed = _ticks(table[target]) if target in table.column_names else left
+        labels = np.where(observed >= cap, cap, left)
         replaced = {target, self.life.failure} & set(table.column_names)
         return (
             table.drop_columns(list(replaced))
-            .append_column(LIFE, pa.array(lives, pa.int64()))
+            .append_column(LIFE, pa.array(ends[LIFE], pa.int64()))
             .append_column(target, pa.array(labels, from_pandas=True))
             .append_column(UNCAPPED, pa.array(left, from_pandas=True))
+            .append_column(OBSERVED, pa.array(observed, mask=~(observed > 0)))
         )
 
     def _scale(self, table: pa.Table) -> int:
@@ -64,13 +64,38 @@ class Labeller:
         if self.life.failure in table.column_names:
             flags = pd.Series(mask(table[self.life.failure]))
             found.append(self._flagged(rows, flags))
-        if self.events is not None:
-            found.append(_keys(self.events[UNIT], self.events[TIME]))
+        if len(listed := self._listed(failed=True)):
+            found.append(listed)
         if self.truth is not None:
             left = _keys(self.truth[UNIT], self.truth[LEFT]).set_index(UNIT)[TIME]
             ends = last_rows[TIME] + last_rows[UNIT].map(left) * self._scale(table)
             found.append(last_rows.assign(**{TIME: ends}).dropna())
         return found
+
+    def _listed(self, failed: bool) -> pd.DataFrame:
+        if self.events is None:
+            return pd.DataFrame()
+        own = self.events.filter(pc.equal(self.events[FAILED], failed))
+        return _keys(own[UNIT], own[TIME])
+
+    def _next_ends(
+        self, table: pa.Table, rows: pd.DataFrame, failures: list[pd.DataFrame]
+    ) -> pd.DataFrame:
+        """For each row: its unit's ends before it, and the time and kind of the next, if any."""
+        lists = [own.assign(**{FAILED: True}) for own in failures]
+        lists.append(self._listed(failed=False).assign(**{FAILED: False}))
+        if not (len(rows) and any(map(len, lists))):
+            return pd.DataFrame({LIFE: 0, _END: np.nan, FAILED: False}, rows.index)
+        ends = _without_repairs(
+            pd.concat(filter(len, lists), ignore_index=True), self._scale(table)
+        )
+        ends = ends.assign(**{_END: ends[TIME], LIFE: ends.groupby(UNIT).cumcount()})
+        by_time = rows.sort_values(TIME, kind="stable")
+        found = pd.merge_asof(by_time, ends, on=TIME, by=UNIT, direction="forward")
+        found = found.set_index(by_time.index).sort_index()
+        after_all = rows[UNIT].map(ends[UNIT].value_counts()).fillna(0)
+        lives = found[LIFE].fillna(after_all).astype(np.int64)
+        return found.assign(**{LIFE: lives, FAILED: found[FAILED].eq(True)})
 
     def _flagged(self, rows: pd.DataFrame, flags: pd.Series) -> pd.DataFrame:
         same_unit = rows[UNIT] == rows[UNIT].shift()
@@ -110,18 +135,13 @@ def in_order(table: pa.Table, keys: list[str], location: str) -> pa.Table:
     return table.take(order)
 
 
-def _next_failures(rows: pd.DataFrame, found: list[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray]:
-    """For each row: its unit's failures before it, and the time of the next one, or NaN."""
-    found = [failures for failures in found if len(failures)]
-    if not (found and len(rows)):
-        return np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
-    failures = pd.concat(found).drop_duplicates().sort_values(TIME)
-    failures = failures.assign(**{_FAILS: failures[TIME], LIFE: failures.groupby(UNIT).cumcount()})
-    by_time = rows.sort_values(TIME, kind="stable")
-    matched = pd.merge_asof(by_time, failures, on=TIME, by=UNIT, direction="forward")
-    matched = matched.set_index(by_time.index).sort_index()
-    after_all = rows[UNIT].map(failures[UNIT].value_counts()).fillna(0)
-    return matched[LIFE].fillna(after_all).to_numpy(np.int64), matched[_FAILS].to_numpy(float)
+def _without_repairs(ends: pd.DataFrame, day: int) -> pd.DataFrame:
+    """In order of time. A service on the day of a failure is its repair, whatever the hour."""
+    days = ends[TIME] // day if day > 1 else ends[TIME]
+    failed_that_day = (
+        ends[FAILED].groupby([ends[UNIT].to_numpy(), days.to_numpy()]).transform("max")
+    )
+    return ends[ends[FAILED] | ~failed_that_day].drop_duplicates().sort_values(TIME)
 
 
 def _keys(units: pa.ChunkedArray, times: pa.ChunkedArray) -> pd.DataFrame:

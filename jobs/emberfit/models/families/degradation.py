@@ -10,6 +10,7 @@ from emberfit.dataset.partitions import numbers
 from emberfit.dataset.plan import NO_LABEL, SEGMENT
 from emberfit.features.dataset import Dataset
 from emberfit.features.history import Trends, last_readings
+from emberfit.features.periods import Periods
 from emberfit.features.states import States
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.wear_fit import MIN_UNITS, WearCurve, fit_curve, fit_wear, wearing
@@ -20,6 +21,8 @@ MAX_UNITS = 2000
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
+    if cv.data.features.step(Periods):
+        return [Trial({}, failure="left out, since it learns from failed lives and gives no risks")]
     trends, states = cv.data.features.step(Trends), cv.data.features.step(States)
     of_states = states.names if states else []
     sensors = [name for name in (trends.sensors if trends else ()) if name not in of_states]

@@ -1,0 +1,69 @@
+"""The periods ahead of a row. A model gives the chance of failing in each, having reached it."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import ceil, log
+from typing import Literal, Self
+
+import numpy as np
+
+from emberfit.features.frame import Frame
+from emberfit.features.stored import Array, Stored
+
+PERIOD = "period ahead"
+"""The last feature."""
+_GROWTH, _MOST_PERIODS = 1.5, 12
+
+
+class Periods(Stored):
+    step: Literal["periods"] = "periods"
+    edges: Array
+    """From 0. A period includes its end."""
+    cap: float
+    horizons: list[float]
+    """These and the cap are among the edges."""
+
+    @classmethod
+    def up_to(cls, cap: float, horizons: Sequence[float]) -> Self:
+        """Each is longer than the last, since the far future is known less sharply."""
+        first = min([cap / 16, *(horizon / 3 for horizon in horizons)])
+        marks = np.unique([first, cap, *horizons])
+        growth = max(log(_GROWTH), log(marks[-1] / first) / _MOST_PERIODS)
+        between = (
+            np.geomspace(start, end, 1 + ceil(log(end / start) / growth - 0.3))[1:-1]
+            for start, end in pairwise(marks)
+        )
+        edges = np.sort(np.concatenate([[0], marks, *between]))
+        return cls(edges=edges, cap=cap, horizons=list(horizons))
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def apply(self, frame: Frame) -> Frame:
+        return frame.extended([PERIOD], [np.full((len(frame.values), 1), len(self) // 2)])
+
+    def of_rows(self, frame: Frame, rows: np.ndarray, periods: np.ndarray) -> Frame:
+        """A row of features for each of these rows and periods."""
+        taken = frame.take(rows)
+        taken.values[:, -1] = periods
+        return taken
+
+    def survival(self, frame: Frame, hazard: Callable[[Frame], np.ndarray]) -> np.ndarray:
+        """Rows × edges: the chance of lasting past each."""
+        rows, periods = np.divmod(np.arange(len(frame.values) * len(self)), len(self))
+        hazards = hazard(self.of_rows(frame, rows, periods)).reshape(-1, len(self))
+        return np.cumprod(np.insert(1 - hazards, 0, 1, axis=1), axis=1)
+
+    def estimates(self, survival: np.ndarray, level: float) -> np.ndarray:
+        """The mean life, an interval that holds it, and each horizon's risk: all of one curve."""
+        within = self.edges <= self.cap
+        mean = np.trapezoid(survival[:, within], self.edges[within]).clip(max=self.cap)
+        lower, upper = (self._time_of(survival, (1 + side * level) / 2) for side in (1, -1))
+        risks = 1 - survival[:, np.searchsorted(self.edges, self.horizons)].T
+        return np.vstack([mean, np.minimum(lower, mean), np.maximum(upper, mean), risks])
+
+    def _time_of(self, survival: np.ndarray, share: float) -> np.ndarray:
+        """When each curve, which is straight between its edges, falls to the share."""
+        start, end = survival[:, :-1], survival[:, 1:]
+        lasted = np.clip((start - share) / np.maximum(start - end, 1e-300), 0, 1)
+        return np.where(end[:, -1] > share, np.inf, lasted @ np.diff(self.edges)).clip(max=self.cap)

@@ -1,0 +1,67 @@
+"""Survival as a target: a row for each period ahead in which a life was at risk.
+
+The log loss of whether the life failed in that period is the survival likelihood. So any family
+that fits two classes learns from running and serviced lives, for as long as each was seen.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from emberfit.dataset.hashing import mix, uniform
+from emberfit.dataset.partitions import numbers
+from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, Segment, in_segments
+from emberfit.features.censoring import Censoring, Outcomes
+from emberfit.features.periods import Periods
+from emberfit.features.stored import Array, Stored
+
+
+class AtRisk(NamedTuple):
+    row: np.ndarray
+    period: np.ndarray
+    failed: np.ndarray
+    weight: np.ndarray
+    """The share of the period that was seen, or 1 for a failure; times the rows it stands for."""
+    segment: np.ndarray
+
+
+class Survival(Stored):
+    periods: Periods
+    censoring: Censoring
+    test_censoring: Censoring
+    test_segments: list[int]
+    time: str | None
+    cutoffs: Array
+    """Of a split by this time. A period's outcome is known in the block in which it ends."""
+    shares: Array
+    """For each period: the share of the rows without a failure in it that are learned from."""
+    counts: dict[int, int] = {}
+    """Of the periods at risk in each segment."""
+
+    def life(self, table: pa.Table) -> np.ndarray:
+        """Up to the cap, and NaN where it was censored before that."""
+        outcomes, cap = Outcomes.of(table), self.periods.cap
+        return np.where(outcomes.known_at(cap), np.minimum(outcomes.observed, cap), np.nan)
+
+    def weights(self, table: pa.Table, horizon: float) -> np.ndarray:
+        """With which the rows whose outcome at the horizon is known stand for all."""
+        outcomes, curves = Outcomes.of(table), (self.test_censoring, self.censoring)
+        both = (own.weights(outcomes, horizon) for own in curves)
+        return np.where(in_segments(table, self.test_segments), *both)
+
+    def at_risk(self, table: pa.Table) -> AtRisk:
+        outcomes, edges, codes = Outcomes.of(table), self.periods.edges, table[SEGMENT].to_numpy()
+        row, period = np.nonzero(
+            (outcomes.observed[:, None] > edges[:-1]) & (codes != NO_LABEL)[:, None]
+        )
+        seen = (outcomes.observed[row] - edges[period]) / np.diff(edges)[period]
+        failed = outcomes.failed[row] & (seen <= 1)
+        block = known = Segment.blocks(codes[row])
+        if self.time:
+            ends = numbers(table[self.time])[row] + edges[period + 1]
+            known = np.searchsorted(self.cutoffs, ends, "right")
+        weight = np.where(failed, 1, np.minimum(seen, 1) / self.shares[period])
+        kept = failed | (uniform(mix(table[KEY].to_numpy()[row], period), 0) < self.shares[period])
+        found = row, period, failed, weight, Segment.code(block, known, np.True_)
+        return AtRisk(*(own[kept] for own in found))
