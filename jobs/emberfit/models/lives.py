@@ -87,7 +87,7 @@ class SurvivalFinder:
             )
         if not outcomes.failed.all() and max(periods.horizons, default=0) > longest:
             raise DataError(
-                f"{source}: no life is seen for more than {longest:g} after a row, so nothing tells "
+                f"{source}: no life is seen for over {longest:g} after a row, so nothing tells "
                 f"the risk within {periods.horizons[-1]:g}. Shorten data.life.horizons, which are "
                 "in the time column's units, or in days for dates."
             )

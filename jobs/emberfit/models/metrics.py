@@ -118,6 +118,16 @@ def unit_metrics(sums: pd.DataFrame, target: Target, seed: int) -> dict[str, Any
     return model_metrics(total, target) | baseline | _uncertainty(sums, target.scale, seed)
 
 
+def gain_by_unit(sums: pd.DataFrame, target: Target) -> dict[str, float]:
+    """The share of the baseline's metric that the model saves, and what share would be clear."""
+    objective = OBJECTIVES[target.loss]
+    if not (len(sums) and (theirs := sums.baseline_loss.sum())):
+        return {"gain": 0, "margin": objective.margin(np.inf)}
+    noise = (sums.baseline_loss - sums.loss).std(ddof=0) * len(sums) ** 0.5 / theirs
+    left = objective.score(sums.loss.sum() / theirs, 1)
+    return {"gain": 1 - left, "margin": objective.margin(noise)}
+
+
 def _uncertainty(units: pd.DataFrame, scale: float, seed: int) -> dict[str, Any]:
     """95% intervals from a bootstrap over the units, whose rows err together."""
     terms, random = units[["weight", "squared", "covered"]].to_numpy(), np.random.default_rng(seed)

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from emberfit.models.classification import Classifier
 from emberfit.models.importance import Importance
 from emberfit.models.objectives import OBJECTIVES
+from emberfit.models.risk import RiskReport
 from emberfit.report.formats import UNDEFINED
 from emberfit.report.page import Page
 from emberfit.report.plots import BLUE, EMBER, GREY, HALF, INK, SMALL, axis_unit, plot, shorten
@@ -52,6 +53,8 @@ def render(
         "regression.html",
         **{result.stage: result for result in (rank, select, evaluate, split, *others)},
         objective=OBJECTIVES[split.loss],
+        learned=OBJECTIVES["binary" if split.target.survival else split.loss],
+        life_unit="days" if dated else "",
         limit=MAX_TABLE_ROWS,
         points=len(points),
         settings=_settings,
@@ -61,6 +64,7 @@ def render(
             "importance": _importance(select.importance),
             "grids": _grids(select.leaderboard, spec),
             **(_probability_plots(classifier) if classifier else _error_plots(points, spec)),
+            "risks": {name: _risk_plots(own) for name, own in evaluate.risks.items()},
             "units": [_unit_curve(curve, spec, dated) for curve in evaluate.curves],
         },
     )
@@ -82,11 +86,6 @@ def _error_plots(points: pd.DataFrame, spec: RegressionSpec) -> dict[str, Markup
 
 
 def _probability_plots(classifier: Classifier) -> dict[str, Markup]:
-    def calibration(axes: Axes) -> None:
-        axes.plot(classifier["predicted"], classifier["observed"], "o-", color=BLUE, markersize=4)
-        axes.axline((0, 0), slope=1, **_GUIDE)
-        axes.set(xlabel="Predicted probability", ylabel="Share that came true")
-
     def trade_off(axes: Axes) -> None:
         rows = pd.DataFrame(classifier["thresholds"], dtype=float)
         for measure in ("precision", "recall"):
@@ -94,9 +93,32 @@ def _probability_plots(classifier: Classifier) -> dict[str, Markup]:
         axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(0, 1.03))
 
     return {
-        "calibration": plot(calibration, "Observed shares against predicted probabilities", HALF),
+        "calibration": _calibration(classifier),
         "trade_off": plot(trade_off, "Precision and recall against the threshold", HALF),
     }
+
+
+def _risk_plots(risk: RiskReport) -> dict[str, Markup]:
+    def alarms(axes: Axes) -> None:
+        rows = pd.DataFrame(risk["alarms"])
+        axes.plot(rows.flagged, rows.caught, "o-", color=BLUE, markersize=4)
+        for at in rows.iloc[[0, 3, 7, -1]].drop_duplicates(["flagged", "caught"]).itertuples():
+            place = {"xytext": (4, -11), "textcoords": "offset points"}
+            axes.annotate(f"{at.threshold:.0%}", (at.flagged, at.caught), **place)
+        axes.axhline(risk["failures"], label="All failures", **_GUIDE)
+        axes.set(xlabel="Lives flagged", ylabel="Failures caught", xlim=(0, None), ylim=(0, None))
+
+    caught = plot(alarms, "Failures caught against lives flagged", HALF)
+    return {"calibration": _calibration(risk), "alarms": caught}
+
+
+def _calibration(bands: Classifier | RiskReport) -> Markup:
+    def draw(axes: Axes) -> None:
+        axes.plot(bands["predicted"], bands["observed"], "o-", color=BLUE, markersize=4)
+        axes.axline((0, 0), slope=1, **_GUIDE)
+        axes.set(xlabel="Predicted probability", ylabel="Share that came true")
+
+    return plot(draw, "Observed shares against predicted probabilities", HALF)
 
 
 def _fixed(value: float | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isnan
 from typing import Any
 
-from emberfit.models.objectives import Objective
+from emberfit.models.objectives import Censored, Objective
 from emberfit.report.formats import number
 from emberfit.results.regression import Metrics
 from emberfit.spec.regression import RegressionSpec
@@ -27,6 +27,8 @@ def verdict(
         yield f"{opening}{errors}, R² {number(test['r2'], 3)}; {_coverage(test, level)}"
     if life := spec.data.life:
         yield from (_risk(h, metrics[n]) for n, h in zip(life.risks, life.horizons, strict=True))
+    # Where lives are censored, those that failed are no fair sample of the units in service.
+    if life and (at_last_rows or not isinstance(objective, Censored)):
         yield _in_service(metrics.get("last_cycle"), spec, at_last_rows)
 
 
@@ -69,7 +71,7 @@ def _in_service(last: dict[str, Any] | None, spec: RegressionSpec, at_last_rows:
     where = (
         "At the last cycle of {:,} units"
         if at_last_rows
-        else "In service, on {:,} lives that failed"
+        else "At the in-service cuts of {:,} units"
     )
     spread = f" ({_spread(last)})" if last["units"] > 1 else ""
     nasa = f", NASA score {number(last['nasa_score'])}" * spec.evaluate.nasa_score

@@ -69,6 +69,7 @@ class PairedErrors:
         segments = self.plan.segments("test")
         table = with_their_lives(table, segments)
         judged = in_segments(table, [code for code in segments if Segment.of(code).scored])
+        judged &= self.target.is_known(table)
         truth, loss = self.target.truth(table), OBJECTIVES[self.target.loss].loss
         keys = row_keys(table, self.champion.key_columns)
         groups = table[SERIES].to_numpy() if self.plan.by == "unit" else keys % _GROUPS

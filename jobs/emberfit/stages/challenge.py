@@ -15,7 +15,7 @@ from emberfit.features.target import Target
 from emberfit.ingest.cells.spelling import spelling_key
 from emberfit.models.cross_validation import CrossValidation
 from emberfit.models.objectives import OBJECTIVES
-from emberfit.models.pipeline import Pipeline
+from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.models.recipe import Recipe
 from emberfit.registry.gate import Age, Comparison
 from emberfit.results.regression import RefitResult, SplitResult
@@ -75,6 +75,11 @@ def _obstacle(run: Run, champion: Pipeline) -> str | None:
 def _other_kind_of_target(run: Run, other: Run, champion: Pipeline) -> str | None:
     """What a prediction means must not change under those who use it."""
     target, objective = run.read(SplitResult).target, OBJECTIVES[champion.loss]
+    life = run.spec.data.life
+    if lost := [
+        own for own in champion.outputs if own not in (*OUTPUTS, *(life.risks if life else ()))
+    ]:
+        return f"The champion gives the column {lost[0]}, which this model does not."
     span = run.ingest.profiles[target.column].range or (0, 1)  # text has none
     if target.classes and span != (0, 1) and not objective.is_probability:
         return f"The champion predicts {target.column!r} itself, and not the chance of a class."
@@ -109,7 +114,9 @@ def _fit_recipe(run: Run, other: Run, champion: Pipeline, scratch: UPath) -> Pip
     now, plan = run.ingest.profiles, data.plan.training_on(data.plan.final().train)
     inputs = {name: now[name] for name in champion.features.encoder.columns}
     target = _as_the_champion_saw(data.target, theirs, champion)
-    fitted = Fitter(run.executor, spec, data.partitions, plan, inputs, target).fit()
+    fitted = Fitter(
+        run.executor, spec, data.partitions, plan, inputs, target, run.ingest.log_columns
+    ).fit()
     recipe = Recipe.parse(other.read(RefitResult).model)
     cv = CrossValidation.whole(run.executor, spec, fitted, scratch)
     return recipe.fit(cv, champion.intervals, champion.key_columns, run.read(SplitResult).time)
@@ -121,7 +128,9 @@ def _as_the_champion_saw(target: Target, theirs: RegressionSpec, champion: Pipel
     own = {
         role: name if name == getattr(theirs.data, role) else None for role, name in roles.items()
     }
-    return target.model_copy(update=own | {"loss": champion.loss})
+    # The rows were laid out for survival or not, so that much is as the challenger has it.
+    loss = target.loss if "survival" in (target.loss, champion.loss) else champion.loss
+    return target.model_copy(update=own | {"loss": loss})
 
 
 def _age(run: Run, other: Run, new_rows: int) -> Age:

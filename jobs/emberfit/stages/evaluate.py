@@ -14,6 +14,7 @@ from emberfit.models.assessment import Assessor, ErrorSummary
 from emberfit.models.classification import describe, ranking_metrics
 from emberfit.models.metrics import (
     baseline_metrics,
+    gain_by_unit,
     last_cycle_metrics,
     model_metrics,
     noise_of_gain,
@@ -43,7 +44,7 @@ def run(run: Run, out: UPath) -> EvaluateResult:
     if classifier:
         metrics["test"] |= ranking_metrics(errors.histogram)
     metrics["baseline"] = baselines["test"]
-    metrics["cross_validation"] = run.read(SelectResult).held_out
+    metrics["cross_validation"] = _held_out(run, errors, target)
     if split.is_cross_validated:
         metrics["all_units"] = unit_metrics(errors.by_unit, target, spec.seed)
     metrics |= {name: errors.risks[name].metrics() for name, _ in _horizons(spec)}
@@ -85,6 +86,14 @@ def _assessor(run: Run, data: Dataset, folder: UPath) -> Assessor:
         stopped_in_service=split.test_file and not failures_recorded,
         folder=folder,
     )
+
+
+def _held_out(run: Run, errors: ErrorSummary, target: Target) -> dict[str, Any]:
+    """The search judged survival by period, where a model gains from the periods' lengths alone."""
+    found = run.read(SelectResult).held_out
+    if not target.survival:
+        return found
+    return {key: found[key] for key in ("rows", "log_loss")} | gain_by_unit(errors.by_unit, target)
 
 
 def _groups(errors: ErrorSummary, target: Target, path: UPath) -> dict[str, Any] | None:

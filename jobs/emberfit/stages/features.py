@@ -45,7 +45,8 @@ def single_fold(run: Run, segments: list[int], scratch: UPath) -> CrossValidatio
 def _fitter(run: Run, plan: Plan) -> Fitter:
     split, rows = run.read(SplitResult), run.partitions("split", "rows")
     inputs = {name: run.ingest.profiles[name] for name in split.inputs}
-    return Fitter(run.executor, run.spec_as(RegressionSpec), rows, plan, inputs, split.target)
+    spec, from_logs = run.spec_as(RegressionSpec), run.ingest.log_columns
+    return Fitter(run.executor, spec, rows, plan, inputs, split.target, from_logs)
 
 
 def _unasked_omissions(run: Run, left_out: dict[str, str]) -> list[str]:
