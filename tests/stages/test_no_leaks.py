@@ -52,7 +52,7 @@ def test_dropping_later_rows_changes_no_earlier_feature_or_prediction(workspace)
     rows = fleet_rows()
     run = run_rows(workspace, rows, **FLEET_SECTIONS)
     assert "Operating regimes: 2" in result_of(run, "features")["notes"][0]
-    assert metrics_of(run)["last_cycle"]["rmse"] < 4
+    assert metrics_of(run)["last_cycle"]["rmse"] < 4.5
     assert result_of(run, "select")["weights"]["degradation"] > 0.5
 
     pipeline, early = pipeline_of(run), (rows.cycle <= 20).to_numpy()

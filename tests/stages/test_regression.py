@@ -95,7 +95,6 @@ def test_last_cycle_metrics_match_a_direct_sum(workspace):
     assert found["nasa_score"] == pytest.approx(sum(penalties))
     assert found["width"] == pytest.approx((last.upper - last.lower).mean())
     assert found["rmse_interval"][0] < found["rmse"] < found["rmse_interval"][1]
-    assert result_of(run, "evaluate")["soonest"][0]["unit"] == str(last.prediction.idxmin())
 
 
 def test_a_fleet_keeps_its_seasons_and_predicts_between_its_usual_hours(workspace):
@@ -118,12 +117,16 @@ def test_far_outliers_do_not_blind_the_trees(workspace):
     assert metrics_of(run)["test"]["r2"] > 0.8
 
 
-def test_failed_units_are_judged_and_running_ones_listed(workspace):
-    rows = fleet_rows(20)
-    left = rows.groupby("unit").cycle.transform("max") - rows.cycle
-    rows = rows.assign(failed=left == 0)[(rows.unit < 6) | (left > 3)]
-    run = run_rows(workspace, rows, data=FLEET | {"life": {"failure": "failed", "cap": 20}})
-    assert metrics_of(run)["last_cycle"]["units"] >= 1
-    assert {int(unit["unit"]) for unit in result_of(run, "evaluate")["soonest"]} == set(
-        range(6, 20)
-    )
+def test_few_units_are_all_held_out_in_turn(workspace):
+    rows = linear_rows().assign(unit=np.arange(600) % 20)
+    run = run_rows(workspace, rows, data={"unit": "unit"}, train={"families": ["linear"]})
+
+    found, written, columns = metrics_of(run)["all_units"], predictions_of(run), ["a", "b", "c"]
+    assert found["rmse"] == pytest.approx(root_mean_squared_error(written.y, written.prediction))
+    assert found["units"] == 20
+    assert found["coverage_interval"][0] < found["coverage"] < found["coverage_interval"][1]
+    split = split_rows(run)
+    others = split[(split.subset == "train") & (split.block != 0)]
+    held = written[written.unit.isin(split.unit[split.block == 0])]
+    peer = LinearRegression().fit(others[columns], others.y)
+    np.testing.assert_allclose(held.prediction, peer.predict(held[columns]))

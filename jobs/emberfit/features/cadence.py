@@ -49,7 +49,7 @@ class Cadence:
         low, step, high = np.quantile(gaps, [0.1, 0.5, 0.9]) if len(gaps) else np.ones(3)
         kinds = dict(zip(columns, map(_kind, changes), strict=True))
         sensors, counters = ([n for n in columns if kinds[n] == k] for k in ("sensor", "counter"))
-        return cls(float(np.median(lengths)), step, high > 1.5 * low, sensors, counters)
+        return cls(float(np.median(lengths)), step, bool(high > 1.5 * low), sensors, counters)
 
     def windows(self, reach: float | None) -> list[int]:
         """Short, middle and long, for predictions that reach so far ahead in time."""

@@ -223,7 +223,7 @@ class Fitter:
     def _reach(self) -> float | None:
         """The stretch of time that matters to a prediction."""
         life = self.spec.data.life
-        return life and (life.cap or 4 * max(life.horizons, default=0))
+        return (life.cap or 4 * max(life.horizons, default=0)) if life else None
 
     def _rolling(self, data: Dataset) -> Step | None:
         trends, sensors = data.features.step(Trends), self._sensors(data)

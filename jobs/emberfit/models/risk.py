@@ -41,7 +41,7 @@ class RiskReport(TypedDict):
 @dataclass(frozen=True)
 class RiskSums:
     histogram: np.ndarray
-    squared: float
+    squared: np.ndarray
     by_age: np.ndarray
     """The weight, and that of failures, in each band of age: of the judged rows, then of those
     outside the test set, from which the baseline learns."""
@@ -65,7 +65,7 @@ class RiskSums:
         judged = rows[rows.judged]
         return cls(
             histogram(judged),
-            float(judged.weight @ (judged.prediction - judged.actual) ** 2),
+            np.array(judged.weight @ (judged.prediction - judged.actual) ** 2),
             np.array([_by_age(own, horizon) for own in (judged, rows[rows.split != "test"])]),
             np.array([judged.series.nunique(), judged.series[judged.failed].nunique()]),
             *_alarms(judged),

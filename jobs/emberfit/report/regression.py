@@ -103,7 +103,7 @@ def _risk_plots(risk: RiskReport) -> dict[str, Markup]:
         rows = pd.DataFrame(risk["alarms"])
         axes.plot(rows.flagged, rows.caught, "o-", color=BLUE, markersize=4)
         for at in rows.iloc[[0, 3, 7, -1]].drop_duplicates(["flagged", "caught"]).itertuples():
-            place = {"xytext": (4, -11), "textcoords": "offset points"}
+            place: dict[str, Any] = {"xytext": (4, -11), "textcoords": "offset points"}
             axes.annotate(f"{at.threshold:.0%}", (at.flagged, at.caught), **place)
         axes.axhline(risk["failures"], label="All failures", **_GUIDE)
         axes.set(xlabel="Lives flagged", ylabel="Failures caught", xlim=(0, None), ylim=(0, None))

@@ -131,8 +131,8 @@ class _Fleet:
         """When each unit starts in the test file, unless its last row here may be its failure."""
         if needs_whole_lives(self.data) or not (self.rows and test.rows):
             return {}
-        partitions = (list_partitions(own.folder) for own in (self, test))
-        return continuations(self.opener.executor, *partitions, self.unit, self.time)
+        earlier, later = (list_partitions(own.folder) for own in (self, test))
+        return continuations(self.opener.executor, earlier, later, self.unit, self.time)
 
     def flagged_failures(self) -> pa.Table | None:
         if not (self.data.life and (flag := self.data.life.failure)):
