@@ -61,8 +61,7 @@ def _kind(changes: np.ndarray) -> str:
     changes = changes[~np.isnan(changes)]
     if len(changes) and not changes.any():
         return "attribute"
-    falls, rises = (changes < 0).sum(), (changes > 0).sum()
-    return "counter" if falls < min(_RARE_FALLS * len(changes), 0.8 * rises) else "sensor"
+    return "counter" if (changes < 0).sum() < _RARE_FALLS * len(changes) else "sensor"
 
 
 def is_an_age(executor: Executor, partitions: list[str], unit: str, time: str) -> bool:
