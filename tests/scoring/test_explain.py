@@ -23,7 +23,7 @@ def explained(function, rows):
     """The effects on a model that is this function, and the size of each batch that it got."""
     batches = []
 
-    def estimates(table):
+    def estimates(table, wanted=None):
         batches.append(len(table))
         return [function(table)]
 
@@ -36,7 +36,7 @@ def explained(function, rows):
     )
     explainer = Model(pipeline, signature, threads=2).explaining().explainer
     batches.clear()
-    effects = explainer.effects(rows, function(rows))
+    effects = explainer.effects(rows, function(rows), np.ones(len(rows), bool))
     return pd.DataFrame(effects.T, columns=explainer.schema.names), batches
 
 

@@ -28,10 +28,10 @@ AGE, CALENDAR = Starts(every_unit=1), Starts(by_unit={"7": 10})
     ],
 )
 def test_rows_that_lack_history(starts, history, times, failures, lacking):
-    def predict(table, threads):
-        return pa.table([np.zeros(len(table))] * 3, OUTPUTS)
+    def estimates(table, threads, wanted):
+        return np.zeros((len(OUTPUTS), wanted.sum()))
 
-    pipeline = SimpleNamespace(unit="unit", time="time", history=history, predict=predict)
+    pipeline = SimpleNamespace(unit="unit", time="time", history=history, estimates=estimates)
     pipeline.exposure, pipeline.outputs = None, OUTPUTS
     pipeline.features = SimpleNamespace(
         encoder=SimpleNamespace(categories={}, numeric=[], dates={})

@@ -39,15 +39,18 @@ class RegisteredModel:
     registry: str | None
     version: Version
 
-    def predict(self, rows: Rows, new_units: bool = False, explain: bool = False) -> Rows:
+    def predict(
+        self, rows: Rows, new_units: bool = False, explain: bool = False, latest: bool = False
+    ) -> Rows:
         """The rows and then `prediction`, `lower`, `upper`, `problem` and `warning`.
 
         A table comes back in its own kind, and a location as a pandas table. Pass a fleet's whole
         histories, or `new_units` if each unit's life starts at its first row here. `explain` adds
         `effect_base` and an `effect_<column>` for each input, which sum to the prediction.
+        `latest` gives in their place a row for each unit in service, the most urgent first.
         """
         kind = kind_of(rows)
-        if kind not in ("location", "pyspark"):
+        if kind not in ("location", "pyspark") and not latest:
             predictor = self._explaining_predictor if explain else self._predictor
             return with_columns(rows, predictor.estimates(to_pandas(rows), new_units))
         run = score(
@@ -56,16 +59,22 @@ class RegisteredModel:
             version=self.version.number,
             new_units=new_units,
             explain=explain,
+            latest=latest,
             registry=self.registry,
             home=self.workspace.home,
             spark=self.workspace.spark,
         ).run
+        table = "latest" if latest else "predictions"
         if kind == "pyspark":
             from emberfit.execution.spark.storage import read_parquet
 
-            return read_parquet(rows.sparkSession, run.folder / "score" / "predictions")
-        partitions = run.partitions("score", "predictions")
-        return pa.concat_tables(map(read_partition, partitions)).to_pandas()
+            return read_parquet(rows.sparkSession, run.folder / "score" / table)
+        found = pa.concat_tables(map(read_partition, run.partitions("score", table)))
+        if kind == "polars":
+            import polars
+
+            return polars.DataFrame(found)
+        return found if kind == "pyarrow" else found.to_pandas()
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -105,8 +114,10 @@ class Fitted(Outcome):
         version = ModelRegistry(workspace, spec.registry.uri).version(spec.name, promotion.version)
         return RegisteredModel(workspace, spec.registry.uri, version)
 
-    def predict(self, rows: Rows, new_units: bool = False, explain: bool = False) -> Rows:
-        return self.model.predict(rows, new_units, explain)
+    def predict(
+        self, rows: Rows, new_units: bool = False, explain: bool = False, latest: bool = False
+    ) -> Rows:
+        return self.model.predict(rows, new_units, explain, latest)
 
 
 def fit(
@@ -169,6 +180,7 @@ def score(
     history: str | Path | None = None,
     new_units: bool = False,
     explain: bool = False,
+    latest: bool = False,
     version: int | None = None,
     registry: str | None = None,
     settings: Settings = None,
@@ -184,6 +196,7 @@ def score(
         "history": history and str(history),
         "new_units": new_units,
         "explain": explain,
+        "latest": latest,
         "version": version,
         "registry": {"uri": registry},
         "only_new": False,

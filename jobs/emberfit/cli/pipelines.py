@@ -66,6 +66,7 @@ def fit(workspace: Workspace, **options: Any) -> Printout:
 @click.option("--history", metavar="PATH", help="Earlier rows of a fleet's units; not scored.")
 @click.option("--new-units", is_flag=True, help="Each unit's life starts at its first row here.")
 @click.option("--explain", is_flag=True, help="Add each column's effect on the prediction.")
+@click.option("--latest", is_flag=True, help="Write one row for each unit in service, by urgency.")
 @click.option("--version", type=int, metavar="N", help="Use this version, not the champion.")
 @registry_option
 @overrides_option

@@ -13,6 +13,7 @@ from emberfit.dataset.columns import Profile, moment_of
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
 from emberfit.ingest import diagnostics
+from emberfit.ingest.bookmark import BOOKMARK, Bookmark, Unread
 from emberfit.ingest.cells.column import Tally
 from emberfit.ingest.cells.decide import lossless_formats
 from emberfit.ingest.cells.trained import Trained
@@ -25,11 +26,11 @@ from emberfit.ingest.result import IngestResult, RowCounts, SourceSummary, Windo
 from emberfit.ingest.rules import Rules
 from emberfit.ingest.side_tables.extend import extend_sources
 from emberfit.ingest.side_tables.tables import SideFiles
-from emberfit.ingest.sources import Opener
+from emberfit.ingest.sources import Opener, Source
 from emberfit.ingest.window import Span
 from emberfit.spec.data import is_simulated
 from emberfit.spec.pipeline import Spec
-from emberfit.storage.files import remove
+from emberfit.storage.files import remove, write_json
 from emberfit.workspace import Workspace
 
 
@@ -41,22 +42,28 @@ def ingest_sources(
     span: Span | None = None,
     strict: bool = True,
     trained: Trained | None = None,
+    bookmark: Bookmark | None = None,
 ) -> IngestResult:
     """Write `out/train`, `out/test` and `out/rejected`.
 
     Unless `strict`, undeclared codes and too many bad rows are notes and not errors. With
     `trained` the rows are to be scored: all are kept, and `out/original` has them as they came.
+    With a `bookmark`, what it has passed is not read again, and `out` gets the next.
     """
+    if trained and bookmark:
+        decimal, order = (
+            bookmark.decimal or trained.decimal,
+            bookmark.date_order or trained.date_order,
+        )
+        trained = replace(trained, decimal=decimal, date_order=order)
     rules, data = Rules(spec, trained), spec.data
-    early_span = None if needs_whole_lives(data) else span
     with Watch() as watch:
         opener = Opener(workspace, executor, out / "scratch", watch)
         side_files = SideFiles(opener, rules)
         if not trained:
             rules = replace(rules, attributes=side_files.attributes)
-        sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
-        if data.test:
-            sources["test"] = opener.open(data.test, "test", data, rules.named)
+        unread = Unread(bookmark, opener, rules, span) if bookmark else None
+        sources = unread.open() if unread else _open(opener, rules, span)
         reading = read_sources(sources, rules, executor, out)
         diagnostics.check_same_meaning(rules, reading.scanned, reading.decision.formats)
         side_plan, unmatched = extend_sources(reading, side_files, opener, out)
@@ -65,6 +72,8 @@ def ingest_sources(
             raise DataError(concerns[0])
         label_sources(reading, data, opener, span, out)
     remove(opener.scratch)
+    if unread:
+        write_json(out / BOOKMARK, unread.moved_on(reading))
 
     profiles, train = _profiles(reading, rules), reading.scanned["train"]
     if data.target:
@@ -92,7 +101,17 @@ def ingest_sources(
         notes=[*concerns, *unmatched, *_notes(reading, rules)],
         headline=headline + unmatched,
         side_plan=side_plan,
+        skipped_files=unread.skipped if unread else 0,
     )
+
+
+def _open(opener: Opener, rules: Rules, span: Span | None) -> dict[str, Source]:
+    data = rules.data
+    early_span = None if needs_whole_lives(data) else span
+    sources = {"train": opener.open(data.train, "train", data, rules.named, early_span)}
+    if data.test:
+        sources["test"] = opener.open(data.test, "test", data, rules.named)
+    return sources
 
 
 def _headline(origin: str, source: SourceSummary) -> Iterator[str]:

@@ -74,8 +74,8 @@ class _Reader:
 
         tallies = {origin: found.tallies for origin, found in scanned.items()}
         for origin, source in self.sources.items():
-            # An empty window is for validation to judge.
-            if not scanned[origin].read and not (source.span and tallies[origin]):
+            is_part = source.span or source.pruned_files  # if empty, it is for validation to judge
+            if not scanned[origin].read and not (is_part and tallies[origin]):
                 raise DataError(f"{source.location} has a header but no rows.")
             check_names(source.location, list(tallies[origin]))
             diagnostics.check_columns(self.rules, origin, source.location, tallies[origin])

@@ -57,6 +57,8 @@ class IngestResult(StageResult):
     window: WindowSummary | None
     notes: list[str]
     side_plan: SidePlan = SidePlan()
+    skipped_files: int = 0
+    """Those of data.train that an earlier run has read. Its rows here are then only the others'."""
 
     @property
     def log_columns(self) -> list[str]:

@@ -54,6 +54,8 @@ class ScanResult:
     """Rejected rows that must not be set aside, each with its fragment's number."""
     fragments_with_rejects: list[int] = field(default_factory=list)
     newest: date | None = None
+    ends: dict[int, date] = field(default_factory=dict)
+    """Each fragment's latest value in the window's column, in the window or not."""
 
     def add(self, other: Self) -> None:
         self.read += other.read
@@ -65,6 +67,7 @@ class ScanResult:
         self.examples = (self.examples + other.examples)[:EXAMPLES]
         self.lost_failures = (self.lost_failures + other.lost_failures)[:1]
         self.fragments_with_rejects += other.fragments_with_rejects
+        self.ends |= {n: max(end, self.ends.get(n, end)) for n, end in other.ends.items()}
         self.newest = max(filter(None, (self.newest, other.newest)), default=None)
 
 
@@ -132,7 +135,7 @@ class _Rows:
         self.cells = dict(cells_of(fragment, block, scan.spelling, scan.rules))
         self.found.tallies = {name: cells.tally() for name, cells in self.cells.items()}
         self.typed = TypedRows(scan.rules, self.cells, scan.formats, self.count)
-        self.inside = self._inside()
+        self.inside = self._inside(number)
         self.problems = self.typed.problems(self.inside, block.broken)
         self.found.faults = self.typed.faults
         self.is_bad = present(self.problems)
@@ -165,7 +168,7 @@ class _Rows:
         place = [pa.repeat(name, len(rows)) for name in (self.scan.origin, self.fragment.file.name)]
         return pa.table([*place, block.lines[rows], self.problems.take(rows), texts], REJECTED)
 
-    def _inside(self) -> Mask:
+    def _inside(self, fragment: int) -> Mask:
         """Rows in the window, and bad rows that might be."""
         span = self.scan.span
         times = self.typed.values.get(span.column) if span else None
@@ -173,6 +176,7 @@ class _Rows:
             return np.ones(self.count, bool)
         started, not_ended = span.compare(times, self.scan.formats[span.column])
         self.found.newest = pc.max(times.filter(not_ended)).as_py()
+        self.found.ends = {fragment: end} if (end := pc.max(times).as_py()) else {}
         inside = (started & not_ended) | self.typed.failed[span.column]
         inside[list(self.block.broken)] = True
         return inside

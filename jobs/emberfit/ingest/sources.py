@@ -60,9 +60,10 @@ class Opener:
         data: Data,
         expected: Collection[str] = (),
         span: Span | None = None,
+        only: list[File] | None = None,
     ) -> Source:
-        """`expected` are names that the header may hold."""
-        listed = self._files(location, origin, data, span)
+        """`expected` are names that the header may hold, and `only` the files to read."""
+        listed = only or self._files(location, origin, data, span)
         files = span.prune(listed) if span else listed
         if not (is_simulated(location) or needs_spark(location)):  # those are our own copies
             self.watch.add(location, files)

@@ -9,10 +9,15 @@ from emberfit.storage.result import StageResult
 
 PLOTTED = 12
 """How many features keep their whole distribution."""
+LISTED = 1000
+"""How many units of the service list the report shows."""
 
 
 class ScoreResult(StageResult):
-    stage, shown = "score", {"rows", "unscored", "warnings", "out", "model_version"}
+    stage, shown = (
+        "score",
+        {"rows", "unscored", "warnings", "out", "model_version", "in_service", "out_of_service"},
+    )
 
     rows: int
     unscored: int
@@ -23,7 +28,14 @@ class ScoreResult(StageResult):
     width: float | None
     problems: list[str]
     first_warnings: list[str] = []
+    history_rows: int = 0
+    """Those that it stored for later runs, besides the rows that it scored."""
     soonest: list[dict[str, Any]]
+    """The start of the service list."""
+    in_service: int = 0
+    out_of_service: int = 0
+    first_out_of_service: list[str] = []
+    risks: list[str] = []
     target: str
     simulated_model: bool
     exported: dict[str, str | None] = {}

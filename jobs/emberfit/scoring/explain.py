@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 
 from emberfit.dataset.columns import LIFE
 from emberfit.execution.local import stop_if_cancelled, thread_pool
+from emberfit.ingest.cells.masks import Mask
 from emberfit.ingest.cells.trained import Trained
 from emberfit.models.pipeline import Pipeline
 from emberfit.scoring.background import background
@@ -48,6 +49,8 @@ class Walks:
     """Walks × columns: how many columns are swapped before this one."""
     keys: list[str]
     """The unit and time, if the model reads histories. They stay, to keep each history whole."""
+    output: int = 0
+    """Which of the pipeline's outputs is followed."""
 
     @classmethod
     def draw(
@@ -60,17 +63,23 @@ class Walks:
             starts, turns = pa.concat_tables([starts] * 2), np.vstack([turns, columns - 1 - turns])
         return cls(pipeline, starts, turns, keys)
 
-    def changes(self, rows: pa.Table, predictions: np.ndarray, threads: int) -> np.ndarray:
-        """Columns × rows: the mean change in the prediction when a column is swapped in."""
-        changes = np.zeros((self.starts.num_columns, len(rows)))
+    def changes(
+        self, rows: pa.Table, predictions: np.ndarray, threads: int, wanted: Mask | None = None
+    ) -> np.ndarray:
+        """Columns × wanted rows: the mean change in the prediction when a column is swapped in."""
+        changes = np.zeros((self.starts.num_columns, len(predictions)))
         if not changes.size:
             return changes
-        lives = self._lives(rows)
+        wanted = np.ones(len(rows), bool) if wanted is None else wanted
+        lives, places = self._lives(rows), wanted.cumsum() - 1
+        needed = np.flatnonzero(np.isin(lives, lives[wanted]))
         with thread_pool(threads) as pool:
-            for at in _whole_lives(lives, self._batch_rows):
-                predict = partial(self._predict, self._read(rows.take(at), lives[at]))
-                batches = pool.map(predict, self._batches(len(at), threads))
-                changes[:, at] = self._mean_changes(chain.from_iterable(batches), predictions[at])
+            for batch in _whole_lives(lives[needed], self._batch_rows):
+                at = needed[batch]
+                predict = partial(self._predict, self._read(rows.take(at), lives[at]), wanted[at])
+                steps = chain.from_iterable(pool.map(predict, self._batches(len(at), threads)))
+                own = places[at[wanted[at]]]
+                changes[:, own] = self._mean_changes(steps, predictions[own])
         return changes
 
     @property
@@ -95,10 +104,10 @@ class Walks:
         """The columns that the walks read, with the lives numbered from 0."""
         swapped = {f.name: rows[f.name].cast(f.type, safe=False) for f in self.starts.schema}
         kept = {name: rows[name] for name in self.keys}
-        return pa.table(swapped | kept | {LIFE: lives - lives.min()})
+        return pa.table(swapped | kept | {LIFE: np.unique(lives, return_inverse=True)[1]})
 
-    def _predict(self, rows: pa.Table, steps: np.ndarray) -> np.ndarray:
-        """Steps × rows, from one table that holds a copy of the rows for each step."""
+    def _predict(self, rows: pa.Table, wanted: Mask, steps: np.ndarray) -> np.ndarray:
+        """Steps × wanted rows, from one table that holds a copy of the rows for each step."""
         walks, swaps = np.divmod(steps[:, None], self.starts.num_columns)
         own, start = np.arange(len(rows)), len(rows) + walks
         columns = {name: rows[name].take(np.tile(own, len(steps))) for name in self.keys}
@@ -109,7 +118,8 @@ class Walks:
             copies = np.arange(len(steps))[:, None]
             columns[LIFE] = pa.array((copies * len(rows) + rows[LIFE].to_numpy()).ravel())
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.pipeline.estimates(pa.table(columns))[0].reshape(len(steps), len(rows))
+            found = self.pipeline.estimates(pa.table(columns), wanted=np.tile(wanted, len(steps)))
+        return found[self.output].reshape(len(steps), -1)
 
     def _mean_changes(self, steps: Iterator[np.ndarray], predictions: np.ndarray) -> np.ndarray:
         """From each step's predictions. A walk ends at the row itself, whose own are known."""
@@ -123,7 +133,7 @@ class Walks:
 
 def _whole_lives(lives: np.ndarray, size: int) -> list[np.ndarray]:
     """The rows' positions, about `size` at a time, with no life cut in two."""
-    order, lengths = np.argsort(lives, kind="stable"), np.bincount(lives)
+    order, lengths = np.argsort(lives, kind="stable"), np.unique(lives, return_counts=True)[1]
     firsts = np.cumsum(lengths) - lengths
     return np.split(order, firsts[1:][np.diff(firsts // size) > 0])
 
@@ -158,15 +168,16 @@ class Explainer:
     def schema(self) -> pa.Schema:
         return pa.schema(dict.fromkeys(effect_names(self.columns), pa.float64()))
 
-    def effects(self, rows: pa.Table, predictions: np.ndarray) -> np.ndarray:
-        """The base and then each column's effect, by rows. With units, pass whole histories."""
-        centred = self.walks.changes(rows, predictions, self.threads) - self.mean_changes[:, None]
+    def effects(self, rows: pa.Table, predictions: np.ndarray, wanted: Mask) -> np.ndarray:
+        """The base and each column's effect, by wanted rows. With units, pass whole histories."""
+        changes, count = self.walks.changes(rows, predictions, self.threads, wanted), wanted.sum()
+        centred = changes - self.mean_changes[:, None]
         effects = dict(zip(self.walks.starts.column_names, centred, strict=True))
         if self.walks.keys:
             unit, time = self.walks.keys
-            effects[unit] = np.zeros(len(rows))
+            effects[unit] = np.zeros(count)
             effects[time] = predictions - self.base - centred.sum(axis=0)
-        return np.array([np.full(len(rows), self.base), *(effects[n] for n in self.columns)])
+        return np.array([np.full(count, self.base), *(effects[n] for n in self.columns)])
 
 
 def _pairs(columns: int) -> int:

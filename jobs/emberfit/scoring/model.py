@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 from emberfit.dataset.columns import LIFE, PROBLEM, folded
 from emberfit.dataset.partitions import numbers
 from emberfit.errors import DataError, SpecError
-from emberfit.ingest.cells.masks import only
+from emberfit.ingest.cells.masks import Mask, only
 from emberfit.ingest.cells.spelling import respelt
 from emberfit.ingest.cells.trained import Trained, TrainedColumn
 from emberfit.ingest.lives.failures import UNIT
 from emberfit.ingest.lives.life import Labeller
-from emberfit.models.pipeline import Pipeline
+from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.scoring.explain import Explainer
 from emberfit.scoring.signature import Signature, unit_and_time
 from emberfit.scoring.warnings import warnings_for
@@ -71,6 +71,16 @@ class Model:
         return bool(self.pipeline.unit and self.pipeline.time)
 
     @property
+    def key_columns(self) -> list[str]:
+        """A fleet's unit and time."""
+        return [str(self.pipeline.unit), str(self.pipeline.time)]
+
+    @property
+    def urgency(self) -> str:
+        """The output that ranks a fleet's units: the shortest horizon's risk, or else the life."""
+        return next((name for name in self.pipeline.outputs if name not in OUTPUTS), "prediction")
+
+    @property
     def needs_history(self) -> bool:
         return self.is_fleet and self.pipeline.history != 0
 
@@ -99,6 +109,11 @@ class Model:
 
     def complete(self, spec: ScoringSpec) -> ScoringSpec:
         """The spec with this model's columns, and training's settings where it states none."""
+        if spec.latest and not self.is_fleet:
+            raise SpecError(
+                f"--latest lists a fleet's units, but {spec.model} was trained without "
+                "data.unit and data.time."
+            )
         stated = spec.data.model_dump(mode="json", exclude_defaults=True)
         reading = self.signature.reading
         data = {key: own for key, own in reading.items() if key not in _UNLESS_THE_CELLS_DIFFER}
@@ -146,27 +161,34 @@ class Model:
         return Trained(columns, decimal, date_order, signature.side_plan)
 
     def score(
-        self, table: pa.Table, events: pa.Table | None = None, new_units: bool = False
+        self,
+        table: pa.Table,
+        events: pa.Table | None = None,
+        new_units: bool | Mask = False,
+        wanted: Mask | None = None,
     ) -> pa.Table:
-        """The estimates for typed rows. A table holds its units' rows whole, in any order.
+        """The estimates for the wanted rows of a typed table, which has whole units in any order.
 
         A row with a problem gets no estimate and, as in training, is no part of a history. It may
-        still be the one at which a life ends.
+        still be the one at which a life ends. `new_units` marks rows that cannot lack history.
         """
-        problems = table[PROBLEM].combine_chunks()
-        sound, lacking = np.flatnonzero(problems.is_null()), np.zeros(len(table), bool)
-        estimates = np.full((len(self.pipeline.outputs), table.num_rows), np.nan)
-        effects = np.full((len(self.outputs) - len(self.estimates), table.num_rows), np.nan)
-        if len(sound):
-            rows = self._with_lives(table, events) if self.needs_history else table
-            rows = rows if len(sound) == len(table) else rows.take(sound)
+        wanted = np.ones(len(table), bool) if wanted is None else wanted
+        sound, lacking = table[PROBLEM].is_null().to_numpy(), np.zeros(len(table), bool)
+        estimates = np.full((len(self.pipeline.outputs), wanted.sum()), np.nan)
+        effects = np.full((len(self.outputs) - len(self.estimates), wanted.sum()), np.nan)
+        if (scored := sound[wanted]).any():
+            lacks_lives = self.needs_history and LIFE not in table.column_names
+            rows = self.with_lives(table, events) if lacks_lives else table
+            rows, own = rows if sound.all() else rows.filter(sound), wanted[sound]
             with np.errstate(over="ignore", invalid="ignore"):
-                predicted = self.pipeline.predict(rows, self.threads)
-                estimates[:, sound] = [own.to_numpy() for own in predicted.columns]
+                estimates[:, scored] = self.pipeline.estimates(rows, self.threads, own)
                 if self.explainer:
-                    effects[:, sound] = self.explainer.effects(rows, estimates[0, sound])
-            if self.needs_history and not new_units:
+                    effects[:, scored] = self.explainer.effects(rows, estimates[0, scored], own)
+            if self.needs_history and not np.all(new_units):
                 lacking[sound] = self._lacks_history(rows)
+        lacking = (lacking & np.logical_not(new_units))[wanted]
+        table = table if wanted.all() else table.filter(wanted)
+        problems = table[PROBLEM].combine_chunks()
         is_finite = np.logical_and.reduce(np.isfinite(estimates))
         overflows = pc.if_else(is_finite, pa.nulls(len(table)), OVERFLOWS)
         problems = pc.coalesce(problems, self._exposure_problems(table), overflows)
@@ -198,26 +220,25 @@ class Model:
         reasons = (f"{name}: the exposure is {fault}" for fault in faults)
         return pc.case_when(pc.make_struct(*faults.values()), *reasons)
 
-    def _with_lives(self, table: pa.Table, events: pa.Table | None) -> pa.Table:
+    def with_lives(self, table: pa.Table, events: pa.Table | None) -> pa.Table:
         """With the units as training and the events spell them, and their lives numbered."""
         unit, time = str(self.pipeline.unit), str(self.pipeline.time)
         failed = [] if events is None else events[UNIT].unique().to_pylist()
         spelt = respelt(table[unit], [*self.signature.starts.by_unit, *failed])
         table = table.drop_columns(unit).append_column(unit, spelt)
+        lives = np.zeros(len(table), np.int64)
         if not (self.life and (self.failure or failed)):
-            return table
+            return table.append_column(LIFE, pa.array(lives))
         if events is not None:
             known = respelt(events[UNIT], list(self.signature.starts.by_unit))
             events = events.drop_columns(UNIT).append_column(UNIT, known)
         order = self.keys(table).dropna().sort_values(["unit", "time"]).index.to_numpy()
-        lives = np.zeros(len(table), np.int64)
         labeller = Labeller("The input", self.life, unit, time, events=events)
         lives[order] = labeller.lives(table.take(order))
         return table.append_column(LIFE, pa.array(lives))
 
     def _lacks_history(self, rows: pa.Table) -> np.ndarray:
-        lives = rows[LIFE].to_numpy() if LIFE in rows.column_names else 0
-        keys = self.keys(rows).assign(life=lives)
+        keys = self.keys(rows).assign(life=rows[LIFE].to_numpy())
         units, starts = keys.groupby("unit"), self.signature.starts
         due = keys["unit"].map(starts.by_unit) if starts.every_unit is None else starts.every_unit
         starts_late = units["time"].transform("min") > due

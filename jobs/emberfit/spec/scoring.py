@@ -30,6 +30,8 @@ class ScoringSpec(Spec):
     """Take each unit's first row as the start of its life, whatever its time."""
     explain: bool = False
     """Add `effect_base` and each input column's effect, which sum to the prediction."""
+    latest: bool = False
+    """Write to `out` a row for each unit in service, the most urgent first, and no other rows."""
     drift_threshold: float = Field(0.2, gt=0, le=1)
     inputs: list[str] = Field(default_factory=list)
     """The model's columns. Filled in when a run starts."""

@@ -3,6 +3,7 @@
 from upath import UPath
 
 from emberfit.errors import SpecError
+from emberfit.ingest.bookmark import Bookmark
 from emberfit.ingest.cells.trained import Trained
 from emberfit.ingest.intake import ingest_sources
 from emberfit.ingest.locations import JDBC
@@ -25,16 +26,23 @@ def applies(run: Run) -> bool:
 def run(run: Run, out: UPath) -> IngestResult:
     _check_login_stays_home(run)
     span = Span.of(run.spec.data, run.manifest.trigger, run.manifest.created)
-    trained = _prepare_to_score(run, run.spec) if isinstance(run.spec, ScoringSpec) else None
-    return ingest_sources(run.spec, run.workspace, run.executor, out, span, trained=trained)
+    trained, bookmark = None, None
+    if isinstance(run.spec, ScoringSpec):
+        trained, bookmark = _prepare_to_score(run, run.spec)
+    return ingest_sources(run.spec, run.workspace, run.executor, out, span, True, trained, bookmark)
 
 
-def _prepare_to_score(run: Run, spec: ScoringSpec) -> Trained:
+def _prepare_to_score(run: Run, spec: ScoringSpec) -> tuple[Trained, Bookmark | None]:
     from emberfit.scoring.binding import load_model
     from emberfit.scoring.export import destination
+    from emberfit.stages.earlier import latest_memory
 
     destination(spec, run.folder.name)  # so that a bad one is refused before any work
-    return load_model(run.workspace, spec)[1].trained
+    _, model = load_model(run.workspace, spec)
+    if not model.is_fleet:
+        return model.trained, None
+    memory = latest_memory(run)
+    return model.trained, memory.ledger.bookmark if memory else Bookmark()
 
 
 def _check_login_stays_home(run: Run) -> None:

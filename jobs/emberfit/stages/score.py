@@ -3,25 +3,35 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import add
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from upath import UPath
 
 from emberfit.dataset.partitions import partition_path, read_partition, read_schema, write_partition
 from emberfit.errors import DataError
+from emberfit.ingest.cells.column import ColumnFormat
 from emberfit.ingest.changes import fingerprint
+from emberfit.ingest.lives.failures import TIME
 from emberfit.ingest.lives.labels import EVENTS
 from emberfit.ingest.scan import ORIGINAL
+from emberfit.ingest.side_tables import tables as side_tables
+from emberfit.ingest.window import Span
+from emberfit.models.pipeline import OUTPUTS
 from emberfit.registry.models import Version
-from emberfit.results.scoring import ScoreResult
+from emberfit.results.scoring import LISTED, ScoreResult
 from emberfit.runs.run import Run
+from emberfit.scoring import drivers, latest, memory
 from emberfit.scoring.binding import load_model
-from emberfit.scoring.export import destination, export, is_csv
-from emberfit.scoring.fleet import SCORED_ROWS, FleetRows, score_fleet
+from emberfit.scoring.export import csv_rows, destination, export, is_csv
+from emberfit.scoring.fleet import FleetRows, FleetScorer, Stored
+from emberfit.scoring.memory import Memory
 from emberfit.scoring.model import Model
-from emberfit.scoring.predictions import Predictions, Totals
+from emberfit.scoring.predictions import EXAMPLES, Predictions, Totals
 from emberfit.spec.scoring import ScoringSpec
-from emberfit.storage.files import remove
+from emberfit.stages import earlier
+from emberfit.storage.files import remove, write_whole
 
 
 def run(run: Run, out: UPath) -> ScoreResult:
@@ -30,28 +40,25 @@ def run(run: Run, out: UPath) -> ScoreResult:
     version, model = load_model(run.workspace, spec)
     _check_not_shifted(run, model)
 
-    fleet = _fleet_rows(run, spec) if model.is_fleet else None
-    model = replace(model, threads=_threads(run, fleet))
-    if spec.explain:
-        model = model.explaining()
-
     scratch.mkdir()
-    predictions = _predictions(run, model, out, scratch if target and is_csv(target) else None)
-    if fleet:
-        found, soonest = score_fleet(run.executor, model, fleet, predictions, out)
+    csv = scratch if target and is_csv(target) else None
+    if model.is_fleet:
+        predictions, found, fleet = _score_fleet(run, model, out, None if spec.latest else csv)
     else:
-        found, soonest = _score_table(run, model, predictions), []
+        predictions, found = _score_table(run, model, out, csv)
+        fleet = {"soonest": []}
     if not found.rows:  # so that the folder reads as an empty table
         write_partition(partition_path(predictions.folder, 0), predictions.schema.empty_table())
-    elif target:
-        export(target, predictions.schema, predictions.folder, predictions.csv)
+    table = latest.FOLDER if spec.latest else "predictions"
+    exported = str(target) if target and (found.rows or spec.latest) else None
+    if target and exported:
+        schema = _list_for_export(out / table, csv) if spec.latest else predictions.schema
+        export(target, schema, out / table, csv)
     remove(scratch)
     model.signature.save(out)
 
-    exported = str(target) if target and found.rows else None
-    written = exported or str(run.folder / "score" / "predictions")
     scored = found.rows - found.unscored
-    return ScoreResult(
+    result = ScoreResult(
         rows=found.rows,
         unscored=found.unscored,
         warnings=found.warned,
@@ -59,14 +66,14 @@ def run(run: Run, out: UPath) -> ScoreResult:
         width=found.width_sum / scored if scored else None,
         problems=[problem for _, problem in found.problems],
         first_warnings=[warning for _, warning in found.warnings],
-        soonest=soonest,
         target=model.pipeline.target,
         simulated_model=version.simulated,
         exported={exported: fingerprint(exported)} if exported else {},
-        out=written,
+        out=exported or str(run.folder / "score" / table),
         model_version=version.number,
-        headline=_headline(found, version, written),
+        **fleet,
     )
+    return result.model_copy(update={"headline": _headline(result, version, spec)})
 
 
 def still_holds(run: Run) -> bool:
@@ -85,10 +92,10 @@ def _check_not_shifted(run: Run, model: Model) -> None:
         )
 
 
-def _threads(run: Run, fleet: FleetRows | None) -> int:
-    """For each task, so that even one small file is scored on every core."""
-    columns, partitions = len(run.ingest.columns), len(run.partitions("ingest", "train"))
-    return run.executor.threads(fleet.tasks(columns) if fleet else partitions)
+def _ready(run: Run, model: Model, tasks: int) -> Model:
+    """With threads for each task, so that even one small file is scored on every core."""
+    model = replace(model, threads=run.executor.threads(tasks))
+    return model.explaining() if run.spec_as(ScoringSpec).explain else model
 
 
 def _predictions(run: Run, model: Model, out: UPath, csv: UPath | None) -> Predictions:
@@ -103,45 +110,102 @@ def _predictions(run: Run, model: Model, out: UPath, csv: UPath | None) -> Predi
     )
 
 
-def _score_table(run: Run, model: Model, predictions: Predictions) -> Totals:
+def _score_table(
+    run: Run, model: Model, out: UPath, csv: UPath | None
+) -> tuple[Predictions, Totals]:
     """Rows that need no others are scored where they lie."""
+    count = len(run.partitions("ingest", "train"))
+    model = _ready(run, model, count)
+    predictions = _predictions(run, model, out, csv)
 
     def score(number: int) -> Iterator[Totals]:
         yield predictions.write(number, lambda rows: (np.ones(len(rows), bool), model.score(rows)))
 
-    return run.executor.reduce(score, add, range(len(predictions.partitions)))
+    return predictions, run.executor.reduce(score, add, range(count))
 
 
-def _fleet_rows(run: Run, spec: ScoringSpec) -> FleetRows:
+def _score_fleet(
+    run: Run, model: Model, out: UPath, csv: UPath | None
+) -> tuple[Predictions, Totals, dict[str, Any]]:
+    """Also leaves the units' memory and the service list, and returns the result's own fields."""
+    spec, ingested = run.spec_as(ScoringSpec), run.folder / "ingest"
+    events = read_partition(ingested / EVENTS) if (ingested / EVENTS).exists() else None
+    rows, covered = _fleet_rows(run, model, events)
+    model = _ready(run, model, rows.tasks(len(run.ingest.columns)))
+    predictions = _predictions(run, model, out, csv)
+    schema, sides = read_schema(predictions.partitions[0][0]), ingested / side_tables.FOLDER
+    scorer = FleetScorer(model, schema, events, sides, spec, out)
+    totals, found = scorer.score(run.executor, rows, predictions)
+    fields = {"soonest": [], "history_rows": found.learned}
+    if found.units:
+        ledger = earlier.new_ledger(run, covered, found.remembered)
+        Memory(out / memory.FOLDER, ledger).save(pa.concat_tables(found.cutoffs), events)
+        earlier.forget_old_memories(run)
+        if model.life or spec.latest:
+            fields |= _service_list(run, scorer, pa.concat_tables(found.units))
+    elif spec.latest:
+        raise DataError(f"{spec.data.train} has no rows, so there are no units to list.")
+    return predictions, totals, fields
+
+
+def _fleet_rows(run: Run, model: Model, events: pa.Table | None) -> tuple[FleetRows, list[str]]:
+    """From the job's memory where that is enough. Also names the runs whose rows those cover."""
     count = sum(source.rows.kept for source in run.ingest.sources.values())
-    scored, events = [], run.folder / "ingest" / EVENTS
-    for other in _same_job(run) if spec.only_new else ():
-        if rows := other.read(ScoreResult).rows:
-            count += rows
-            table = SCORED_ROWS if other.manifest.format > 1 else "predictions"
-            scored += other.partitions("score", table)
-    history = run.partitions("ingest", "test") if spec.data.test else []
-    failures = read_partition(events) if events.exists() else None
-    return FleetRows(history, scored, count, failures, spec.new_units)
+    history = run.partitions("ingest", "test") if "test" in run.ingest.sources else []
+    if not (known := earlier.latest_memory(run)):
+        runs = earlier.same_job(run)
+        stored, more = earlier.stored_rows(runs)
+        return FleetRows(history, stored, None, count + more), [own.folder.name for own in runs]
+    read = [*run.partitions("ingest", "train"), *history]
+    recalled = sorted(known.too_short_for(run.executor, read, model.key_columns, events))
+    stored, more = earlier.stored_rows(earlier.same_job(run) if recalled else [])
+    stored = [Stored(own, None) for own in known.partitions] + stored
+    count += known.ledger.rows + more * len(recalled) // len(known.cutoffs)
+    return FleetRows(history, stored, recalled, count), earlier.runs_in(known)
 
 
-def _same_job(run: Run) -> list[Run]:
-    """The other runs that scored the same source with the same model."""
+def _service_list(run: Run, scorer: FleetScorer, units: pa.Table) -> dict[str, Any]:
+    model, events, window = scorer.model, scorer.events, run.ingest.window
+    if events is not None and window and pa.types.is_temporal(events[TIME].type):
+        span = Span(window.column, window.start, window.end)  # later ones were not yet known
+        events = events.filter(span.compare(events[TIME], ColumnFormat("timestamp"))[1])
+    found = latest.ServiceList.of(model, units, events)
+    named = scorer.drivers(run.executor, found.running(drivers.UNITS))
+    listed = found.with_drivers(named, model.pipeline.outputs)
+    path = partition_path(scorer.out / latest.FOLDER, 0)
+    write_partition(path, latest.named_as_input(model, listed))
+    shown = ["unit", "time", *model.pipeline.outputs, "status", "drivers"]
+    return {
+        "soonest": listed.select(shown)[:LISTED].to_pylist(),
+        "in_service": len(listed),
+        "out_of_service": len(found.out_of_service),
+        "first_out_of_service": found.out_of_service[:EXAMPLES],
+        "risks": model.pipeline.outputs[len(OUTPUTS) :],
+    }
 
-    def job(of: Run) -> tuple[object, ...]:
-        spec = of.manifest.spec
-        return spec.get("model"), spec.get("version"), spec["data"]["train"]
 
-    return [own for own in run.others() if job(own) == job(run) and own.finished("score")]
+def _list_for_export(folder: UPath, csv: UPath | None) -> pa.Schema:
+    listed = read_partition(partition_path(folder, 0))
+    if csv:
+        write_whole(csv / "0.csv", csv_rows(listed.columns, listed.schema).to_pybytes())
+    return listed.schema
 
 
-def _headline(found: Totals, version: Version, written: str) -> list[str]:
+def _headline(found: ScoreResult, version: Version, spec: ScoringSpec) -> list[str]:
     scored = found.rows - found.unscored
     by = f"version {version.number} of {version.name}{' (of simulated data)' * version.simulated}"
-    lines = [f"Scored {scored:,} row{'s' * (scored != 1)} with {by}: {written}"]
+    lines = [f"Scored {scored:,} row{'s' * (scored != 1)} with {by}: {found.out}"]
+    if spec.latest:
+        lines = [f"Listed {found.in_service:,} unit(s) in service with {by}: {found.out}"]
+        if left_out := found.out_of_service:
+            named = ", ".join(found.first_out_of_service) + ", …" * (left_out > EXAMPLES)
+            lines.append(f"Left out {left_out:,} whose readings stopped long ago: {named}")
+    where = " in the run's score/predictions" * spec.latest
     if found.unscored:
-        lines.append(f"Rows with no prediction: {found.unscored:,}. See their `problem` column.")
-    if found.warned:
-        first = found.warnings[0][1]
-        lines.append(f"Rows with a `warning`: {found.warned:,}. The first: {first}.")
+        lines.append(
+            f"Rows with no prediction: {found.unscored:,}. See their `problem` column{where}."
+        )
+    if found.warnings:
+        first = found.first_warnings[0]
+        lines.append(f"Rows with a `warning`{where}: {found.warnings:,}. The first: {first}.")
     return lines

@@ -75,6 +75,8 @@ def _expectations(run: Run, sizes: list[tuple[Check, int]]) -> list[Check]:
 
 
 def _usual_rows(run: Run, earlier: list[Run]) -> int | None:
+    if run.ingest.skipped_files:  # so the rows are only what the input has gained
+        return None
     per_day = [other.ingest.rows.kept / _window_days(other) for other in earlier]
     return round(min(per_day) * _window_days(run)) if earlier else None
 

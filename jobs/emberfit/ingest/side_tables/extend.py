@@ -25,7 +25,7 @@ from emberfit.ingest.reading import Reading
 from emberfit.ingest.side_tables.plan import SidePlan
 from emberfit.ingest.side_tables.tables import FOLDER, SideFiles, SideTables
 from emberfit.ingest.sources import Opener
-from emberfit.storage.files import move
+from emberfit.storage.files import as_path, move
 
 
 @dataclass
@@ -92,7 +92,7 @@ def _extend(
         for partition in partitions:
             nothing = tables.add_to(read_schema(partition).empty_table())
             found = Matches.of(tables, nothing)
-            with partition_writer(to / UPath(partition).name, nothing.schema) as file:
+            with partition_writer(to / as_path(partition).name, nothing.schema) as file:
                 for rows in map(tables.add_to, read_row_groups(partition)):
                     file.write_table(rows)
                     found.add(Matches.of(tables, rows))
