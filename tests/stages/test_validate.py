@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+import time
 import tracemalloc
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -19,7 +21,9 @@ from emberfit.spec.load import load_spec, parse_spec
 from emberfit.spec.pipeline import Trigger
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
+from emberfit.storage.files import as_path
 from emberfit.validation import expectations as checks_gx
+from emberfit.validation.spark import SparkTable
 
 TURBOFAN = Path(__file__).parents[2] / "include" / "pipelines" / "turbofan.yaml"
 
@@ -104,6 +108,8 @@ OUTCOMES = [  # whether it holds, or the Ids of the rows that break it
     (rule("column_values_to_be_in_type_list", "n", type_list=["DoubleType"]), False),
     (rule("column_pair_values_to_be_equal", column_A="n", column_B="id"), [2]),
     (rule("multicolumn_sum_to_equal", column_list=["n", "Id"], sum_total=2), [0, 3, 4, 5]),
+    (rule("column_distinct_values_to_be_in_set", "word", value_set=["a", "b"]), False),
+    (rule("column_distinct_values_to_equal_set", "ok", value_set=[True, False]), True),
     (rule("column_to_exist", "ok", column_index=2), True),
     (rule("table_column_count_to_equal", value=6), True),
     (rule("table_row_count_to_equal", value=6), True),
@@ -113,13 +119,84 @@ OUTCOMES = [  # whether it holds, or the Ids of the rows that break it
 ]
 
 
-def test_a_suite_has_the_same_outcomes_on_either_executor(executor, typed, tmp_path):
-    suite = checks_gx.read_suite(write_suite(tmp_path / "s.json", *(own for own, _ in OUTCOMES)))
-    checks = checks_gx.check(executor, typed, suite)
+def assert_outcomes(executor, table, folder, outcomes):
+    suite = checks_gx.read_suite(write_suite(folder / "s.json", *(own for own, _ in outcomes)))
+    checks = checks_gx.check(executor, table, suite)
     found = [sorted(row["Id"] for row in check.examples) or check.passed for check in checks]
-    assert found == [outcome for _, outcome in OUTCOMES]
+    assert found == [outcome for _, outcome in outcomes]
+    return checks
+
+
+@pytest.mark.server
+def test_a_suite_has_those_outcomes_on_an_object_store(executor, typed, bucket, tmp_path):
+    for partition in typed.iterdir():
+        (as_path(bucket) / "t" / partition.name).write_bytes(partition.read_bytes())
+    assert_outcomes(executor, as_path(bucket) / "t", tmp_path, OUTCOMES[:2] + OUTCOMES[7:11])
+
+
+def test_a_suite_has_the_same_outcomes_on_either_executor(executor, typed, tmp_path):
+    checks = assert_outcomes(executor, typed, tmp_path, OUTCOMES)
     assert list(checks[0].examples[0]) == ["Id", "n", "ok", "word", "day", "at"]
     assert checks[0].detail == "Broken by 2 of 6 rows."
+
+
+@pytest.fixture
+def far_from_utc(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+NOON = "2026-01-04T12:00:00"
+ON_TIMES = [
+    (between("at", max_value=NOON), [4, 5]),
+    (between("at", min_value=NOON, max_value="2026-01-05T12:00:00"), [0, 1, 5]),
+    (between("day", min_value="2026-01-02T00:00:00", max_value="2026-01-05T00:00:00"), [0, 5]),
+    (rule("column_values_to_not_be_in_set", "at", value_set=["2026-01-04T13:00:00+01:00"]), [3]),
+    (rule("column_max_to_be_between", "at", max_value="2026-01-06T12:00:00"), True),
+    (rule("column_max_to_be_between", "at", min_value="2026-01-06T13:00:00+01:00"), True),
+    (rule("column_min_to_be_between", "at", min_value="2026-01-01T13:00:00"), False),
+    (rule("column_distinct_values_to_contain_set", "at", value_set=[f"{NOON}Z"]), True),
+    (rule("column_distinct_values_to_contain_set", "at", value_set=[f"{NOON}+09:00"]), False),
+    (rule("column_unique_value_count_to_be_between", "at", min_value=5, max_value=5), True),
+    (where("at", ">", NOON), [4, 5]),
+]
+
+
+def test_times_are_in_utc_whatever_the_machines_zone(executor, typed, tmp_path, far_from_utc):
+    checks = assert_outcomes(executor, typed, tmp_path, ON_TIMES)
+    assert min(row["at"] for row in checks[0].examples) == datetime(2026, 1, 5, 12, tzinfo=UTC)
+    assert checks[4].detail == "Found 2026-01-06 12:00:00."
+    assert checks[8].detail == "Missing: 2026-01-04 03:00:00."
+
+
+ODD_NAMES = [pytest.param(name, marks=pytest.mark.slow) for name in ("x`y", "größe (m²)", "1")]
+
+
+@pytest.mark.parametrize("name", ["a.b", *ODD_NAMES])
+@pytest.mark.parametrize("place", ["tmp_path", pytest.param("bucket", marks=pytest.mark.slow)])
+def test_a_column_may_have_any_name(executor, tmp_path, name, place, request):
+    folder = as_path(f"{request.getfixturevalue(place)}/odd")
+    write_partition(partition_path(folder, 0), pa.table({"Id": range(5), name: [0, 1, 2, 3, 3]}))
+    quantile = {"quantiles": [0.3], "value_ranges": [[1, 1]]}
+    outcomes = [
+        (between(name, max_value=2), [3, 4]),
+        (rule("column_values_to_be_unique", name), [3, 4]),
+        (rule("column_median_to_be_between", name, min_value=2, max_value=2), True),
+        (rule("column_quantile_values_to_be_between", name, quantile_ranges=quantile), True),
+        (rule("column_pair_values_to_be_equal", column_A=name, column_B="Id"), [4]),
+        (rule("compound_columns_to_be_unique", column_list=[name, "Id"]), True),
+        (rule("column_values_to_be_of_type", name, type_="LongType"), True),
+        (rule("table_columns_to_match_ordered_list", column_list=["Id", name]), True),
+        (rule("column_to_exist", name), True),
+        (where(name, ">", 2), [3, 4]),
+    ]
+    checks = assert_outcomes(executor, folder, tmp_path, outcomes)
+    assert (checks[0].column, list(checks[0].examples[0])) == (name, ["Id", name])
+    with pytest.raises(SpecError, match=re.escape(f"to column {name!r}")):
+        assert_outcomes(executor, folder, tmp_path, [(between(name, max_value=NOON), None)])
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -265,7 +342,7 @@ def test_only_bad_data_is_reported_as_bad_data(spark):
     frame = spark.sql(
         "select 'a' word, 1 `x``y`, cast(raise_error('disk') as long) n from range(3)"
     )
-    sound = frame.drop("n")
+    sound = SparkTable(frame.drop("n"))
     rules = [gxe.ExpectColumnValuesToNotBeNull(column=name) for name in ("x`y", "wrod")]
     quoted, absent = checks_gx.check_table(sound, rules)
     assert quoted.passed
@@ -276,7 +353,9 @@ def test_only_bad_data_is_reported_as_bad_data(spark):
             sound, [gxe.ExpectColumnValuesToBeBetween(column="word", max_value=1)]
         )
     with pytest.raises(PySparkException, match="disk"):
-        checks_gx.check_table(frame, [gxe.ExpectColumnValuesToBeBetween(column="n", max_value=1)])
+        checks_gx.check_table(
+            SparkTable(frame), [gxe.ExpectColumnValuesToBeBetween(column="n", max_value=1)]
+        )
 
 
 def test_jobs_do_not_grow_with_the_columns(spark):
@@ -286,7 +365,7 @@ def test_jobs_do_not_grow_with_the_columns(spark):
     def jobs(columns):
         before = scheduler.nextJobId()
         rules = [gxe.ExpectColumnValuesToBeBetween(column=name, min_value=0) for name in columns]
-        assert all(check.passed for check in checks_gx.check_table(frame, rules))
+        assert all(check.passed for check in checks_gx.check_table(SparkTable(frame), rules))
         return scheduler.nextJobId() - before
 
     assert jobs(frame.columns) == jobs(frame.columns[:1])

@@ -8,7 +8,8 @@ from itertools import chain
 
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from upath import UPath
 
@@ -25,6 +26,11 @@ from emberfit.execution.spark.storage import read_parquet, spark_path
 from emberfit.storage.objects import ObjectPath
 
 
+def column(name: str) -> Column:
+    """A user's column, whose name may hold any character."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
 def read_frame(executor: SparkExecutor, folder: UPath) -> DataFrame:
     if not isinstance(folder, ObjectPath):
         return read_parquet(executor.session, folder)
@@ -39,15 +45,18 @@ def write_frame(rows: DataFrame, folder: UPath) -> None:
         rows.write.parquet(spark_path(folder))
         return
 
+    names = rows.columns
+
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        task, rest = TaskContext.get(), iter(batches)
+        task, rest = TaskContext.get(), (batch.rename_columns(names) for batch in batches)
         if task and (first := next(rest, None)) is not None:
             with partition_writer(partition_path(folder, task.partitionId()), first.schema) as file:
                 for batch in chain([first], rest):
                     file.write_batch(batch)
         yield from ()
 
-    rows.mapInArrow(write, "none int").collect()
+    numbered = rows.toDF(*(f"c{at}" for at in range(len(names))))  # mapInArrow misreads `a.b`
+    numbered.mapInArrow(write, "none int").collect()
     if not list_partitions(folder):
         write_partition(partition_path(folder, 0), to_arrow_schema(rows.schema).empty_table())
 

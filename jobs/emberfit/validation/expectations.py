@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import great_expectations as gx
+import pandas as pd
 import pyarrow as pa
 from great_expectations.core import ExpectationValidationResult as Result
 from great_expectations.core.batch import Batch
@@ -19,7 +20,6 @@ from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.validator.validator import Validator
 from pyspark import errors as spark_errors
-from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from upath import UPath
 
@@ -31,6 +31,7 @@ from emberfit.execution.local import LocalExecutor
 from emberfit.storage.files import as_path
 from emberfit.validation.checks import Check
 from emberfit.validation.local import Engine, Table
+from emberfit.validation.spark import COLUMN_KEYS, SparkTable
 
 EXAMPLE_ROWS = 5
 MAX_EXPLAINED = 20
@@ -41,13 +42,14 @@ _ROW_BY_ROW = (
     kinds.ColumnPairMapExpectation,
     kinds.MulticolumnMapExpectation,
 )
+_ON_NAMES = ("expect_table_column", "expect_column_to_exist")
 _WITH_EXAMPLES = {
     "result_format": "BASIC",
     "include_unexpected_rows": True,
     "partial_unexpected_count": EXAMPLE_ROWS,
 }
-_COLUMN_KEYS = ("column", "column_A", "column_B")
-_NOT_SHOWN = {*_COLUMN_KEYS, "batch_id", "result_format", "catch_exceptions"}
+_SET_DIFFERENCES = {"Unexpected": "partial_unexpected_list", "Missing": "partial_missing_list"}
+_NOT_SHOWN = {*COLUMN_KEYS, "batch_id", "result_format", "catch_exceptions"}
 _MISFITS = (
     spark_errors.AnalysisException,
     spark_errors.DateTimeException,
@@ -89,23 +91,23 @@ def is_row_by_row(expectation: Expectation) -> bool:
 
 
 def columns_of(expectation: Expectation) -> list[str]:
-    named = [getattr(expectation, key, None) for key in _COLUMN_KEYS]
+    named = [getattr(expectation, key, None) for key in COLUMN_KEYS]
     listed = getattr(expectation, "column_list", []) if is_row_by_row(expectation) else []
     return [name for name in (*named, *listed) if name]
 
 
 def check(executor: Executor, folder: UPath, expectations: Sequence[Expectation]) -> list[Check]:
     """One outcome per expectation, in their order. An engine's error is raised as it is."""
-    table: Table | DataFrame
+    table: Table | SparkTable
     if isinstance(executor, LocalExecutor) and not any(map(_has_sql, expectations)):
         table = Table(list_partitions(folder))
     else:
         frame = read_frame(executor.on_spark(), folder)
-        table = frame.drop(*(name for name in frame.columns if name.startswith("__")))
+        table = SparkTable(frame.drop(*(name for name in frame.columns if name.startswith("__"))))
     return check_table(table, expectations)
 
 
-def check_table(table: Table | DataFrame, expectations: Sequence[Expectation]) -> list[Check]:
+def check_table(table: Table | SparkTable, expectations: Sequence[Expectation]) -> list[Check]:
     """Examples cost a scan or two, so only failures get them, in a second pass."""
     present = {name.casefold() for name in table.columns}
     checks, runnable = {}, {}
@@ -150,7 +152,7 @@ def _context() -> AbstractDataContext:
 
 
 def _evaluate(
-    table: Table | DataFrame, expectations: dict[int, Expectation], row_format: Any
+    table: Table | SparkTable, expectations: dict[int, Expectation], row_format: Any
 ) -> dict[int, Result]:
     asked = {
         at: own.copy(update={"result_format": row_format if is_row_by_row(own) else "BASIC"})
@@ -161,23 +163,21 @@ def _evaluate(
             return {at: _on_pandas(table, expectation) for at, expectation in asked.items()}
         return _on_spark(table, asked) if asked else {}
     except (GreatExpectationsError, TypeError, ValueError, pa.ArrowNotImplementedError) as error:
-        raise _blame(error) from error
+        raise _blame(error, table) from error
 
 
-def _on_spark(frame: DataFrame, expectations: dict[int, Expectation]) -> dict[int, Result]:
-    """All at once, since GX bundles them into one aggregate."""
-    marked, names = [], {name.casefold(): name for name in frame.columns}
-    for at, expectation in expectations.items():
-        changes: dict[str, Any] = {"meta": {"at": at}}
-        if (name := getattr(expectation, "column", "")) and is_row_by_row(expectation):
-            changes["column"] = names[name.casefold()]  # GX finds a type only by the exact name
-        if "`" in name:  # which GX does not escape
-            changes["column"] = name.replace("`", "'")
-            frame = frame.withColumnRenamed(name, name.replace("`", "'"))
-        marked.append(expectation.copy(update=changes))
+def _on_spark(table: SparkTable, expectations: dict[int, Expectation]) -> dict[int, Result]:
+    """Together, since GX bundles them into one aggregate. The columns' names need no Spark."""
+    marked = [own.copy(update={"meta": {"at": at}}) for at, own in expectations.items()]
+    on_names = [own for own in marked if own.expectation_type.startswith(_ON_NAMES)]
+    results = _validate(Engine(), pd.DataFrame(columns=table.columns), on_names)
     # Handed the session, GX neither looks for one nor restarts it.
-    engine = SparkDFExecutionEngine(spark=frame.sparkSession, persist=False)
-    results = _validate(engine, frame, marked)
+    engine = SparkDFExecutionEngine(spark=table.frame.sparkSession, persist=False)
+    on_rows = [own for own in marked if not own.expectation_type.startswith(_ON_NAMES)]
+    for result in _validate(engine, table.frame, list(map(table.adapted, on_rows))):
+        if rows := result.result.get("unexpected_rows"):
+            result.result["unexpected_rows"] = list(map(table.row, rows))
+        results.append(result)
     return {result.expectation_config.meta["at"]: result for result in results}
 
 
@@ -201,14 +201,17 @@ def _validate(engine: Any, frame: Any, expectations: list[Expectation]) -> list[
     return validator.graph_validate(configurations, {"catch_exceptions": False})
 
 
-def _blame(error: Exception) -> BaseException:
+def _blame(error: Exception, table: Table | SparkTable) -> BaseException:
     """The engine's own error, or else a message about the suite."""
     cause: BaseException = error
     place = ""
     if isinstance(error, MetricResolutionError):
         cause = error.__cause__ or error
         named = {metric.metric_domain_kwargs.get("column") for metric in error.failed_metrics}
-        place = f" to column {named.pop()!r}" if len(named) == 1 and None not in named else ""
+        if len(named) == 1 and (name := named.pop()):
+            place = (
+                f" to column {table.original(name) if isinstance(table, SparkTable) else name!r}"
+            )
     if not isinstance(cause, _MISFITS):
         return cause
     reason = str(cause).strip().partition("\n")[0]
@@ -217,11 +220,14 @@ def _blame(error: Exception) -> BaseException:
 
 def _read_result(expectation: Expectation, result: Result) -> Check:
     found, passed = result.result, bool(result.success)
-    if (count := found.get("unexpected_count")) is not None:
+    if (count := found.get("unexpected_count")) is not None and "element_count" in found:
         rows = found.get("unexpected_rows") or []
         shown = [{name: row[name] for name in row if not name.startswith("__")} for row in rows]
         detail = f"Broken by {count:,} of {found['element_count']:,} rows."
         return _outcome(expectation, passed=passed, detail=detail, count=count, examples=shown)
+    if sets := [(word, found[key]) for word, key in _SET_DIFFERENCES.items() if key in found]:
+        listed = [f"{word}: {_show(', '.join(map(str, own)))}." for word, own in sets if own]
+        return _outcome(expectation, passed=passed, detail=" ".join(listed))
     if mismatched := found.get("details", {}).get("mismatched"):
         return _outcome(expectation, passed=passed, detail=f"Mismatched: {_show(mismatched)}.")
     detail = f"Found {_show(found['observed_value'])}." if "observed_value" in found else ""

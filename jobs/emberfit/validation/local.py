@@ -1,6 +1,7 @@
 """Parquet files as GX's pandas engine must see them to give the outcomes that Spark gives."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from functools import reduce
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.expectations.expectation import ColumnAggregateExpectation
 
 from emberfit.dataset.partitions import read_blocks, read_partition, read_schema
 
@@ -20,7 +22,7 @@ _NULLABLE = {
 }
 _COMPARING = ("values_to_be_between", "values_to_be_in_set", "values_to_not_be_in_set")
 _CONDITION_KEYS = ("row_condition", "condition_parser")
-_LITERALS = ("min_value", "max_value", "value_set")
+LITERALS = ("min_value", "max_value", "value_set")
 _OPERATORS = {"==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal"}
 _OPERATORS |= {">": "greater", ">=": "greater_equal"}
 
@@ -67,9 +69,12 @@ class Table:
         condition = getattr(expectation, "row_condition", None)
         frame = self._frame([] if kind == "to_exist" else names, kind, condition)
         changes = {key: None for key, _ in expectation if key in _CONDITION_KEYS}
+        is_aggregate = isinstance(expectation, ColumnAggregateExpectation)
         if kind.startswith(_COMPARING):
             own = self.type(expectation.column)
-            changes |= {key: _like(own, value) for key, value in expectation if key in _LITERALS}
+            changes |= {key: _like(own, value) for key, value in expectation if key in LITERALS}
+        elif is_aggregate and pa.types.is_timestamp(self.type(expectation.column)):
+            changes |= {key: in_utc(value) for key, value in expectation if key in LITERALS}
         return frame, expectation.copy(update=changes)
 
     def _frame(self, names: Sequence[str], kind: str, condition: Any) -> pd.DataFrame:
@@ -106,6 +111,15 @@ class Table:
         else:
             other = _comparable(self[condition.other_column.name])
         return getattr(pc, _OPERATORS[condition.operator])(_comparable(values), other)
+
+
+def in_utc(literal: Any) -> Any:
+    """A suite's time, or list of them, in UTC and with no zone. Other values are left alone."""
+    if isinstance(literal, list):
+        return list(map(in_utc, literal))
+    if not isinstance(literal, str | date):
+        return literal
+    return pd.to_datetime(literal, utc=True).tz_localize(None).to_pydatetime()
 
 
 def _comparable(values: pa.ChunkedArray) -> pa.ChunkedArray:
