@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from tests.ingest.ingesting import ingest, write
-from tests.postgres import postgres  # noqa: F401
 
 from emberfit.errors import DataError
 from emberfit.ingest.changes import fingerprints
@@ -133,30 +132,3 @@ def test_a_glob_is_cut_by_its_folders_and_not_by_their_names():
     assert _below("hdfs://data/*/a.csv", "hdfs://data/day=1/a.csv") == "day=1/a.csv"
     assert _below("hdfs://data/data/", "hdfs://data:8020/data/day=1/a%20b") == "day=1/a b"
     assert _below("hdfs:///data/d?y=1", "hdfs://data/data/day=1/a") == "day=1/a"
-
-
-def test_jdbc(tmp_path, spark, postgres, monkeypatch):  # noqa: F811
-    postgres.sql(
-        """create table "Meter readings" as select n::numeric(6, 2) / 4 y, 'm' || n "Meter.id",
-           make_timestamp(2024, 1, n + 1, 12, 0, 0) as "at" from generate_series(0, 11) n"""
-    )
-    monkeypatch.setenv("EMBERFIT_JDBC_USER", postgres.user)
-    monkeypatch.setenv("EMBERFIT_JDBC_PASSWORD", postgres.password)
-
-    def read(table, **data):
-        return ingest(tmp_path, train=postgres.jdbc_url(), jdbc={"table": table}, **data)
-
-    done = read("public.Meter readings", time="at", window={"last": "2d"}, **LAST_TWO_DAYS)
-    assert done.table().to_pydict() == {
-        "y": [1.75, 2],
-        "Meter.id": ["m7", "m8"],
-        "at": [datetime(2024, 1, day, 12, tzinfo=UTC) for day in (8, 9)],
-    }
-    files = [path for path in (tmp_path / "home").rglob("*") if path.is_file()]
-    assert not any(postgres.password.encode() in path.read_bytes() for path in files)
-    with pytest.raises(DataError, match="does not exist"):
-        read("(select 1 y union select 2) as a_name_is_not_sql")
-    monkeypatch.setenv("EMBERFIT_JDBC_PASSWORD", "not-the-password")
-    with pytest.raises(DataError, match="EMBERFIT_JDBC_PASSWORD") as user_error:
-        read("anything")
-    assert "not-the-password" not in str(user_error.value)

@@ -13,14 +13,15 @@ from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from upath import UPath
 
 from emberfit.dataset.columns import folded
-from emberfit.dataset.frames import write_frame
-from emberfit.errors import DataError, EngineError, InputChangedError, SpecError
+from emberfit.dataset.frames import column, write_frame
+from emberfit.errors import DataError, EngineError, InputChangedError, UserError
+from emberfit.ingest.database import open_table
 from emberfit.ingest.locations import JDBC, TABLE, File, data_files, list_files
 from emberfit.ingest.window import Span
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER, Jdbc
@@ -29,54 +30,36 @@ from emberfit.workspace import GLOB
 
 MAX_COPIED_BYTES = 1 << 30
 
+_LASTING_STATE = re.compile(r"SQLSTATE: (0A|22|42)")
+"""The standard's classes for what is unsupported, a bad value, and a bad name or missing right."""
+_SET_UP_FAULTS = {
+    'S3AFileSystem|scheme "s3': S3_EXTRA,
+    "No FileSystem for scheme": "Check the scheme, or install its fsspec driver.",
+    "No suitable driver|ClassNotFound": (
+        "Name the driver's jar in EMBERFIT_SPARK_JARS before Spark starts."
+    ),
+    "(?i)password|authentication failed|access denied for user|login failed": (
+        f"Name an Airflow connection in data.jdbc, or set {JDBC_USER} and {JDBC_PASSWORD}."
+    ),
+    "database .* does not exist": "Check the URL.",
+}
+"""By their wording, since a driver's own SQLSTATE does not come through Spark Connect."""
+
 
 def stage(
     spark: SparkSession, location: str, origin: str, jdbc: Jdbc | None, span: Span | None, to: UPath
 ) -> list[File]:
     try:
-        if location.startswith((TABLE, JDBC)):
-            rows = _open_table(spark, location, origin, jdbc)
-            write_frame(_near(rows, span) if span else rows, to)
-            return [replace(file, name=location) for file in list_files(str(to))]
-        return _copy_files(spark, location, span, to)
+        if location.startswith(TABLE):
+            rows = spark.read.table(location.removeprefix(TABLE))
+        elif location.startswith(JDBC):
+            rows = open_table(spark, location, origin, jdbc)
+        else:
+            return _copy_files(spark, location, span, to)
+        write_frame(_near(rows, span) if span else rows, to)
     except (PySparkException, Py4JJavaError) as error:
-        cause = _cause(error)
-        may_pass = re.search("(?i)connection.* (refused|failed|reset)|timed out|unavailable", cause)
-        raise (EngineError if may_pass else DataError)(
-            f"Spark cannot read {location}: {cause}"
-        ) from None
-
-
-def _open_table(spark: SparkSession, location: str, origin: str, jdbc: Jdbc | None) -> DataFrame:
-    if location.startswith(TABLE):
-        return spark.read.table(location.removeprefix(TABLE))
-    key = "table" if origin == "train" else f"{origin}_table"
-    if not (jdbc and getattr(jdbc, key, None)):
-        raise SpecError(f"{location}: name the table to read in data.jdbc.{key}.")
-    options = {
-        "url": location,
-        "dbtable": _identifier(getattr(jdbc, key)),
-        "driver": jdbc.driver,
-        "user": os.environ.get(JDBC_USER),
-        "password": os.environ.get(JDBC_PASSWORD),
-        "fetchsize": "10000",
-        "preferTimestampNTZ": "true",
-    }
-    return spark.read.format("jdbc").options(**{k: v for k, v in options.items() if v}).load()
-
-
-def _identifier(name: str) -> str:
-    """Spark pastes this into SQL, so any part that is not a plain word is quoted."""
-    parts = [part.removeprefix('"').removesuffix('"') for part in name.split(".")]
-    return ".".join(
-        written if re.fullmatch(r"[A-Za-z_]\w*", written) else '"' + part.replace('"', '""') + '"'
-        for written, part in zip(name.split("."), parts, strict=True)
-    )
-
-
-def _column(name: str) -> Column:
-    """A user's column, whose name may hold any character."""
-    return F.col("`" + name.replace("`", "``") + "`")
+        raise _explained(location, error) from None
+    return [replace(file, name=location) for file in list_files(str(to))]
 
 
 def _near(rows: DataFrame, span: Span) -> DataFrame:
@@ -86,7 +69,7 @@ def _near(rows: DataFrame, span: Span) -> DataFrame:
     kind = kinds.get(folded(span.column))
     if kind in ("date", "timestamp", "timestamp_ntz"):
         first, last = (F.lit(bound.isoformat()).cast(kind) for bound in (start, end))
-        rows = rows.where(_column(span.column).between(first, last))
+        rows = rows.where(column(span.column).between(first, last))
     elif kind == "string":
         rows = rows.where(_starts_near([span.column], start, end))
     if span.partitions and all(folded(key) in kinds for key in span.partitions):
@@ -96,7 +79,7 @@ def _near(rows: DataFrame, span: Span) -> DataFrame:
 
 def _starts_near(keys: list[str], start: datetime, end: datetime) -> Column:
     """Whether the day, month or year that the keys spell may overlap; true if they spell none."""
-    text = F.concat_ws("-", *map(_column, keys))
+    text = F.concat_ws("-", *map(column, keys))
     parts = F.size(F.split(text, "-"))
     first = F.when(parts == 1, start.date().replace(month=1, day=1))
     first = first.when(parts == 2, start.date().replace(day=1)).otherwise(start.date())
@@ -142,17 +125,18 @@ def _below(location: str, path: str) -> str:
     return "/".join(unquote(urlsplit(path).path).lstrip("/").split("/")[depth:])
 
 
-def _cause(error: Exception) -> str:
-    """The message without Java's stack, and never with the password."""
+def _explained(location: str, error: Exception) -> UserError:
+    """A fault is taken to pass, and so is retried, unless it is known to last.
+
+    The message has no Java stack, and never the password.
+    """
     text = str(getattr(error, "java_exception", error))
     if password := os.environ.get(JDBC_PASSWORD):
         text = text.replace(password, "***")
-    cause = text.strip().split("\n")[0]
-    if re.search('S3AFileSystem|scheme "s3', text):
-        return f"{cause}. {S3_EXTRA}"
-    if "No suitable driver" in text or "ClassNotFound" in text:
-        return f"{cause}. Name the driver's jar in EMBERFIT_SPARK_JARS before Spark starts."
-    if re.search("(?i)password|authenticat", cause):
-        variables = f"{JDBC_USER} and {JDBC_PASSWORD}"
-        return f"{cause}. Name an Airflow connection in data.jdbc, or set {variables}."
-    return cause
+    cause = re.sub(r"^.*Job aborted.*?executor \w+\): ", "", text.strip().split("\n")[0])
+    message = f"Spark cannot read {location}: {cause}"
+    for sign, advice in _SET_UP_FAULTS.items():
+        if re.search(sign, cause):
+            return DataError(f"{message.rstrip('.')}. {advice}")
+    lasts = isinstance(error, AnalysisException) or _LASTING_STATE.search(text)
+    return (DataError if lasts else EngineError)(message)
