@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from emberfit.api import density, fit, load, score, smooth
+    from emberfit.api.curves import density, smooth
+    from emberfit.api.models import fit, load, score
 
 __all__ = ["density", "fit", "load", "score", "smooth"]
 
@@ -13,4 +14,5 @@ def __getattr__(name: str) -> Any:
     """On first use, so that DAG files, Spark's tasks and served models import none of it."""
     if name not in __all__:
         raise AttributeError(f"module 'emberfit' has no attribute {name!r}")
-    return getattr(import_module("emberfit.api"), name)
+    module = "curves" if name in ("density", "smooth") else "models"
+    return getattr(import_module(f"emberfit.api.{module}"), name)

@@ -48,6 +48,18 @@ def regression(x, y, grid, h, kernel="epanechnikov", degree=0, w=1):
     return np.array(fits)
 
 
+def quantiles(x, y, grid, h, share, kernel="epanechnikov", w=1):
+    weights = FORMULAS[kernel]((grid[:, None] - x) / h) * w
+    return np.array(
+        [
+            np.quantile(y, share - 1e-13, weights=own, method="inverted_cdf")
+            if own.any()
+            else np.nan
+            for own in weights
+        ]
+    )
+
+
 def groups(folder, cases, partitions=1):
     """One table of many data sets, each a mapping of columns, so that one run serves them all."""
     tables = [pa.table({**case, "case": [name] * len(case["x"])}) for name, case in cases.items()]
@@ -68,5 +80,9 @@ def estimate(source, kind, **settings):
     )
 
 
+def each(found):
+    return [found.curves[at] for at in range(len(found.curves))]
+
+
 def curves(source, kind, **settings):
-    return {curve.group: curve for curve in estimate(source, kind, **settings).curves}
+    return {curve.facts["group"]: curve for curve in each(estimate(source, kind, **settings))}

@@ -9,7 +9,6 @@ from statsmodels.nonparametric import bandwidths
 from tests.kernels import direct
 
 from emberfit.kernels.bandwidth import RULES, scott, sheather_jones, silverman
-from emberfit.kernels.compare import distance
 from emberfit.kernels.density import default_grid, sample_density
 from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketch import Sketch
@@ -47,9 +46,9 @@ def sheather_jones_over_all_pairs(x):
 def test_rules_agree_with_their_references(name):
     x = SAMPLES[name]
     sketch = Sketch.of_values(x)
-    assert silverman(sketch) == pytest.approx(bandwidths.bw_silverman(x))
-    assert scott(sketch) == pytest.approx(bandwidths.bw_scott(x))
-    assert sheather_jones(sketch) == pytest.approx(sheather_jones_over_all_pairs(x), rel=2e-3)
+    assert silverman(sketch)[0] == pytest.approx(bandwidths.bw_silverman(x))
+    assert scott(sketch)[0] == pytest.approx(bandwidths.bw_scott(x))
+    assert sheather_jones(sketch)[0] == pytest.approx(sheather_jones_over_all_pairs(x), rel=2e-3)
 
 
 @given(st.sampled_from(list(RULES)), st.floats(-12, 12), st.floats(-1e6, 1e6))
@@ -64,7 +63,7 @@ def test_quantiles_and_shares_of_tied_values(values, share, point):
     x = np.array(values, float)
     sketch = Sketch.of_values(x)
     assert sketch.quantile(share) == pytest.approx(np.quantile(x, share), abs=1e-9)
-    assert sketch.share_outside(point, point + 3) == pytest.approx(
+    assert sketch.share_outside(np.array([point]), np.array([point + 3])) == pytest.approx(
         np.mean((x < point) | (x > point + 3))
     )
 
@@ -76,11 +75,16 @@ def test_kernels_have_their_stated_constants(name):
     np.testing.assert_allclose(moments, [1, kernel.variance, kernel.roughness], rtol=1e-9)
 
 
-def test_densities_in_memory_and_their_distance():
-    first, second = RNG.normal(0, 1, 20_000), RNG.normal(1, 1, 20_000)
-    grid, h = default_grid(np.append(first, np.nan))
-    f, g = (sample_density(values, grid, h) for values in (first, second))
-    np.testing.assert_allclose(f, direct.density(first, grid, h), atol=1e-12)
-    assert distance(grid, f, g) == pytest.approx(2 * stats.norm.cdf(0.5) - 1, abs=0.02)
-    assert distance(grid, f, sample_density(first + 99, grid, h)) == pytest.approx(1, abs=1e-3)
+def test_a_rule_gives_each_of_many_curves_what_it_would_get_alone():
+    samples = [*SAMPLES.values(), RNG.normal(size=7), RNG.poisson(4, 3000)]
+    for rule in RULES.values():
+        alone = [rule(Sketch.of_values(x))[0] for x in samples]
+        np.testing.assert_allclose(rule(Sketch.of_values(*samples)), alone)
+
+
+def test_a_density_in_memory():
+    values = RNG.normal(0, 1, 20_000)
+    grid, h = default_grid(np.append(values, np.nan))
+    expected = direct.density(values, grid, h)
+    np.testing.assert_allclose(sample_density(values, grid, h), expected, atol=1e-12)
     assert default_grid(np.ones(5)) is None

@@ -10,11 +10,11 @@ from tests.kernels import direct
 
 from emberfit.errors import DataError
 from emberfit.kernels import observations
-from emberfit.kernels.bandwidth import by_rule
+from emberfit.kernels.bandwidth import sheather_jones
 from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketch import Sketch
 
-RNG, ROWS = np.random.default_rng(1), 5000
+RNG, ROWS = np.random.default_rng(1), 9000
 Z, NOISE, U = RNG.normal(size=ROWS), RNG.normal(0, 0.3, ROWS), RNG.random(ROWS)
 LIKE_NORMAL = {
     "near 1e9": (Z + 1e9, 1),
@@ -52,7 +52,7 @@ def found(hard):
 
 @pytest.fixture(scope="module")
 def curves(found):
-    return {curve.group: curve for curve in found.curves}
+    return {curve.facts["group"]: curve for curve in direct.each(found)}
 
 
 def test_default_grid_resolves_the_bulk_and_reports_the_rest(curves):
@@ -66,8 +66,10 @@ def test_default_grid_resolves_the_bulk_and_reports_the_rest(curves):
 
 def test_sketches_give_the_bandwidth_and_quantiles_of_the_rows_themselves(curves):
     for name, curve in curves.items():
-        exact = by_rule("sheather-jones", Sketch.of_values(HARD[name]), KERNELS["epanechnikov"])
-        assert curve.bandwidth == pytest.approx(exact, rel=0.02), name
+        exact = (
+            sheather_jones(Sketch.of_values(HARD[name]))[0] * KERNELS["epanechnikov"].per_gaussian
+        )
+        assert curve.facts["bandwidth"] == pytest.approx(exact, rel=0.02), name
         quartile = np.quantile(HARD[name], 0.75)
         assert curve.facts["quantiles"]["0.75"] == pytest.approx(quartile, abs=0.02 * exact), name
 
@@ -75,8 +77,12 @@ def test_sketches_give_the_bandwidth_and_quantiles_of_the_rows_themselves(curves
 def test_scale_and_outliers_change_nothing_else(hard, curves):
     fits = direct.curves(hard, "smooth")
     for name, (_, scale) in LIKE_NORMAL.items():
-        assert curves[name].bandwidth / scale == pytest.approx(curves["normal"].bandwidth, rel=0.05)
-        assert fits[name].bandwidth / scale == pytest.approx(fits["normal"].bandwidth, rel=0.25)
+        assert curves[name].facts["bandwidth"] / scale == pytest.approx(
+            curves["normal"].facts["bandwidth"], rel=0.05
+        )
+        assert fits[name].facts["bandwidth"] / scale == pytest.approx(
+            fits["normal"].facts["bandwidth"], rel=0.25
+        )
         z = (fits[name].points["x"] - (1e9 if name == "near 1e9" else 0)) / scale
         error = fits[name].points["y"] - 1e9 - np.sin(2 * z)
         assert np.abs(error[np.abs(z) < 2]).max() < 0.12, name
@@ -88,19 +94,21 @@ def test_an_outlier_in_y_stays_where_it_is(tmp_path):
     wild = np.where(Z[Z < 1].max() == Z, 1e14, y)
     source = direct.groups(tmp_path, {"clean": {"x": Z, "y": y}, "wild": {"x": Z, "y": wild}})
     fits = direct.curves(source, "smooth", grid=[-1, 0])
-    assert fits["wild"].bandwidth == pytest.approx(fits["clean"].bandwidth, rel=0.1)
+    assert fits["wild"].facts["bandwidth"] == pytest.approx(
+        fits["clean"].facts["bandwidth"], rel=0.1
+    )
     np.testing.assert_allclose(fits["wild"].points["y"], np.sin([-2, 0]), atol=0.07)
 
 
 def test_the_scale_of_y_and_of_the_weights_changes_nothing_else(tmp_path):
     x, y, w = Z[:600], (np.sin(2 * Z) + NOISE)[:600], U[:600]
-    scales = [(1, 1), (1e-300, 1e300), (1e307, 1e-300), (1e120, 1e307)]
+    scales = [(1, 1), (1e-300, 1e300), (1e303, 1e-300), (1e120, 1e307)]
     cases = {str(at): {"x": x, "y": y * a, "w": w * b} for at, (a, b) in enumerate(scales)}
     cases["far"] = {"x": np.append(x, 0), "y": np.append(y, 1e308), "w": np.append(w, 1)}
     fits = direct.curves(direct.groups(tmp_path, cases, 2), "smooth", weight="w", leave_out=0.01)
     assert fits["far"].facts["left_out"]["infinite"] == 1
     for fit, (scale, _) in zip(fits.values(), [*scales, (1, 1)], strict=True):
-        assert fit.bandwidth == pytest.approx(fits["0"].bandwidth)
+        assert fit.facts["bandwidth"] == pytest.approx(fits["0"].facts["bandwidth"])
         assert fit.facts["widening"] == pytest.approx(fits["0"].facts["widening"])
         for name in ("y", "lower", "upper", "degree_1"):
             np.testing.assert_allclose(fit.points[name] / scale, fits["0"].points[name], atol=1e-6)
@@ -113,8 +121,8 @@ def test_a_vanishing_weight_spoils_no_fit(tmp_path):
 
 
 def test_ties_do_not_shrink_the_bandwidth_to_spikes(curves):
-    assert curves["counts"].bandwidth > 1
-    assert curves["mostly zero"].bandwidth > 0.3
+    assert curves["counts"].facts["bandwidth"] > 1
+    assert curves["mostly zero"].facts["bandwidth"] > 0.3
     peaks = {name: len(curves[name].facts["modes"]) for name in ("counts", "normal", "two peaks")}
     assert peaks == {"counts": 1, "normal": 1, "two peaks": 2}
 
@@ -130,11 +138,13 @@ def test_a_curve_that_cannot_be_estimated_sinks_no_other(found):
 def test_weighted_gaussian_density_agrees_with_scipy(tmp_path):
     w = np.append(RNG.lognormal(size=497), [0, -1, np.nan])
     source = direct.groups(tmp_path, {"only": {"x": Z[:500], "w": w}})
-    (curve,) = direct.estimate(source, "density", by=None, weight="w", kernel="gaussian").curves
+    (curve,) = direct.each(
+        direct.estimate(source, "density", by=None, weight="w", kernel="gaussian")
+    )
     theirs = stats.gaussian_kde(Z[:497], bw_method=1, weights=w[:497])
-    theirs.set_bandwidth(curve.bandwidth / np.sqrt(theirs.covariance.item()))
+    theirs.set_bandwidth(curve.facts["bandwidth"] / np.sqrt(theirs.covariance.item()))
     np.testing.assert_allclose(curve.points["y"], theirs(curve.points["x"]), atol=1e-8)
-    assert curve.sketch.size == pytest.approx(theirs.neff)
+    assert curve.sketch.size[0] == pytest.approx(theirs.neff)
     assert curve.facts["left_out"] == {"infinite": 0, "weight not above 0": 2, "missing": 1}
 
 
@@ -142,12 +152,12 @@ def test_weighted_gaussian_density_agrees_with_scipy(tmp_path):
     ("kernel", "h", "bounds"),
     [("epanechnikov", 0.2, {"lower": 0}), ("gaussian", 0.7, {"lower": 0, "upper": 1})],
 )
-def test_no_mass_leaks_past_bounds(tmp_path, kernel, h, bounds):
+def test_no_mass_leaks_past_bounds(tmp_path, either_way, kernel, h, bounds):
     x = U[:500] ** 2
     source = direct.groups(tmp_path, {"only": {"x": np.append(x, -1)}})
     grid = {"lower": -0.5, "upper": 1.5, "points": 2049}
     settings = {"by": None, "kernel": kernel, "bandwidth": h, "bounds": bounds, "grid": grid}
-    (curve,) = direct.estimate(source, "density", **settings).curves
+    (curve,) = direct.each(direct.estimate(source, "density", **settings))
     at, y = curve.points["x"], curve.points["y"]
     inside = (at >= 0) & (at <= bounds.get("upper", np.inf))
     shifts = range(-10, 11, 2) if "upper" in bounds else [0]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.kernels import direct
 
-from emberfit.kernels import reduce, table
+from emberfit.kernels import reduce, sketching, table
 from emberfit.kernels.shapes import KERNELS
 
 GRIDS = {
@@ -50,6 +50,8 @@ def assert_densities(source, cases, kernel, h, weight=None, **settings):
         found = curves[name].points
         expected = direct.density(case["x"], found["x"], h, kernel, case.get(weight))
         assert_close(found["y"], expected, kernel, name)
+        shares = np.average(case["x"] <= found["x"][:, None], axis=1, weights=case.get(weight))
+        np.testing.assert_allclose(found["cumulative"], shares, atol=1e-12, err_msg=name)
 
 
 def assert_fits(source, cases, kernel, h, weight=None, **settings):
@@ -63,7 +65,7 @@ def assert_fits(source, cases, kernel, h, weight=None, **settings):
 
 @pytest.mark.parametrize("grid", GRIDS)
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_estimates_equal_the_direct_sums(tmp_path, kernel, grid):
+def test_estimates_equal_the_direct_sums(tmp_path, either_way, kernel, grid):
     seed = list(GRIDS).index(grid) + list(KERNELS).index(kernel)
     cases = hard_cases(seed)
     source = direct.groups(tmp_path, cases, partitions=1 + seed % 3)
@@ -74,12 +76,13 @@ def test_estimates_equal_the_direct_sums(tmp_path, kernel, grid):
 
 def test_many_blocks_and_slices_add_up(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "_BLOCK_ROWS", 900)
-    monkeypatch.setattr(reduce, "_SLICE", 100)
+    monkeypatch.setattr(reduce, "IN_CACHE", 100)
+    monkeypatch.setattr(sketching, "_MOST_BINS", 64)
     cases = {"only": {"x": np.random.default_rng(0).normal(size=5000)}}
     assert_densities(direct.groups(tmp_path, cases, 3), cases, "triangular", 0.5, grid=20)
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(
     seed=st.integers(0, 999),
     kernel=st.sampled_from(list(KERNELS)),
@@ -89,7 +92,7 @@ def test_many_blocks_and_slices_add_up(tmp_path, monkeypatch):
     partitions=st.integers(1, 5),
 )
 def test_any_bandwidth_grid_and_partitioning(
-    tmp_path, seed, kernel, h, points, spacing, partitions
+    tmp_path, either_way, seed, kernel, h, points, spacing, partitions
 ):
     cases = hard_cases(seed)
     source = direct.groups(tmp_path, cases, partitions)

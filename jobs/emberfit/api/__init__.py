@@ -3,8 +3,3 @@
 Rows are a location, or a pandas, Polars, Arrow or Spark table. `settings` are dotted keys of the
 spec, as `--set` takes them. Bad usage or data raises `emberfit.errors.UserError`.
 """
-
-from emberfit.api.curves import density, smooth
-from emberfit.api.models import fit, load, score
-
-__all__ = ["density", "fit", "load", "score", "smooth"]

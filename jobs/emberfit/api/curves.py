@@ -6,14 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic_core import from_json
 
 from emberfit.api.outcome import Outcome, Settings, run_on
 from emberfit.api.tables import Rows
 from emberfit.dataset.partitions import read_partition
+from emberfit.stages.runner import result
+from emberfit.storage.files import as_json
 from emberfit.workspace import Workspace
 
 
 class Curves(Outcome):
+    @cached_property
+    def output(self) -> dict[str, Any]:
+        """What the command prints with `--json`."""
+        return from_json(as_json(result(self.run)))
+
     @cached_property
     def curves(self) -> pd.DataFrame:
         """One row for each point of each curve."""

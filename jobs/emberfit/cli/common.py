@@ -54,7 +54,7 @@ def common_options(command: Callable[..., Printout]) -> Callable[..., None]:
             sys.exit("Error: the disk is full. Free some space and run again to resume.")
         from emberfit.storage.files import as_json
 
-        click.echo(as_json(outcome.data).decode() if wants_json else "\n".join(outcome.lines))
+        click.echo(as_json(outcome.data) if wants_json else "\n".join(outcome.lines))
         if outcome.data.get("alerts"):
             sys.exit(3)
 

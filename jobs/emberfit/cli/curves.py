@@ -22,7 +22,15 @@ def _kernel_options(command: Callable[..., None]) -> Callable[..., None]:
             "--bandwidth",
             metavar="H|RULE",
             help="A kernel's half-width or a Gaussian's deviation, in days for dates; or "
-            "sheather-jones (density's default), cv (smooth's default), silverman or scott.",
+            "sheather-jones, cv, silverman or scott. [the first for density, cv for smooth]",
+        ),
+        click.option(
+            "--scale",
+            type=click.Choice(["auto", "linear", "log"]),
+            help="Of x. auto takes log for wide positive data, unless --bandwidth is given.",
+        ),
+        click.option(
+            "--period", type=float, metavar="P", help="x is cyclic, as hours are with 24."
         ),
         click.option(
             "--grid",
@@ -42,6 +50,8 @@ def _kernel_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("rows", metavar="FILE")
 @click.option("--column", metavar="X", required=True, multiple=True, help="Repeatable.")
+@click.option("--above", metavar="V", multiple=True, help="Give the share above V. Repeatable.")
+@click.option("--joint", is_flag=True, help="Also estimate two columns' density together.")
 @_kernel_options
 @common_options
 def density(workspace: Workspace, **options: Any) -> Printout:
@@ -58,6 +68,14 @@ def density(workspace: Workspace, **options: Any) -> Printout:
     type=click.IntRange(0, 1),
     metavar="0|1",
     help="0 is Nadaraya-Watson (the default), and 1 is local linear.",
+)
+@click.option(
+    "--quantile",
+    "quantiles",
+    type=float,
+    metavar="Q",
+    multiple=True,
+    help="Add the curve of a quantile, such as 0.95. Repeatable.",
 )
 @_kernel_options
 @common_options

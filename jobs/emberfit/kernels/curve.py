@@ -1,100 +1,108 @@
-"""An estimated curve, and how a run's curves are stored."""
+"""Estimated curves, and how a run's curves are stored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from emberfit.dataset.partitions import read_partition, write_partition
+from emberfit.dataset.partitions import read_partition, read_schema, write_partition
+from emberfit.kernels.ragged import Ragged
 from emberfit.kernels.sketch import Sketch
+from emberfit.storage.files import read_json
 from emberfit.storage.result import StageResult
 
 Points = dict[str, np.ndarray]
 """Columns of equal length, starting with `x` and `y`."""
+Facts = dict[str, Any]
+"""All but a curve's points, as JSON: its `column`, `group`, `bandwidth` and what else was found."""
+
+CURVES, SKETCHES, SURFACES = "curves.parquet", "sketches.parquet", "surfaces.json"
+_NAMES = ("column", "group", "bandwidth")
+_LINES = 12
 
 
-@dataclass
+@dataclass(frozen=True)
 class Curve:
-    column: str
-    group: Any
-    bandwidth: float
+    facts: Facts
     points: Points
     sketch: Sketch
-    facts: dict[str, Any]
-    """What else was found, as JSON."""
-    compared: Points = field(default_factory=dict)
-    """This curve and its `reference` on one grid, if it has one."""
-
-    def describe(self) -> dict[str, Any]:
-        """All but its points, which would make a summary of many curves slow to read."""
-        names = {"column": self.column, "group": self.group, "bandwidth": self.bandwidth}
-        return names | self.facts
 
 
-def label(column: str, group: Any, by: str | None) -> str:
+@dataclass(frozen=True)
+class CurveSet:
+    facts: list[Facts]
+    layout: Ragged
+    points: Points
+    sketch: Sketch
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def __getitem__(self, at: int) -> Curve:
+        own = slice(*self.layout.offsets[at : at + 2])
+        points = {name: values[own] for name, values in self.points.items()}
+        return Curve(self.facts[at], points, self.sketch.take(np.array([at])))
+
+    def save(self, folder: UPath) -> None:
+        """Two long tables, whose `curve` is a position among the facts."""
+        names = {}
+        for name in _NAMES:
+            values = pa.array([facts[name] for facts in self.facts])
+            values = values.cast(pa.string()) if pa.types.is_null(values.type) else values
+            names[name] = values.take(self.layout.curve)
+        points = {name: pa.array(v, mask=np.isnan(v)) for name, v in self.points.items()}
+        write_partition(folder / CURVES, pa.table({"curve": self.layout.curve} | names | points))
+        bins = {"curve": self.sketch.layout.curve} | self.sketch.columns
+        if (self.sketch.y_unit != 1).any():
+            bins["y_unit"] = self.sketch.layout.repeat(self.sketch.y_unit)
+        write_partition(folder / SKETCHES, pa.table(bins))
+
+
+def load_curves(folder: UPath, facts: list[Facts]) -> CurveSet:
+    return CurveSet(facts, *load_points(folder, len(facts)), load_sketch(folder, len(facts)))
+
+
+def load_points(folder: UPath, curves: int) -> tuple[Ragged, Points]:
+    return _load(folder / CURVES, curves)
+
+
+def load_sketch(folder: UPath, curves: int) -> Sketch:
+    layout, columns = _load(folder / SKETCHES, curves)
+    y_unit = columns.pop("y_unit")[layout.first] if "y_unit" in columns else None
+    return Sketch.of(layout, y_unit, **columns)
+
+
+def _load(path: UPath, curves: int) -> tuple[Ragged, Points]:
+    names = [name for name in read_schema(str(path)).names if name not in _NAMES]
+    table = read_partition(path, names)
+    columns = {name: table[name].to_numpy() for name in names}
+    return Ragged.of_curves(columns.pop("curve"), curves), columns
+
+
+def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """From arrays or lists of equal length to plain rows."""
+    lists = (v.tolist() if isinstance(v, np.ndarray) else v for v in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+def label(facts: Facts, by: str | None) -> str:
     if by is None:
-        return column
-    return f"{column} where {by} is {'missing' if group is None else group}"
+        return facts["column"]
+    group = "missing" if facts["group"] is None else facts["group"]
+    return f"{facts['column']} where {by} is {group}"
 
 
-def save_curves(folder: UPath, curves: Sequence[Curve]) -> None:
-    """Three long tables, whose `curve` is a position in the task's summary."""
-    points = _stack([curve.points for curve in curves])
-    for at, name in enumerate(("column", "group", "bandwidth"), start=1):
-        values = pa.array([getattr(curve, name) for curve in curves])
-        values = values.cast(pa.string()) if pa.types.is_null(values.type) else values
-        points = points.add_column(at, name, values.take(points["curve"]))
-    tables = {"curves": points, "sketches": _stack([curve.sketch.columns for curve in curves])}
-    if any(curve.compared for curve in curves):
-        tables["compared"] = _stack([curve.compared for curve in curves])
-    for name, table in tables.items():
-        write_partition(folder / f"{name}.parquet", table)
+def skipped_lines(skipped: Sequence[Facts], by: str | None) -> list[str]:
+    lines = [f"No curve for {label(each, by)}: {each['reason']}." for each in skipped[:_LINES]]
+    return abridged(lines, len(skipped))
 
 
-def load_curves(folder: UPath, described: list[dict[str, Any]]) -> list[Curve]:
-    names = ("curves", "sketches", "compared")
-    parts = [_unstack(folder / f"{name}.parquet", len(described)) for name in names]
-    curves = []
-    for entry, points, bins, compared in zip(described, *parts, strict=True):
-        facts = dict(entry)
-        column, group, bandwidth = map(facts.pop, ("column", "group", "bandwidth"))
-        sketch = Sketch.of_columns(bins)
-        curves.append(Curve(column, group, bandwidth, points, sketch, facts, compared))
-    return curves
-
-
-def with_points(folder: UPath, described: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The stored curves as JSON, whole."""
-    every = _unstack(folder / "curves.parquet", len(described))
-    return [
-        entry | {n: pa.array(v, mask=~np.isfinite(v)).to_pylist() for n, v in points.items()}
-        for entry, points in zip(described, every, strict=True)
-    ]
-
-
-def _stack(parts: Sequence[Points]) -> pa.Table:
-    filled = [part for part in parts if part]
-    columns = {name: np.concatenate([part[name] for part in filled]) for name in filled[0]}
-    curve = np.repeat(np.arange(len(parts)), [len(part.get("x", ())) for part in parts])
-    nulls_for_nan = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
-    return pa.table({"curve": curve} | nulls_for_nan)
-
-
-def _unstack(path: UPath, curves: int) -> list[Points]:
-    if not path.exists():
-        return [{} for _ in range(curves)]
-    table = read_partition(path)
-    others = ("curve", "column", "group", "bandwidth")
-    columns = {name: table[name].to_numpy() for name in table.column_names if name not in others}
-    ends = np.searchsorted(table["curve"].to_numpy(), np.arange(curves + 1))
-    return [
-        {name: values[start:stop] for name, values in columns.items() if stop > start}
-        for start, stop in pairwise(ends)
-    ]
+def abridged(lines: list[str], total: int) -> list[str]:
+    """The first of so many lines."""
+    return lines[:_LINES] + [f"… and {total - _LINES:,} more"] * (total > _LINES)
 
 
 class CurvesResult(StageResult):
@@ -104,9 +112,17 @@ class CurvesResult(StageResult):
 
     rows: dict[str, int]
     reference: dict[str, Any] | None
-    skipped: list[dict[str, Any]]
-    curves: list[dict[str, Any]]
+    skipped: list[Facts]
+    curves: list[Facts]
     """Without their points, which lie in the stage's folder."""
+    featured: list[dict[str, Any]] = []
+    """For the few curves most worth a look: `curve`, its `history`, and the points `compared`."""
+    has_surfaces: bool = False
 
     def output(self, folder: UPath) -> dict[str, Any]:
-        return super().output(folder) | {"curves": with_points(folder, self.curves)}
+        """Points stay arrays, which cost nothing until they are written as JSON."""
+        layout, points = load_points(folder, len(self.curves))
+        lists = {name: layout.split(values) for name, values in points.items()}
+        curves = [facts | own for facts, own in zip(self.curves, records(lists), strict=True)]
+        surfaces = {"surfaces": read_json(folder / SURFACES)} if self.has_surfaces else {}
+        return super().output(folder) | {"curves": curves} | surfaces

@@ -1,93 +1,86 @@
 """The kernel density f(g) = Σ wᵢ K((g − xᵢ)/h) / (h Σ wᵢ): Silverman (1986), chapter 2."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
-
 import numpy as np
 
-from emberfit.errors import SpecError
-from emberfit.kernels.bandwidth import by_rule
-from emberfit.kernels.grids import density_span, enough_points
-from emberfit.kernels.moments import BinMoments, neighbourhoods
-from emberfit.kernels.shapes import KERNELS, Kernel
+from emberfit.kernels.axis import Axis
+from emberfit.kernels.bandwidth import sheather_jones
+from emberfit.kernels.grids import Grids, default_span, enough_points
+from emberfit.kernels.moments import BinMoments, Neighbourhood, Smoother, Statistic
+from emberfit.kernels.ragged import Ragged, by_curve
+from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketch import Sketch
 
-_MAX_REFLECTIONS = 32
+_MOST_MODES = 50
 _KERNEL = KERNELS["epanechnikov"]
 """For values that are already in memory."""
 
 
-def density(
-    bins: BinMoments, grid: np.ndarray, kernel: Kernel, bandwidth: float, total: float
-) -> np.ndarray:
-    """On a sorted grid. `total` is the weight of all rows, those out of reach too."""
-    sums = [near.total(near.kernel) for near in neighbourhoods(bins, grid, kernel, bandwidth)]
-    return np.maximum(np.concatenate(sums), 0) / total / bandwidth
+def density(smoother: Smoother, bins: BinMoments, t: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """Per unit along the axis, and 0 past its bounds."""
+    (sums,) = smoother.apply(_WEIGHT, bins, t, curve)
+    if np.isfinite(limits := smoother.axis.limits).any():
+        sums *= (t >= limits[0][curve]) & (t <= limits[1][curve])
+    return sums / bins.layout.sum(bins.sums["w"][0])[curve] / smoother.bandwidth[curve]
 
 
-@dataclass(frozen=True)
-class Mirror:
-    """Keeps mass within bounds by reflecting it back, again and again if there are two."""
-
-    grid: np.ndarray
-    images: np.ndarray
-    owners: np.ndarray
-    """The grid point that each image's density belongs to."""
-
-    @classmethod
-    def of(cls, grid: np.ndarray, bounds: tuple[float, float], reach: float) -> Self:
-        lower, upper = bounds
-        owners = np.flatnonzero((grid >= lower) & (grid <= upper))
-        inside = grid[owners]
-        images = [inside, *(bound + (bound - inside) for bound in bounds if math.isfinite(bound))]
-        if math.isfinite(width := upper - lower):
-            if reach > _MAX_REFLECTIONS * width:
-                raise SpecError("bandwidth: it is far wider than the bounds. Choose a smaller one.")
-            for turn in range(1, math.ceil(reach / width / 2) + 1):
-                shift = 2 * width * turn
-                images += [inside - shift, inside + shift, images[1] - shift, images[2] + shift]
-        every, owners = np.concatenate(images), np.tile(owners, len(images))
-        useful = (every >= lower - 2 * reach) & (every <= upper + 2 * reach)
-        return cls(grid, every[useful], owners[useful])
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        """Where the density without bounds is needed."""
-        return np.union1d(self.grid, self.images)
-
-    def fold(self, unbounded: np.ndarray) -> np.ndarray:
-        """The bounded density on the grid."""
-        at_images = unbounded[np.searchsorted(self.points, self.images)]
-        return np.bincount(self.owners, at_images, len(self.grid)).astype(float)
+def _weight(near: Neighbourhood) -> tuple[np.ndarray, np.ndarray]:
+    weight = near.total(near.kernel)
+    return np.maximum(weight, 0)[None], weight > 1e-4 * near.sums["w"][0].sum(axis=0)
 
 
-def modes(x: np.ndarray, y: np.ndarray, kernel: Kernel, resolution: float) -> list[float]:
-    """Peaks that stand out from noise, highest first. `resolution` is rows × bandwidth."""
-    padded = np.concatenate([[0], y, [0]])
-    peaks = np.flatnonzero((y > padded[:-2]) & (y >= padded[2:]) & (y > 0.02 * y.max()))
-    found: list[int] = []
-    for peak in peaks[np.argsort(-y[peaks], kind="stable")][:50]:
-        # The way to any higher peak leads through a valley: this is the shallowest.
-        valley = max((y[min(peak, other) : max(peak, other)].min() for other in found), default=0)
-        noise = math.sqrt((y[peak] + valley) * kernel.roughness / resolution)
-        if not found or y[peak] - valley > max(4 * noise, 0.1 * y[peak]):
-            found.append(peak)
-    return x[found].tolist()
+_WEIGHT = Statistic(_weight, (0.0,), lambda degree: {"w": degree})
+
+
+def modes(grids: Grids, y: np.ndarray, smoother: Smoother, size: np.ndarray) -> list[list[float]]:
+    """Each curve's peaks that stand out from the noise of so many rows, highest first."""
+    noise = smoother.kernel.roughness / size
+    found = [(np.empty(0, int), np.empty(0, int))]
+    for curves, at, is_own in grids.layout.padded():
+        if smoother.axis.period:  # cut the circle where it is lowest
+            turned = np.arange(at.shape[1]) + y[at].argmin(axis=1, keepdims=True)
+            at = at[:, :1] + turned % grids.layout.sizes[curves, None]
+        heights = y[at] * is_own * smoother.bandwidth[curves, None]
+        for row, peak in _peaks(heights, noise[curves, None]):
+            found.append((curves[row], at[row, peak]))
+    curve, peaks = map(np.concatenate, zip(*found, strict=True))
+    layout, order = by_curve(curve, np.arange(len(curve)), len(size))
+    return layout.split(grids.x[peaks[order]].tolist())
+
+
+def _peaks(y: np.ndarray, noise: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Round by round, the rows that have another peak, and its place."""
+    padded, place = np.pad(y, [(0, 0), (1, 1)]), np.arange(y.shape[1])
+    is_peak = (y > padded[:, :-2]) & (y >= padded[:, 2:]) & (y > 0.02 * y.max(1, keepdims=True))
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    row, valley = np.arange(len(y)), np.zeros_like(y)
+    while is_peak.any() and len(found) < _MOST_MODES:
+        peak, has_one = np.argmax(y * is_peak, axis=1)[:, None], is_peak.any(axis=1)
+        found.append((row[has_one], peak[has_one, 0]))
+        # The way to any higher peak leads through a valley: keep the shallowest.
+        right = np.minimum.accumulate(np.where(place >= peak, y, np.inf), axis=1)
+        left = np.minimum.accumulate(np.where(place <= peak, y, np.inf)[:, ::-1], axis=1)[:, ::-1]
+        valley = np.maximum(valley, np.minimum(left, right))
+        is_peak &= y - valley > np.maximum(4 * np.sqrt((y + valley) * noise), 0.1 * y)
+        more = is_peak.any(axis=1)
+        row, y, valley, is_peak, noise = (each[more] for each in (row, y, valley, is_peak, noise))
+    return found
 
 
 def default_grid(values: np.ndarray, finest: int = 512) -> tuple[np.ndarray, float] | None:
     """The grid and bandwidth for values in memory; None unless two finite ones differ."""
-    sketch = Sketch.of_values(values)
-    if len(sketch.x) < 2:
+    if len(np.unique(values[np.isfinite(values)])) < 2:
         return None
-    bandwidth = by_rule("sheather-jones", sketch, _KERNEL)
-    span = density_span(sketch, _KERNEL, bandwidth, finest)
-    return np.linspace(*span, enough_points(span, _KERNEL, bandwidth, finest)), bandwidth
+    sketch = Sketch.of_values(values)
+    smoother = _plain(bandwidth := float(sheather_jones(sketch)[0] * _KERNEL.per_gaussian))
+    span = default_span(sketch, smoother, finest)
+    return Grids.even(smoother.axis, span, enough_points(span, smoother, finest)).x, bandwidth
 
 
 def sample_density(values: np.ndarray, grid: np.ndarray, bandwidth: float) -> np.ndarray:
     """The Epanechnikov density of the finite values, of which there must be one, on a grid."""
-    sketch = Sketch.of_values(values)
-    return density(sketch.as_moments(), grid, _KERNEL, bandwidth, sketch.total)
+    curve = Ragged.of_sizes([len(grid)]).curve
+    return density(_plain(bandwidth), Sketch.of_values(values).as_moments(), grid, curve)
+
+
+def _plain(bandwidth: float) -> Smoother:
+    return Smoother(_KERNEL, np.array([bandwidth]), Axis(np.array([False])))

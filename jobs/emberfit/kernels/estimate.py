@@ -1,150 +1,107 @@
-"""From a spec and its rows to curves: statistics, a sketch where one is needed, and exact sums."""
+"""From a spec and its rows to curves."""
 
-import math
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
-from emberfit.errors import DataError
-from emberfit.kernels import grids
-from emberfit.kernels.bandwidth import by_rule
-from emberfit.kernels.crossvalidation import cross_validated, default_block, dependence
-from emberfit.kernels.curve import Curve, Points
-from emberfit.kernels.density import Mirror, density, modes
-from emberfit.kernels.moments import BinMoments
-from emberfit.kernels.observations import CurveStatistics, describe_curves
-from emberfit.kernels.regression import local_fits
-from emberfit.kernels.shapes import KERNELS
-from emberfit.kernels.sketch import Sketch
-from emberfit.kernels.sketching import sketch_curves
-from emberfit.kernels.summing import Request, exact_moments
+import numpy as np
+
+from emberfit.kernels.crossvalidation import dependence
+from emberfit.kernels.curve import CurveSet, Points, records
+from emberfit.kernels.density import density, modes
+from emberfit.kernels.joint import Surface, joint_densities
+from emberfit.kernels.passes import Summed, make_passes
+from emberfit.kernels.quantiles import local_quantiles
+from emberfit.kernels.regression import LocalFits, local_fits
 from emberfit.kernels.table import InputTable
 from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
 
-MAX_POINTS_IN_ALL = 5_000_000
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+FEW_ROWS = 50
 
 
 @dataclass(frozen=True)
 class Estimate:
-    curves: list[Curve]
+    curves: CurveSet
     skipped: list[dict[str, Any]]
-    """The column, the group and the reason for each curve that could not be estimated."""
     rows: int
-    """All rows read, usable or not."""
+    surfaces: list[Surface]
 
 
 def estimate_density(table: InputTable, spec: DensitySpec) -> Estimate:
-    kernel, (usable, estimate) = KERNELS[spec.kernel], _triage(table, spec)
-    is_settled = not isinstance(spec.bandwidth, str) and (spec.grid.points or spec.grid.at)
-    sketches = [] if is_settled else sketch_curves(table, usable)
-    plans = [_plan_density(spec, *each, len(usable)) for each in zip_longest(usable, sketches)]
-    moments = exact_moments(table, [request for request, _ in plans])
-    sketches = sketches or _sketch_after(table, usable, moments)
-    for (request, mirror), bins, sketch in zip(plans, moments, sketches, strict=True):
-        x, h = mirror.grid, request.bandwidth
-        y = mirror.fold(density(bins, mirror.points, kernel, h, sketch.total))
-        curve = _curve(request, {"x": x, "y": y}, sketch, request.curve.column in table.times)
-        curve.facts["quantiles"] = {f"{share:g}": sketch.quantile(share) for share in QUANTILES}
-        curve.facts["modes"] = modes(x, y, kernel, sketch.size * h)
-        estimate.curves.append(curve)
-    return estimate
+    found = make_passes(table)
+    sketch, smoother, grids = found.sketch, found.choices.smoother, found.choices.grids
+    curve, axis = grids.layout.curve, smoother.axis
+    y, stretch = found.evaluate(density), axis.stretch(grids.x, curve)
+    points = {"y": y / stretch, "cumulative": found.finest.share_up_to(found.t, curve)}
+
+    masses, of_masses = _masses(found)
+    if any(masses):
+        y = np.maximum(y - of_masses, 0)
+        points["continuous"] = y / stretch
+    quantiles = sketch.quantile(np.array(QUANTILES)[:, None])
+    facts = {
+        "quantiles": records(dict(zip(map(str, QUANTILES), quantiles, strict=True))),
+        "modes": modes(grids, y, smoother, sketch.size),
+        "masses": masses,
+    }
+    if spec.above:
+        every = np.arange(len(sketch))
+        up_to = (found.finest.share_up_to(axis.forward(0 * every + x), every) for x in spec.above)
+        chances = 1 - np.column_stack(list(up_to))
+        facts["above"] = [records({"x": spec.above, "share": own}) for own in chances]
+    surfaces = joint_densities(table, found) if spec.joint else []
+    return Estimate(_curves(spec, found, points, facts), found.skipped, found.rows, surfaces)
 
 
 def estimate_regression(table: InputTable, spec: SmoothSpec) -> Estimate:
-    kernel, (usable, estimate) = KERNELS[spec.kernel], _triage(table, spec)
-    sketches, is_time = sketch_curves(table, usable), spec.x in table.times
-    pairs = zip(usable, sketches, strict=True)
-    plans = [_plan_regression(spec, *each, len(usable), is_time) for each in pairs]
-    moments = exact_moments(table, [request for request, _ in plans])
-    for (request, block), bins, sketch in zip(plans, moments, sketches, strict=True):
-        x, h = request.grid, request.bandwidth
-        fits = local_fits(bins, x, kernel, h)
-        widening = math.sqrt(dependence(sketch, kernel, h, block)) if block else 1.0
-        lower, upper = fits.band(spec.degree, spec.level, widening)
-        points = {"x": x, "y": fits.value[spec.degree], "lower": lower, "upper": upper}
-        points |= {"degree_0": fits.value[0], "degree_1": fits.value[1]}
-        estimate.curves.append(curve := _curve(request, points, sketch, is_time))
-        curve.facts |= {"leave_out": block, "widening": widening}
-    return estimate
+    found = make_passes(table)
+    sketch, choices = found.sketch, found.choices
+    smoother, layout = choices.smoother, choices.grids.layout
+    fits, widening = (
+        LocalFits(found.evaluate(lambda *at: local_fits(*at).table)),
+        np.ones(len(sketch)),
+    )
+    if choices.block.any():
+        widening = np.sqrt(dependence(sketch.along(smoother.axis), smoother, choices.block))
+    lower, upper = fits.band(spec.degree, spec.level, layout.repeat(widening))
+    points = {"y": fits.value[spec.degree], "lower": lower, "upper": upper}
+    points |= {"degree_0": fits.value[0], "degree_1": fits.value[1]}
+    if spec.quantiles:
+        quantiles = local_quantiles(table, found, spec.quantiles, np.isfinite(points["y"]))
+        points |= {f"quantile_{q:g}": y for q, y in zip(spec.quantiles, quantiles, strict=True)}
+    facts = {"leave_out": choices.block, "widening": widening}
+    return Estimate(_curves(spec, found, points, facts), found.skipped, found.rows, [])
 
 
-def _plan_density(
-    spec: DensitySpec, curve: CurveStatistics, sketch: Sketch, curves: int
-) -> tuple[Request, Mirror]:
-    """The sketch is read only for what the spec leaves open."""
-    kernel, bounds, h = KERNELS[spec.kernel], spec.bounds.limits, spec.bandwidth
-    h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
-    if not (spec.grid.points or spec.grid.at):
-        span = grids.density_span(sketch, kernel, h, grids.most_points(curves), bounds)
-    else:
-        low, high = curve.ranges["x"]
-        span = (low, high) if low < high else (low - h, low + h)
-    mirror = Mirror.of(grids.make_grid(spec, span, h, curves), bounds, kernel.reach(h))
-    return Request(curve, mirror.points, h), mirror
+def _masses(found: Summed) -> tuple[list[list[dict[str, float]]], np.ndarray]:
+    """Each curve's piles of one value, and what they add to its density."""
+    sketch, smoother, layout = found.sketch, found.choices.smoother, found.choices.grids.layout
+    piles, added = sketch.only(sketch.is_mass), np.zeros(len(found.t))
+    if len(having := np.flatnonzero(piles.layout.sizes)):
+        own, at = layout.take(having)
+        bins = piles.along(smoother.axis).take(having).as_moments()
+        share = own.repeat((piles.total / sketch.total)[having])
+        added[at] = share * density(smoother.take(having), bins, found.t[at], own.curve)
+    shares = piles.weight / piles.layout.repeat(sketch.total)
+    return piles.layout.split(records({"x": piles.x, "share": shares})), added
 
 
-def _plan_regression(
-    spec: SmoothSpec, curve: CurveStatistics, sketch: Sketch, curves: int, is_time: bool
-) -> tuple[Request, float]:
-    """The sums to ask for, and the distance within which rows count as dependent."""
-    kernel, block, h = KERNELS[spec.kernel], spec.leave_out, spec.bandwidth
-    if block is None:
-        block = default_block(sketch) if is_time else 0.0
-    if h == "cv":
-        h = cross_validated(sketch, kernel, spec.degree, block)
-    h = by_rule(h, sketch, kernel) if isinstance(h, str) else h
-    span = curve.ranges["x"] if spec.grid.points else sketch.bulk()
-    return Request(curve, grids.make_grid(spec, span, h, curves), h, sketch.y_median), block
-
-
-def _triage(table: InputTable, spec: KernelSpec) -> tuple[list[CurveStatistics], Estimate]:
-    """The curves that can be estimated, and an estimate that says why the others cannot."""
-    usable, skipped, rows = [], [], 0
-    for curve in describe_curves(table):
-        rows += curve.rows + sum(curve.left_out.values())
-        if reason := _obstacle(curve, spec):
-            skipped.append({"column": curve.column, "group": curve.group, "reason": reason})
-        else:
-            usable.append(curve)
-    each = spec.grid.points or len(spec.grid.at or ())
-    if each * len(usable) > MAX_POINTS_IN_ALL:
-        raise DataError(
-            f"{len(usable):,} curves of {each:,} points come to more than "
-            f"{MAX_POINTS_IN_ALL:,} points. Ask for a smaller grid."
-        )
-    return usable, Estimate([], skipped, rows // len(spec.measured()))
-
-
-def _obstacle(curve: CurveStatistics, spec: KernelSpec) -> str | None:
-    if not curve.rows:
-        counts = ", ".join(f"{count:,} {why}" for why, count in curve.left_out.items() if count)
-        return f"no row can be used ({counts})"
-    if curve.ranges["x"][0] < curve.ranges["x"][1]:
-        return None
-    if isinstance(spec, SmoothSpec):
-        return f"{spec.x} is constant, so there is no curve to follow"
-    if spec.by and not isinstance(spec.bandwidth, str):  # a group of one value is one bump
-        return None
-    values = "it has only one row" if curve.rows == 1 else f"it is constant ({curve.rows:,} rows)"
-    return f"{values}, so it has no spread to estimate a density from"
-
-
-def _sketch_after(
-    table: InputTable, usable: list[CurveStatistics], moments: list[BinMoments]
-) -> list[Sketch]:
-    """Bins that hold every row, finely enough, are a sketch already and save a pass."""
-    sketches = {
-        at: sketch
-        for at, bins in enumerate(moments)
-        if bins.rows.sum() == usable[at].rows and (sketch := Sketch.of_moments(bins)).resolves(20)
+def _curves(spec: KernelSpec, found: Summed, points: Points, facts: dict[str, Any]) -> CurveSet:
+    sketch, choices, grids = found.sketch, found.choices, found.choices.grids
+    low, high = grids.ends
+    outside = sketch.share_outside(low, high)
+    if spec.period:  # the grid may cover the end of one cycle and the start of the next
+        shifted = sketch.share_outside(low % spec.period, high - low + low % spec.period)
+        wrapped = sketch.share_outside(0 * low, high - low + low % spec.period - spec.period)
+        outside = np.maximum(shifted + wrapped - 1, 0)
+    common = found.curves.names(spec) | {
+        "bandwidth": choices.smoother.bandwidth,
+        "scale": np.where(choices.smoother.axis.is_log, "log", "linear"),
+        "rows": found.curves.rows,
+        "few_rows": sketch.size < FEW_ROWS,
+        "left_out": records(found.curves.left_out),
+        "outside": outside,
+        "is_time": choices.is_time & (spec.period is None),
+        "moved": np.zeros(len(sketch), bool),
     }
-    others = [at for at in range(len(usable)) if at not in sketches]
-    sketches.update(zip(others, sketch_curves(table, [usable[at] for at in others]), strict=True))
-    return [sketches[at] for at in range(len(usable))]
-
-
-def _curve(request: Request, points: Points, sketch: Sketch, is_time: bool) -> Curve:
-    curve, outside = request.curve, sketch.share_outside(*points["x"][[0, -1]])
-    facts = {"rows": curve.rows, "left_out": curve.left_out, "outside": outside, "is_time": is_time}
-    return Curve(curve.column, curve.group, request.bandwidth, points, sketch, facts)
+    return CurveSet(records(common | facts), grids.layout, {"x": grids.x} | points, sketch)

@@ -2,49 +2,93 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from emberfit.errors import DataError
 from emberfit.ingest.formats.parquet import simple
 from emberfit.kernels.table import InputTable, KeyedTotals, encode, floats
-from emberfit.spec.kernels import DensitySpec, KernelSpec, SmoothSpec
+from emberfit.spec.kernels import KernelSpec, SmoothSpec
 
 MAX_CURVES = 20_000
 _LARGEST_X, _FAR = 1e300, 1e100
+_FIRST_MONDAY = 4
+"""In days since 1970. Cycles of time count from it, so that a week starts on Monday."""
 
 Fields = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class CurveStatistics:
-    """The usable rows of one column in one group, and the others' count by reason."""
+    """For each curve, which is one column in one group: its usable rows, and the others' count."""
 
-    column: str
-    group: Any
-    rows: int
-    left_out: dict[str, int]
-    ranges: dict[str, tuple[float, float]]
+    keys: pa.Array
+    """All groups, in order."""
+    column: np.ndarray
+    group: np.ndarray
+    """Positions among the measured columns, and among the keys."""
+    rows: np.ndarray
+    left_out: dict[str, np.ndarray]
+    """By reason."""
+    ranges: dict[str, np.ndarray]
+    """Each field's least and greatest values."""
 
-    def size(self, field: str) -> float:
-        return max(map(abs, self.ranges.get(field, [1])))
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, at: np.ndarray) -> Self:
+        left_out = {reason: counts[at] for reason, counts in self.left_out.items()}
+        ranges = {name: ends[:, at] for name, ends in self.ranges.items()}
+        own = self.column[at], self.group[at], self.rows[at]
+        return type(self)(self.keys, *own, left_out, ranges)
+
+    def names(self, spec: KernelSpec) -> dict[str, list[Any]]:
+        columns, groups = spec.measured(), self.keys.to_pylist()
+        return {
+            "column": [columns[at] for at in self.column.tolist()],
+            "group": [groups[at] for at in self.group.tolist()],
+        }
+
+    def size(self, field: str) -> np.ndarray:
+        return np.abs(self.ranges.get(field, np.ones((2, len(self))))).max(axis=0)
 
     @property
-    def y_unit(self) -> float:
+    def y_unit(self) -> np.ndarray:
         """A power of two that keeps the squares of y well within a double. Usually 1."""
-        exponent = math.frexp(self.size("y"))[1]
-        return 2.0 ** (exponent - min(max(exponent, -64), 256))
+        exponent = np.frexp(self.size("y"))[1]
+        return np.ldexp(1.0, exponent - np.clip(exponent, -64, 256))
+
+    @property
+    def w_unit(self) -> np.ndarray:
+        return np.ldexp(0.5, np.frexp(self.size("w"))[1])
+
+    @property
+    def y_origin(self) -> np.ndarray:
+        """A first guess at a typical y, to take from each before summing."""
+        return np.clip(0, *self.ranges.get("y", (0, 0))) / self.y_unit
+
+
+def field_names(spec: KernelSpec) -> list[dict[str, str]]:
+    """For each measured column, the columns that are its x, y and w, in that order."""
+    x = {"x": spec.x} if isinstance(spec, SmoothSpec) else {}
+    w = {"w": spec.weight} if spec.weight else {}
+    return [x | {"y" if x else "x": name} | w for name in spec.measured()]
 
 
 def observe(block: pa.Table, spec: KernelSpec) -> Iterator[Fields]:
-    """The fields of each measured column in turn, in the order x, y, w."""
-    x = {"x": floats(block[spec.x])} if isinstance(spec, SmoothSpec) else {}
-    w = {"w": floats(block[spec.weight])} if spec.weight else {}
-    return (x | {"y" if x else "x": floats(block[name])} | w for name in spec.measured())
+    """The fields of each measured column in turn."""
+    for names in field_names(spec):
+        fields = {field: floats(block[name]) for field, name in names.items()}
+        if spec.period:
+            x = fields["x"] - _FIRST_MONDAY * pa.types.is_temporal(block[names["x"]].type)
+            with np.errstate(invalid="ignore"):  # twice, since just below 0 rounds to the period
+                fields["x"] = np.where(np.isinf(x), x, x % spec.period % spec.period)
+        yield fields
 
 
 def groups_of(block: pa.Table, by: str | None) -> tuple[Any, pa.Array]:
@@ -58,20 +102,43 @@ def groups_of(block: pa.Table, by: str | None) -> tuple[Any, pa.Array]:
     return encode(keys.combine_chunks())
 
 
-def describe_curves(table: InputTable) -> list[CurveStatistics]:
+def recorded_curves(table: InputTable) -> CurveStatistics | None:
+    """With no pass, if the columns' recorded ranges show what one would find."""
+    spec = table.spec
+    if spec.by or spec.period or not table.ranges.keys() >= set(spec.numeric_columns()):
+        return None
+    columns = field_names(spec)
+    known = np.array([[table.ranges[name] for name in names.values()] for names in columns])
+    low, high, present, missing = known.T
+    ranges = dict(zip(columns[0], np.stack([low, high], axis=1), strict=True))
+    faults = _faults(ranges, spec, _FAR)
+    may_overlap = (missing > 0).sum(axis=0) > 1
+    if np.any(list(faults.values())) or may_overlap.any() or (low[0] >= high[0]).any():
+        return None
+    none = np.zeros(len(columns), int)
+    left_out = dict.fromkeys(faults, none) | {"missing": missing.max(axis=0).astype(int)}
+    rows, keys = present.min(axis=0).astype(int), pa.nulls(1, pa.bool_())
+    return CurveStatistics(keys, np.arange(len(columns)), none, rows, left_out, ranges)
+
+
+def describe_curves(table: InputTable) -> CurveStatistics:
     """In the order of their columns, then of their groups."""
     curves = _describe(table, float(np.finfo(float).max))
-    if not any(curve.rows and max(map(curve.size, "yw")) > _FAR for curve in curves):
+    if not any((curves.size(field)[curves.rows > 0] > _FAR).any() for field in "yw"):
         return curves
     # No one unit holds the squares of most rows and of a few that are 1e100 times as large.
-    for at, near in enumerate(_describe(table, _FAR)):
-        has_gap = any(0 < near.size(field) < curves[at].size(field) / _FAR for field in "yw")
-        if has_gap and 2 * near.rows > curves[at].rows:
-            curves[at] = near
-    return curves
+    near = _describe(table, _FAR)
+    gaps = [(near.size(f) > 0) & (near.size(f) < curves.size(f) / _FAR) for f in "yw"]
+    pick: Any = partial(np.where, np.any(gaps, axis=0) & (2 * near.rows > curves.rows))
+    return replace(
+        curves,
+        rows=pick(near.rows, curves.rows),
+        left_out={why: pick(near.left_out[why], n) for why, n in curves.left_out.items()},
+        ranges={name: pick(near.ranges[name], ends) for name, ends in curves.ranges.items()},
+    )
 
 
-def _describe(table: InputTable, largest: float) -> list[CurveStatistics]:
+def _describe(table: InputTable, largest: float) -> CurveStatistics:
     spec = table.spec
 
     def work(blocks: Iterator[pa.Table]) -> Iterator[KeyedTotals]:
@@ -86,17 +153,16 @@ def _describe(table: InputTable, largest: float) -> list[CurveStatistics]:
         return both
 
     if not (found := table.reduce(work, merge)):
-        return []
-    names = ["x", *"y" * isinstance(spec, SmoothSpec), *"w" * bool(spec.weight)]
-    reasons = list(_faults(dict.fromkeys(names, np.empty(0)), spec, largest))
-    groups = sorted(enumerate(found.keys.to_pylist()), key=lambda g: (g[1] is None, g[1]))
-    ends, curves = np.stack([found.low, found.high], axis=-1), []
-    for (column, name), (at, group) in product(enumerate(spec.measured()), groups):
-        rows, *counts = map(int, found.sums[column, :, at])
-        left_out = dict(zip(reasons, counts, strict=True))
-        ranges = dict(zip(names, map(tuple, ends[column, :, at].tolist()), strict=True))
-        curves.append(CurveStatistics(name, group, rows, left_out, ranges))
-    return curves
+        raise DataError(f"{spec.data.train}: it has no rows.")
+    names, order = field_names(spec)[0], pc.sort_indices(found.keys).to_numpy().astype(np.intp)
+    reasons = _faults(dict.fromkeys(names, np.empty(0)), spec, largest)
+    (rows, *counts), low, high = (np.hstack(list(each[..., order])) for each in found[1:])
+    column, group = np.divmod(np.arange(len(rows)), len(order))
+    left_out = {reason: count.astype(int) for reason, count in zip(reasons, counts, strict=True)}
+    ranges = dict(zip(names, np.stack([low, high], axis=1), strict=True))
+    return CurveStatistics(
+        found.keys.take(order), column, group, rows.astype(int), left_out, ranges
+    )
 
 
 def _totals(fields: Fields, at: Any, groups: int, spec: KernelSpec, largest: float) -> list[Any]:
@@ -126,8 +192,10 @@ def _faults(fields: Fields, spec: KernelSpec, largest: float) -> Fields:
     faults = {"infinite": np.any(large, axis=0)}
     if spec.weight:
         faults["weight not above 0"] = (fields["w"] <= 0) & ~missing
-    if isinstance(spec, DensitySpec) and any(map(math.isfinite, bounds := spec.bounds.limits)):
+    if any(map(math.isfinite, bounds := spec.limits)):
         faults["out of bounds"] = ((fields["x"] < bounds[0]) | (fields["x"] > bounds[1])) & ~missing
+    if spec.scale == "log":
+        faults["not above 0"] = (fields["x"] <= 0) & ~missing
     return faults | {"missing": missing}
 
 

@@ -5,9 +5,9 @@ bin's power sums give its kernel sum exactly.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -16,7 +16,7 @@ Series = list[np.ndarray]
 
 @dataclass(frozen=True)
 class Kernel:
-    expand: Callable[[np.ndarray, np.ndarray], Series]
+    expand: Callable[[np.ndarray, np.ndarray], Iterable[np.ndarray]]
     """The series about u, given the side of the centre (−1 or 1) that the rows are on."""
     degree: int
     variance: float
@@ -32,12 +32,15 @@ class Kernel:
     """Whether the two sides of the centre have different formulas."""
 
     def __call__(self, u: np.ndarray) -> np.ndarray:
-        return np.where(np.abs(u) <= self.support, self.expand(u, np.sign(u))[0], 0.0)
+        return np.where(np.abs(u) <= self.support, self.series(u, np.sign(u), 1)[0], 0.0)
 
-    def reach(self, bandwidth: float) -> float:
+    def series(self, u: np.ndarray, side: np.ndarray, terms: int) -> Series:
+        return list(islice(self.expand(u, side), terms))
+
+    def reach(self, bandwidth: np.ndarray) -> np.ndarray:
         """The greatest distance, as a float, at which a row has weight."""
         edge = self.support * bandwidth
-        return edge if self.closed else math.nextafter(edge, 0)
+        return edge if self.closed else np.nextafter(edge, 0)
 
     @property
     def per_gaussian(self) -> float:
@@ -49,12 +52,15 @@ def plus(first: Series, second: Series) -> Series:
     return [left + right for left, right in zip_longest(first, second, fillvalue=np.zeros(()))]
 
 
-def times(first: Series, second: Series) -> Series:
-    """The product of two series."""
-    product = [np.zeros(())] * (len(first) + len(second) - 1)
-    for i, left in enumerate(first):
-        for j, right in enumerate(second):
-            product[i + j] = product[i + j] + left * right
+def times(first: Series, second: Series, terms: int | None = None) -> Series:
+    """The product of two series, or its first terms."""
+    product: Series = []
+    for i, left in enumerate(first[:terms]):
+        for j, right in enumerate(second[: terms and terms - i]):
+            if i + j < len(product):
+                product[i + j] = product[i + j] + left * right
+            else:
+                product.append(left * right)
     return product
 
 
@@ -63,12 +69,11 @@ def _parabola(u: np.ndarray, height: float) -> Series:
     return [height * (1 - u) * (1 + u), -2 * height * u, np.array(-height)]
 
 
-def _gaussian(u: np.ndarray, side: np.ndarray) -> Series:
-    series = [np.exp(-0.5 * u * u) / math.sqrt(2 * math.pi)]
-    series.append(-u * series[0])
-    for power in range(2, _GAUSSIAN_DEGREE + 1):  # the recurrence of Hermite's polynomials
-        series.append((u * series[-1] + series[-2]) / -power)
-    return series
+def _gaussian(u: np.ndarray, side: np.ndarray) -> Iterator[np.ndarray]:
+    before, term = np.zeros(()), np.exp(-0.5 * u * u) / math.sqrt(2 * math.pi)
+    for power in range(1, _GAUSSIAN_DEGREE + 2):  # the recurrence of Hermite's polynomials
+        yield term
+        before, term = term, (u * term + before) / -power
 
 
 _GAUSSIAN_DEGREE = 7

@@ -4,83 +4,120 @@ All rows of a stretch between cuts reach the same grid points, from the same sid
 into bins at multiples of a small unit, which keeps the powers small and so keeps the digits.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from emberfit.kernels.moments import BinMoments
+from emberfit.kernels.grids import Grids
+from emberfit.kernels.moments import BinMoments, Smoother
 from emberfit.kernels.observations import CurveStatistics
+from emberfit.kernels.ragged import Ragged, by_curve
 from emberfit.kernels.reduce import Binning, sum_moments
-from emberfit.kernels.shapes import KERNELS, Kernel
+from emberfit.kernels.sketch import Sketch
 from emberfit.kernels.table import InputTable
-from emberfit.spec.kernels import SmoothSpec
 
 
 @dataclass(frozen=True)
 class Request:
-    """Sums that are wanted for one curve, on a sorted grid."""
+    """The sums that are wanted of some curves."""
 
-    curve: CurveStatistics
-    grid: np.ndarray
-    bandwidth: float
-    y_origin: float = 0.0
+    curves: CurveStatistics
+    smoother: Smoother
+    grids: Grids
+    y_origin: np.ndarray
     """A typical y, to take from each before summing."""
+    bins: int
+    """The fewest to cut a curve's range into."""
+    marks: tuple[float, ...] = ()
+    """Values that, like the grid's points, must each end a bin."""
 
-    @property
-    def unit(self) -> float:
+    @cached_property
+    def ends(self) -> np.ndarray:
+        return self.smoother.axis.forward(self.curves.ranges["x"])
+
+    @cached_property
+    def unit(self) -> np.ndarray:
         """A power of two, so that x / unit and its distance from a whole number are exact."""
-        low, high = self.curve.ranges["x"]
+        low, high = self.ends
         # A fit far from its rows magnifies any error in their weights.
-        widest = self.bandwidth / (16 if "y" in self.curve.ranges else 8)
-        return 2.0 ** math.floor(math.log2(min(widest, (high - low) / 256 or math.inf)))
+        widest = self.smoother.bandwidth / (16 if "y" in self.curves.ranges else 8)
+        widest = np.minimum(widest, np.where(high > low, (high - low) / self.bins, np.inf))
+        return np.ldexp(0.5, np.frexp(widest)[1])
 
 
-def exact_moments(table: InputTable, requests: Sequence[Request]) -> list[BinMoments]:
+@dataclass(frozen=True)
+class ExactSums:
+    moments: BinMoments
+    sketch: Sketch
+    """The same bins, along the axis."""
+    is_narrow: np.ndarray
+    """Whether all of a curve's are. Rows out of the grid's reach share wide ones."""
+
+
+@np.errstate(all="ignore")  # the powers of rows out of reach may overflow
+def exact_sums(table: InputTable, request: Request) -> ExactSums:
     """One pass, whose result does not grow with the rows."""
-    if not requests:
-        return []
-    degree = (kernel := KERNELS[table.spec.kernel]).degree
+    smoother, degree = request.smoother, request.smoother.kernel.degree
     degrees = {"w": max(degree, 1), "ww": 0}
-    if isinstance(table.spec, SmoothSpec):
+    if "y" in request.curves.ranges:
         # K² needs more powers to be exact, but they would move a band by under a thousandth.
         degrees = {"w": degree + 4, "ww": degree + 4, "wy": degree + 2, "wyy": degree}
-    curves, y_origins = [r.curve for r in requests], np.array([r.y_origin for r in requests])
-    found = sum_moments(table, curves, y_origins, partial(_binning, requests, kernel), degrees)
-    return [
-        BinMoments(**bins, origin=np.rint(bins["low"] / unit) * unit, unit=unit)
-        for unit, bins in zip((request.unit for request in requests), found, strict=True)
-    ]
+    bins = sum_moments(table, request.curves, request.y_origin, lambda: _binning(request), degrees)
+
+    layout, unit = bins.layout, bins.layout.repeat(request.unit)
+    low, high = (smoother.axis.forward(x, layout.curve) for x in (bins.low, bins.high))
+    is_single = low == high  # such a bin becomes its own origin, and so stays exact
+    origin = np.where(is_single, low, np.rint(low / unit) * unit)
+    scale = np.where(is_single, 0, unit / layout.repeat(smoother.bandwidth))
+    sums = {name: _scaled(powers, scale) for name, powers in bins.sums.items()}
+    return ExactSums(
+        BinMoments(layout, low + (high - low) / 2, origin, sums, bins.y_origin, bins.y_unit),
+        replace(bins, low=low, high=high).as_sketch(origin, unit),
+        layout.sum(high - low > unit) == 0,
+    )
+
+
+def _scaled(powers: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scaled = np.nan_to_num(powers)
+    for k in range(1, len(powers)):
+        scaled[k:] *= scale
+    return scaled
 
 
 @np.errstate(all="ignore")
-def _binning(requests: Sequence[Request], kernel: Kernel) -> Binning:
+def _binning(request: Request) -> Binning:
     """All curves' stretches in a row. Even buckets name the few that a value may lie in."""
-    owner, left, reached = _stretches(requests, kernel)
-    unit, greatest = np.array([(r.unit, r.curve.ranges["x"][1]) for r in requests]).T
-    first = np.searchsorted(owner, np.arange(len(requests) + 1))
-    ends = np.append(np.where(np.diff(owner), np.inf, left[1:]), np.inf)
+    layout, left, reached = _stretches(request)
+    owner, unit, (least, greatest), axis = (
+        layout.curve,
+        request.unit,
+        request.ends,
+        request.smoother.axis,
+    )
+    ends = np.append(left[1:], np.inf)
+    ends[layout.last] = np.inf
     right = np.minimum(np.nextafter(ends, -np.inf), greatest[owner])
     first_unit, last_unit = np.rint([left / unit[owner], right / unit[owner]])
-    counts = np.where(reached, np.fmax(last_unit - first_unit, 0) + 1, 0)
-    first_bin = np.cumsum(np.append(1.0, counts))
-    starts = first_bin[first].astype(int)
-    first_bin[:-1][~reached], first_unit[~reached] = 0, np.inf  # which leads to bin 0
+    first_bin = np.cumsum(np.append(0.0, np.fmax(reached * (last_unit - first_unit), 0) + 1))
+    starts = first_bin[layout.offsets].astype(int)
+    first_unit[~reached] = np.inf  # which leads to the stretch's one bin
 
-    buckets = min(32 * np.diff(first).max(), 2**22 // len(requests), 2**16)
-    start = np.minimum(ends[first[:-1]], greatest)
-    scale = np.minimum(buckets / np.abs(left[first[1:] - 1] - start), 1e308)
+    buckets = min(32 * layout.sizes.max(), 2**22 // len(layout), 2**16)
+    scale = np.minimum((buckets - 1) / (greatest - least), 1e308)
 
     def bucket_of(x: np.ndarray, curve: Any) -> np.ndarray:
-        own = np.clip((x - start[curve]) * scale[curve], 0, buckets - 1)
-        return own.astype(np.intp) + curve * buckets
+        return ((x - least[curve]) * scale[curve]).astype(np.intp) + curve * buckets
 
-    before = np.append(0, np.bincount(bucket_of(ends, owner)).cumsum())
+    # A curve's last stretch has no end, and counts as ending in its last bucket.
+    last_bucket = (owner + 1) * buckets - 1
+    ending = np.where(np.isinf(ends), last_bucket, bucket_of(np.fmin(ends, greatest[owner]), owner))
+    before = np.append(0, np.bincount(ending).cumsum())
 
     def locate(x: np.ndarray, curve: Any) -> tuple[np.ndarray, np.ndarray]:
+        if axis.is_log.any():  # clipped, since another machine may round a logarithm otherwise
+            x = np.clip(axis.forward(x, curve), least[curve], greatest[curve])
         at = before.take(bucket := bucket_of(x, curve))
         unsure = np.flatnonzero(x >= ends.take(at))
         low, high, value = at[unsure] + 1, before[bucket[unsure] + 1], x[unsure]
@@ -96,21 +133,36 @@ def _binning(requests: Sequence[Request], kernel: Kernel) -> Binning:
     return starts, locate
 
 
-def _stretches(requests: Sequence[Request], kernel: Kernel) -> tuple[np.ndarray, ...]:
-    """Each one's curve, its least value, and whether it is in a grid point's reach."""
-    grid = np.concatenate([request.grid for request in requests])
-    owner = np.repeat(np.arange(len(requests)), [len(request.grid) for request in requests])
-    low, high = np.array([request.curve.ranges["x"] for request in requests]).T
-    reach = np.array([kernel.reach(request.bandwidth) for request in requests])[owner]
-    enters, leaves = _edge(grid, -reach), np.nextafter(_edge(grid, reach), np.inf)
-    # Complex numbers sort by curve, then by x.
-    cuts = owner + 1j * np.array([enters, leaves, *[grid] * kernel.bent])
-    inner = cuts[(cuts.imag > low[owner]) & (cuts.imag <= high[owner])]
-    left = np.sort(np.append(np.arange(len(requests)) + 1j * low, inner), kind="stable")
-    left = left[np.append(True, left[1:] != left[:-1])]
-    reached = np.searchsorted(cuts[0], left, "right") > np.searchsorted(cuts[1], left, "right")
-    kept = np.append(True, np.diff(reached) | (np.diff(left.real) > 0) | kernel.compact)
-    return left.real[kept].astype(np.intp), left.imag[kept], reached[kept]
+def _stretches(request: Request) -> tuple[Ragged, np.ndarray, np.ndarray]:
+    """Each curve's, with their least values and whether they are in a grid point's reach."""
+    smoother, (low, high), every = request.smoother, request.ends, np.arange(len(request.curves))
+    own = request.grids.layout.curve
+    t = smoother.axis.forward(request.grids.x, own)
+    images = [sign * (t - shift[own]) for sign, shift in smoother.axis.images(smoother.reach)]
+    points, curve = np.concatenate([t, *images]), np.tile(own, 1 + len(images))
+    reach = smoother.reach[curve]
+    is_near = (points >= low[curve] - 2 * reach) & (points <= high[curve] + 2 * reach)
+    points, curve, reach = points[is_near], curve[is_near], reach[is_near]
+
+    # Each cut is a curve, a value, and what it adds to the number of points in reach.
+    cuts = [(curve, _edge(points, -reach), 1), (curve, _after(_edge(points, reach)), -1)]
+    cuts += [(every, low, 0), *[(curve, points, 0)] * smoother.kernel.bent]
+    if "y" not in request.curves.ranges:  # for cumulative shares, and masses at either end
+        marks = [smoother.axis.forward(np.full(len(every), mark)) for mark in request.marks]
+        cuts += [(own, _after(t), 0), (every, high, 0)]
+        cuts += [(every, _after(values), 0) for values in (low, *marks)]
+    curve, left, change = np.hstack([np.broadcast_arrays(*cut) for cut in cuts])
+    curve = curve.astype(np.intp)
+    layout, order = by_curve(curve, left := np.maximum(left, low[curve]), len(every))
+    left, is_reached = left[order], np.cumsum(change[order]) > 0
+    is_kept = np.append(left[1:] != left[:-1], True)
+    is_kept[layout.last] = True
+    is_kept &= left <= layout.repeat(high)
+    return layout.only(is_kept), left[is_kept], is_reached[is_kept]
+
+
+def _after(values: np.ndarray) -> np.ndarray:
+    return np.nextafter(values, np.inf)
 
 
 def _edge(grid: np.ndarray, offset: np.ndarray) -> np.ndarray:

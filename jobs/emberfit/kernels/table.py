@@ -1,8 +1,8 @@
 """The rows that an estimate reads, how an executor passes over them, and what tasks hand back."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from itertools import groupby
 from typing import NamedTuple
 
@@ -26,6 +26,15 @@ class RowGroups(NamedTuple):
     constants: dict[str, pa.Scalar] = {}
 
 
+class ColumnRange(NamedTuple):
+    """What a file's footer, or ingest, says of a column of numbers."""
+
+    low: float
+    high: float
+    present: int
+    missing: int
+
+
 @dataclass(frozen=True)
 class InputTable:
     spec: KernelSpec
@@ -35,6 +44,13 @@ class InputTable:
     """The name in the files of each column that the spec names."""
     times: set[str]
     """Those of dates or timestamps."""
+    ranges: dict[str, ColumnRange] = field(default_factory=dict)
+    """Where they are known with no pass. The first pass that relies on them checks them."""
+
+    @cached_property
+    def threads(self) -> int:
+        """For the driver's work on the bins."""
+        return self.executor.threads(1)
 
     def reduce(
         self,

@@ -1,17 +1,18 @@
 """Plots as inline SVG. Nothing here touches pyplot, so no window or global figure is made."""
 
+from __future__ import annotations
+
 import io
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.rcsetup
-import matplotlib.style
 import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 EMBER, BLUE, GREEN, INK, GREY = "#d9480f", "#1c6fb8", "#2b8a5e", "#22262b", "#c5cad1"
 PALETTE = (EMBER, BLUE, GREEN, "#8a4fbf", "#c99700", "#0c99a8", "#c2377c", "#6b7280")
@@ -25,7 +26,7 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "emberfit",
     "font.size": 9,
     "text.color": INK,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -52,6 +53,9 @@ def plot(draw: Callable[[Axes], object], alt: str, size: tuple[float, float] = W
     `alt` describes the plot to a screen reader. Pass `rasterized=True` for thousands of points,
     and give a log axis a plain formatter: the default one writes mathtext, which is off.
     """
+    import matplotlib.style  # here, since a kernel job's report needs only this module's colours
+    from matplotlib.figure import Figure
+
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # fonts only measure the text
         figure = Figure(figsize=size, layout="constrained")

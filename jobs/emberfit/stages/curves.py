@@ -3,139 +3,153 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from upath import UPath
 
-from emberfit.errors import DataError, SpecError
-from emberfit.kernels.compare import is_past
-from emberfit.kernels.curve import Curve, CurvesResult, Points, label, load_curves, save_curves
+from emberfit.kernels.axis import Axis
+from emberfit.kernels.compare import compare_densities, compare_fits, is_past
+from emberfit.kernels.curve import (
+    SURFACES,
+    CurveSet,
+    CurvesResult,
+    Facts,
+    abridged,
+    label,
+    load_points,
+    load_sketch,
+    skipped_lines,
+)
 from emberfit.kernels.estimate import Estimate
-from emberfit.kernels.sketch import Sketch
+from emberfit.kernels.moments import Smoother
+from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.table import InputTable
-from emberfit.report.formats import number, percent
-from emberfit.runs.manifest import MANIFEST
+from emberfit.report.wording import by_interest, curve_line, movement
 from emberfit.runs.run import Run
-from emberfit.spec.kernels import KernelSpec
+from emberfit.spec.kernels import KernelSpec, SmoothSpec
 from emberfit.stages.opening import open_table
-from emberfit.storage.files import as_json
+from emberfit.stages.references import earlier_runs, pinned_run
+from emberfit.storage.files import as_json, write_whole
 
 S = TypeVar("S", bound=KernelSpec)
-Estimator = Callable[[InputTable, S], Estimate]
-CurveDistance = Callable[[S, Sketch, Sketch, float], tuple[float, Points]]
-"""From today's sketch, the reference's and a bandwidth, to their distance and their curves."""
 
-_LINES = 12
+FEATURED, HISTORY_RUNS, _LINES = 6, 30, 12
 
 
 def publish_curves(
-    run: Run, spec: S, estimator: Estimator[S], compare: CurveDistance[S], out: UPath
+    run: Run, spec: S, estimator: Callable[[InputTable, S], Estimate], out: UPath
 ) -> CurvesResult:
-    reference = _find_reference(run, spec)
+    pinned, earlier = pinned_run(run, spec), earlier_runs(run)[: HISTORY_RUNS - 1]
     with open_table(run, spec) as table:
         estimate = estimator(table, spec)
-    curves = estimate.curves
-    skipped = [
-        f"No curve for {label(each['column'], each['group'], spec.by)}: {each['reason']}."
-        for each in estimate.skipped
-    ]
-    if not curves:
-        raise DataError("\n".join([f"{spec.data.train}:", *_few(skipped or ["It has no rows."])]))
-    compared = _compare_with(reference, spec, curves, compare) if reference else None
-    save_curves(out, curves)
+    curves, reference = estimate.curves, pinned or next(iter(earlier), None)
+    described, compared = (
+        _compare(spec, curves, reference, table.threads) if reference else (None, {})
+    )
+    curves.save(out)
+    if estimate.surfaces:
+        write_whole(out / SURFACES, as_json(estimate.surfaces))
+    order = by_interest(curves.facts, spec.compare.threshold)
+    histories = _histories(spec, curves, order[:FEATURED], run, earlier)
+    listed = order[:_LINES] if reference else range(min(len(curves), _LINES))
+    lines = abridged([curve_line(spec, curves.facts[at]) for at in listed], len(curves))
     return CurvesResult(
         rows={"read": estimate.rows},
-        reference=compared,
+        reference=described,
         skipped=estimate.skipped,
-        curves=[curve.describe() for curve in curves],
-        headline=[*_few([_describe(curve, spec) for curve in curves]), *_few(skipped)],
-        alert=_alert(spec, curves, compared),
+        curves=curves.facts,
+        featured=[
+            {"curve": at, "history": history, "compared": compared.get(at)}
+            for at, history in histories.items()
+        ],
+        has_surfaces=bool(estimate.surfaces),
+        headline=[*lines, *skipped_lines(estimate.skipped, spec.by)],
+        alert=_alert(spec, [curves.facts[at] for at in order], reference),
     )
 
 
-def _alert(spec: KernelSpec, curves: list[Curve], reference: dict[str, Any] | None) -> str | None:
-    moved = [curve for curve in curves if is_past(curve.facts, spec.compare.threshold)]
-    if not (moved and reference):
-        return None
-    first = moved[0]
-    others = f", as have {len(moved) - 1:,} more curves" if moved[1:] else ""
-    return (
-        f"Since run {reference['run']}, {label(first.column, first.group, spec.by)} has moved by "
-        f"{first.facts['distance']:.3g}, past compare.threshold{others}."
-    )
+def _compare(
+    spec: KernelSpec, curves: CurveSet, reference: Run, threads: int
+) -> tuple[dict[str, Any], dict[int, Any]]:
+    """Tell each curve that the reference has too how it differs.
 
+    Return a description of the reference, and both sides' points for the featured curves.
+    """
+    trigger, theirs = reference.manifest.trigger, reference.read(CurvesResult, spec.kind).curves
+    positions = {_key(facts): at for at, facts in enumerate(theirs)}
+    matches = np.array([positions.pop(_key(facts), -1) for facts in curves.facts])
+    vanished = [{key: theirs[at][key] for key in ("column", "group")} for at in positions.values()]
+    interval = {"start": trigger.start, "end": trigger.end}
+    described = {"run": reference.folder.name, **interval, "vanished": vanished}
+    if not len(shared := np.flatnonzero(matches >= 0)):
+        return described, {}
 
-def _find_reference(run: Run, spec: KernelSpec) -> Run | None:
-    """The pinned run; else that of the nearest earlier interval; else the one started before."""
-    if spec.compare.reference:
-        return _pinned(run, spec, UPath(spec.compare.reference))
-    trigger = run.manifest.trigger
-    if trigger.one_off:  # one-off commands share a name, not a subject
-        return None
-    alike = [other for other in run.others() if _is_alike(other, run)]
-    if not trigger.start:
-        return next((own for own in alike if own.manifest.created < run.manifest.created), None)
-    ends = {other.manifest.trigger.end: other for other in reversed(alike)}  # the newest of each
-    earlier = [end for end in ends if end and end <= trigger.start]
-    return ends[max(earlier)] if earlier else None
+    pairs = [(curves.facts[at], theirs[matches[at]]) for at in shared]
+    bandwidths = [_common_bandwidth(*pair) for pair in pairs]
+    axis = Axis(np.array([new["scale"] == "log" for new, _ in pairs]), spec.limits, spec.period)
+    smoother = Smoother(KERNELS[spec.kernel], np.array(bandwidths), axis, threads)
+    now = curves.sketch.take(shared)
+    before = load_sketch(reference.folder / spec.kind, len(theirs)).take(matches[shared])
+    if isinstance(spec, SmoothSpec):
+        widening = np.array([max(new["widening"], old["widening"]) for new, old in pairs])
+        found = compare_fits(smoother, now, before, spec.degree, widening)
+    else:
+        found = compare_densities(smoother, now, before)
+    for (facts, _), bandwidth, distance, change in zip(
+        pairs, bandwidths, found.distance.tolist(), found.changes, strict=True
+    ):
+        facts |= {"distance": distance, "compared_bandwidth": bandwidth}
+        facts |= {"moved": change is not None, "change": change}
 
-
-def _compare_with(
-    reference: Run, spec: S, curves: list[Curve], compare: CurveDistance[S]
-) -> dict[str, Any]:
-    """Give each curve that the reference also has its `distance`, and describe the reference."""
-    kind, trigger = reference.manifest.spec["kind"], reference.manifest.trigger
-    described = reference.read(CurvesResult, kind).curves
-    before = {_key(old): old for old in load_curves(reference.folder / kind, described)}
-    for curve in curves:
-        if old := before.pop(_key(curve), None):
-            bandwidth = max(curve.bandwidth, old.bandwidth)  # the noisier side sets the detail
-            distance, curve.compared = compare(spec, curve.sketch, old.sketch, bandwidth)
-            curve.facts |= {"distance": distance, "compared_bandwidth": bandwidth}
-    return {
-        "run": reference.folder.name,
-        "start": trigger.start,
-        "end": trigger.end,
-        "vanished": [{"column": old.column, "group": old.group} for old in before.values()],
+    featured = by_interest(curves.facts, spec.compare.threshold)[:FEATURED]
+    ranges = found.layout.first, found.layout.offsets[1:]
+    return described, {
+        at: {name: values[start:stop] for name, values in found.points.items()}
+        for at, start, stop in zip(shared.tolist(), *ranges, strict=True)
+        if at in featured
     }
 
 
-def _pinned(run: Run, spec: KernelSpec, folder: UPath) -> Run:
-    if (folder / MANIFEST).is_file() and (folder / spec.kind / MANIFEST).is_file():
-        return Run.open(run.workspace, folder)
-    raise SpecError(
-        f"compare.reference: {folder} is not the folder of a finished {spec.kind} run. "
-        "Give the folder that holds that run's report.html."
-    )
+def _common_bandwidth(new: Facts, old: Facts) -> float:
+    """The noisier side sets the detail. A bandwidth on another scale says nothing of that."""
+    is_alike = new["scale"] == old.get("scale", "linear")
+    return max(new["bandwidth"], old["bandwidth"] * is_alike)
 
 
-def _is_alike(other: Run, run: Run) -> bool:
-    """A trial with overridden settings is no reference for a run without them."""
-    theirs, ours = other.manifest, run.manifest
-    overridden = set(theirs.trigger.overridden) - {"start", "end"}
-    return (
-        other.finished(run.spec.kind)
-        and not theirs.trigger.one_off
-        and overridden <= set(ours.trigger.overridden)
-        and all(theirs.spec.get(key) == ours.spec.get(key) for key in ("x", "by", "weight"))
-    )
+def _histories(
+    spec: KernelSpec, curves: CurveSet, featured: list[int], run: Run, earlier: list[Run]
+) -> dict[int, list[dict[str, Any]]]:
+    """What each of these curves was in each run that has it, ending with this one."""
+    histories: dict[int, list[dict[str, Any]]] = {at: [] for at in featured}
+    wanted, is_fit = {_key(curves.facts[at]): at for at in featured}, isinstance(spec, SmoothSpec)
+    for each in [*reversed(earlier), run] if earlier else ():
+        facts, layout, points = curves.facts, curves.layout, curves.points
+        if each is not run:
+            facts = each.read(CurvesResult, spec.kind).curves
+            if is_fit:
+                layout, points = load_points(each.folder / spec.kind, len(facts))
+        when = {
+            "run": each.folder.name,
+            "time": each.manifest.trigger.start or each.manifest.created,
+        }
+        for at, own in enumerate(facts):
+            if (key := _key(own)) in wanted:
+                entry = when | {name: own.get(name) for name in ("rows", "moved", "quantiles")}
+                if is_fit:
+                    kept = slice(layout.first[at], layout.last[at] + 1, -(-layout.sizes[at] // 256))
+                    entry |= {name: points[name][kept] for name in "xy"}
+                histories[wanted[key]].append(entry)
+    return histories
 
 
-def _key(curve: Curve) -> bytes:
+def _alert(spec: KernelSpec, ordered: list[Facts], reference: Run | None) -> str | None:
+    past = [facts for facts in ordered if is_past(facts, spec.compare.threshold)]
+    if not (past and reference):
+        return None
+    others = f" So {'have' if past[2:] else 'has'} {len(past) - 1:,} more." if past[1:] else ""
+    name = label(past[0], spec.by)
+    return f"Since run {reference.folder.name}, {name} {movement(spec, past[0])}.{others}"
+
+
+def _key(facts: Facts) -> bytes:
     """As JSON, since that is how the reference's groups were stored."""
-    return as_json([curve.column, curve.group])
-
-
-def _describe(curve: Curve, spec: KernelSpec) -> str:
-    facts = curve.facts
-    parts = [f"{facts['rows']:,} rows"]
-    parts += [f"{count:,} {reason}" for reason, count in facts["left_out"].items() if count]
-    parts.append(f"bandwidth {number(curve.bandwidth)}{' days' if facts['is_time'] else ''}")
-    if facts["outside"]:
-        parts.append(f"{percent(facts['outside'])} outside the grid")
-    if "distance" in facts:
-        parts.append(f"{facts['distance']:.3f} from the reference")
-    return f"{label(curve.column, curve.group, spec.by)}: {', '.join(parts)}"
-
-
-def _few(lines: list[str]) -> list[str]:
-    rest = len(lines) - _LINES
-    return [*lines[:_LINES], f"… and {rest:,} more"] if rest > 1 else lines
+    return as_json([facts["column"], facts["group"]])

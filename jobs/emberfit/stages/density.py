@@ -2,7 +2,6 @@
 
 from upath import UPath
 
-from emberfit.kernels.compare import compare_densities
 from emberfit.kernels.curve import CurvesResult
 from emberfit.kernels.estimate import estimate_density
 from emberfit.runs.run import Run
@@ -11,4 +10,4 @@ from emberfit.stages.curves import publish_curves
 
 
 def run(run: Run, out: UPath) -> CurvesResult:
-    return publish_curves(run, run.spec_as(DensitySpec), estimate_density, compare_densities, out)
+    return publish_curves(run, run.spec_as(DensitySpec), estimate_density, out)

@@ -1,9 +1,11 @@
 """Opening an estimate's rows: those that ingest published, or Parquet where it lies."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +15,41 @@ from pyarrow.types import is_temporal
 from emberfit.dataset.columns import folded
 from emberfit.dataset.partitions import parquet_reader
 from emberfit.errors import DataError, InputChangedError
+from emberfit.execution.executor import Executor
 from emberfit.ingest.changes import Watch
 from emberfit.ingest.diagnostics import undeclared_codes
 from emberfit.ingest.locations import File, list_files
 from emberfit.ingest.profile import USUAL_CODES, Statistics
 from emberfit.ingest.rules import Rules
-from emberfit.kernels.table import InputTable, RowGroups, floats
+from emberfit.kernels.table import ColumnRange, InputTable, RowGroups, floats
 from emberfit.runs.run import Run
 from emberfit.spec.data import Data
 from emberfit.spec.kernels import KernelSpec
 from emberfit.spec.pipeline import Checks
 
-InPlace = tuple[list[RowGroups], dict[str, pa.Field], set[str]]
-"""The row groups, how each named column is stored, and the stored columns that may hold codes."""
+
+class InPlace(NamedTuple):
+    items: list[RowGroups]
+    fields: dict[str, pa.Field]
+    """How each named column is stored."""
+    ranges: dict[str, list[ColumnRange | None]]
+    """Of each stored column of numbers in each row group, where its footer records it."""
+
+    def table(self, spec: KernelSpec, executor: Executor) -> InputTable:
+        times = {name for name, field in self.fields.items() if is_temporal(field.type)}
+        stored_as = {name: field.name for name, field in self.fields.items()}
+        ranges = {}
+        for name, stored in stored_as.items():
+            if (own := self.ranges.get(stored)) and None not in own:
+                low, high, present, missing = zip(*filter(None, own), strict=True)
+                ranges[name] = ColumnRange(min(low), max(high), sum(present), sum(missing))
+        return InputTable(spec, executor, self.items, stored_as, times, ranges)
+
+    def may_hold_codes(self, name: str) -> bool:
+        """Whether its least or greatest value in some row group is a code, or is not recorded."""
+        ranges = self.ranges.get((field := self.fields[name]).name, [None])
+        is_clear = all(own and not USUAL_CODES & {own.low, own.high} for own in ranges)
+        return not (is_clear or is_temporal(field.type))
 
 
 @contextmanager
@@ -39,11 +63,8 @@ def open_table(run: Run, spec: KernelSpec) -> Iterator[InputTable]:
         watch.add(spec.data.train, files)
         if not (found := parquet_in_place(spec, files)):  # it could be, when ingest was skipped
             raise InputChangedError.of(spec.data.train)
-        items, fields, doubtful = found
-        times = {name for name, field in fields.items() if is_temporal(field.type)}
-        stored_as = {name: field.name for name, field in fields.items()}
-        table = InputTable(spec, run.executor, items, stored_as, times)
-        if names := sorted(name for name in spec.numeric_columns() if stored_as[name] in doubtful):
+        table = found.table(spec, run.executor)
+        if names := sorted(filter(found.may_hold_codes, spec.numeric_columns())):
             _refuse_undeclared_codes(table, names)
         yield table
 
@@ -58,7 +79,7 @@ def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPla
         return None
     folders = pa.table({key: _partition_values(files, key) for key in files[0].partition})
     named = {folded(name) for name in spec.named_columns()}
-    items, schemas, doubtful = [], set(), set()
+    items, schemas, ranges = [], set(), defaultdict(list)
     for at, file in enumerate(files):
         try:
             with file.path.open("rb") as stream:
@@ -70,14 +91,15 @@ def parquet_in_place(spec: KernelSpec, files: list[File] | None = None) -> InPla
         extra = [f for f in folders.schema if folded(f.name) not in map(folded, schema.names)]
         constants = {f.name: folders[f.name][at] for f in extra if folded(f.name) in named}
         items += [RowGroups(str(file.path), [i], constants) for i in range(footer.num_row_groups)]
-        doubtful |= {*constants, *_ending_in_codes(footer, schema, spec)}
+        for name, found in _ranges(footer, schema, spec):
+            ranges[name].append(found)
     fields = {}
     for name in spec.named_columns():
         alike = [field for field in (*schema, *extra) if folded(field.name) == folded(name)]
         if len(alike) != 1 or not _is_usable(alike[0].type, name in spec.numeric_columns()):
             return None
         fields[name] = alike[0]
-    return (items, fields, doubtful) if len(schemas) == 1 else None
+    return InPlace(items, fields, ranges) if len(schemas) == 1 else None
 
 
 def _ingested(run: Run, spec: KernelSpec) -> InputTable:
@@ -107,15 +129,24 @@ def _is_usable(kind: pa.DataType, as_number: bool) -> bool:
     return kind in (pa.float32(), pa.float64()) or any(test(kind) for test in tests)
 
 
-def _ending_in_codes(footer: pq.FileMetaData, schema: pa.Schema, spec: KernelSpec) -> Iterator[str]:
-    """Columns whose least or greatest value in some row group is a code, or is not recorded."""
-    names = {f.name for f in schema if _is_usable(f.type, True) and not is_temporal(f.type)}
-    names = {name for name in names if folded(name) in map(folded, spec.numeric_columns())}
+def _ranges(
+    footer: pq.FileMetaData, schema: pa.Schema, spec: KernelSpec
+) -> Iterator[tuple[str, ColumnRange | None]]:
+    wanted = set(map(folded, spec.numeric_columns()))
+    types = {
+        f.name: f.type for f in schema if folded(f.name) in wanted and _is_usable(f.type, True)
+    }
     for at, column in enumerate(footer.schema):
-        for group in range(footer.num_row_groups if column.path in names else 0):
-            ends = footer.row_group(group).column(at).statistics
-            if not (ends and ends.has_min_max) or USUAL_CODES & {float(ends.min), float(ends.max)}:
-                yield column.path
+        for group in range(footer.num_row_groups if column.path in types else 0):
+            known = footer.row_group(group).column(at).statistics
+            if known and known.has_min_max and known.has_null_count:
+                ends = known.min, known.max
+                if is_temporal(kind := types[column.path]):
+                    ends = tuple(floats(pa.chunked_array([ends], kind)))
+                low, high = map(float, ends)
+                yield column.path, ColumnRange(low, high, known.num_values, known.null_count)
+            else:
+                yield column.path, None
 
 
 def _refuse_undeclared_codes(table: InputTable, names: list[str]) -> None:

@@ -15,7 +15,8 @@ from emberfit.validation.checks import Check, ValidateResult
 
 
 def applies(run: Run) -> bool:
-    import_module("emberfit.report.plots")  # while Spark or MLflow starts
+    if not isinstance(run.spec, KernelSpec):
+        import_module("matplotlib.figure")  # while Spark or MLflow starts
     return True
 
 
@@ -63,9 +64,8 @@ def _scoring(run: Run, page: Page) -> str:
 
 
 def _curves(run: Run, page: Page) -> str:
-    from emberfit.kernels.curve import CurvesResult, load_curves
+    from emberfit.kernels.curve import CurvesResult
     from emberfit.report.curves import render
 
     spec = run.spec_as(KernelSpec)
-    found = run.read(CurvesResult, spec.kind)
-    return render(page, spec, found, load_curves(run.folder / spec.kind, found.curves))
+    return render(page, spec, run.read(CurvesResult, spec.kind), run.folder / spec.kind)

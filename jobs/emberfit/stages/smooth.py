@@ -2,7 +2,6 @@
 
 from upath import UPath
 
-from emberfit.kernels.compare import compare_fits
 from emberfit.kernels.curve import CurvesResult
 from emberfit.kernels.estimate import estimate_regression
 from emberfit.runs.run import Run
@@ -11,4 +10,4 @@ from emberfit.stages.curves import publish_curves
 
 
 def run(run: Run, out: UPath) -> CurvesResult:
-    return publish_curves(run, run.spec_as(SmoothSpec), estimate_regression, compare_fits, out)
+    return publish_curves(run, run.spec_as(SmoothSpec), estimate_regression, out)
