@@ -175,7 +175,7 @@ def contours(spec: KernelSpec, surfaces: list[dict[str, Any]], dated: set[str]) 
 
 def _along(scale: Scale, x: np.ndarray, density: np.ndarray) -> np.ndarray:
     """Heights whose areas are shares on this scale."""
-    return density * x * math.log(10) if scale.kind == "log" else density
+    return np.multiply(density, x) * math.log(10) if scale.kind == "log" else density
 
 
 def _draw_density(chart: Chart, spec: DensitySpec, curve: Curve) -> None:
