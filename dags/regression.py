@@ -1,7 +1,7 @@
 """An Airflow DAG for each regression spec in include/pipelines.
 
 ingest → validate → split → features → rank → train, a task per family
-       → select → evaluate → refit → report → register
+       → select → evaluate → refit → register → report
 
 `register` announces each new champion as an asset, which starts the model's scoring DAGs.
 """

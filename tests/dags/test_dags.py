@@ -19,7 +19,8 @@ ADDED = {
     + "data: {train: a.csv, window: {last: interval, column: day}}\n"
     + "description: Ends like a file name, notes.md\n"
     + "schedule: {cron: '0 3 * * *', timezone: Europe/Paris, assets: 's3://lake/rows',"
-    + " emits: curves, retries: 5, timeout_minutes: 7, owner: ana}",
+    + " emits: {name: curves, uri: 's3://lake/curves'},"
+    + " retries: 5, timeout_minutes: 7, owner: ana}",
     "on_demand": DENSITY + "data: {train: a.csv}",
 }
 BROKEN = {
@@ -100,7 +101,16 @@ def test_the_form_offers_what_applies_to_each_spec(bag):
     assert set(dags["turbofan"]["params"]) == {
         *("train", "test", "truth", "target", "families", "seed")
     }
-    assert set(dags["nightly"]["params"]) == {"train", "bandwidth", "seed", "start", "end"}
+    assert list(dags["nightly"]["params"])[:2] == ["train", "columns"]
+    assert set(dags["nightly"]["params"]) >= {"by", "kernel", "bandwidth", "seed", "start", "end"}
+    assert dags["smooth"]["params"]["degree"]["schema"]["enum"][:2] == [0, 1]
+
+
+def test_a_dags_page_says_what_it_does_and_when(bag):
+    docs = bag["dags"]["nightly"]["docs"]
+    assert "Estimates the density of `x`." in docs
+    assert "at `0 3 * * *` (Europe/Paris); on an update of `s3://lake/rows`" in docs
+    assert "| `validate` | Checks the rows" in docs
 
 
 def test_parsing_imports_no_heavy_library(bag):

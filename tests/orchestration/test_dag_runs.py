@@ -36,17 +36,18 @@ def dag_run(**fields):
         "data_interval_end": NOW,
         "run_after": NOW,
         "start_date": NOW,
+        "clear_number": 0,
     }
     return SimpleNamespace(**scheduled | fields)
 
 
-def opened(project, task, cleared=False, **conf):
-    path = spec_file(project, "prices")
+def opened(project, task, name="prices", cleared=False, fields=None, **conf):
+    path = spec_file(project, name)
     context = {
         "task": SimpleNamespace(task_id=task, retries=2),
         "ti": SimpleNamespace(max_tries=3 if cleared else 2),
         "run_id": "manual__2026-05-02T00:00:00+00:00",
-        "dag_run": dag_run(conf=conf),
+        "dag_run": dag_run(conf=conf, **fields or {}),
     }
     return open_run(path, load_spec(path), context)
 
@@ -87,13 +88,33 @@ def test_the_interval_is_the_schedules_unless_the_form_gives_one(project):
 
 
 @pytest.mark.parametrize(
-    ("run_type", "logical_date", "backfill"),
-    [("backfill", NOW, True), ("manual", NOW - DAY, True), ("manual", NOW, False)],
+    ("cron", "fields", "backfill"),
+    [
+        (None, {"run_type": "backfill"}, True),
+        (None, {"run_type": "manual", "logical_date": NOW - DAY}, True),
+        (None, {"run_type": "operator_triggered", "logical_date": NOW - DAY}, True),
+        (None, {"run_type": "manual", "logical_date": NOW, "start_date": NOW + 2 * DAY}, False),
+        (None, {"run_type": "manual", "logical_date": None, "start_date": NOW + 2 * DAY}, False),
+        ("@daily", {"start_date": NOW + 2 * DAY}, False),
+        ("@daily", {"clear_number": 1, "start_date": NOW + DAY / 2}, False),
+        ("@daily", {"clear_number": 1, "start_date": NOW + DAY}, True),
+        ("@monthly", {"clear_number": 1, "start_date": NOW + 20 * DAY}, False),
+        (None, {"run_type": "manual", "logical_date": NOW, "clear_number": 1}, False),
+    ],
 )
-def test_a_run_for_the_past_is_a_backfill(project, run_type, logical_date, backfill):
-    spec = load_spec(spec_file(project, "prices"))
-    run = dag_run(run_type=run_type, logical_date=logical_date)
-    assert trigger_of(spec, run).backfill is backfill
+def test_only_a_run_for_the_past_is_a_backfill(project, cron, fields, backfill):
+    spec = load_spec(spec_file(project, "prices"), {"schedule.cron": cron})
+    assert trigger_of(spec, dag_run(**fields)).backfill is backfill
+
+
+def test_a_kernel_form_sets_columns_and_is_blamed_for_its_own_values(project):
+    run = opened(project, "ingest", "spread", columns=["b", "a", ""], by=None, kernel="gaussian")
+    assert (run.spec.columns, run.manifest.trigger.overridden) == (
+        ["b", "a"],
+        ["columns", "kernel"],
+    )
+    with pytest.raises(SpecError, match=r"^In the trigger form: bandwidth: 'wide'"):
+        opened(project, "ingest", "spread", bandwidth="wide")
 
 
 def test_the_form_narrows_the_families(project):
@@ -114,6 +135,13 @@ def test_after_a_change_a_retry_goes_on_but_a_cleared_task_does_not(project, cha
     with pytest.raises(UserError, match=f"The {changed} has changed"):
         opened(project, "validate", cleared=True)
     assert not opened(project, "ingest", cleared=True).finished("ingest")
+
+
+def test_an_old_run_becomes_a_backfill_when_only_a_later_task_is_cleared(project):
+    opened(project, "ingest").publish("ingest", lambda out: StageResult())
+    later = {"clear_number": 1, "start_date": NOW + 9 * DAY}
+    opened(project, "validate", cleared=True, fields=later)
+    assert opened(project, "validate").manifest.trigger.backfill
 
 
 def test_a_task_says_what_it_is_missing(project):

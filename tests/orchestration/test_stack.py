@@ -1,14 +1,17 @@
 """One `emberfit up`, with its real scheduler and Spark Connect, serves every test here."""
 
+import io
 import json
+import re
 import shutil
 import socket
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
+import matplotlib.image
 import pandas as pd
 import psutil
 import pytest
@@ -32,20 +35,43 @@ from tests.projects import (
 from emberfit.devstack.stack import Stack, announce_champion
 from emberfit.execution.services import LOOPBACK, free_port
 from emberfit.execution.spark.server import ConnectServer
+from emberfit.registry.models import ModelRegistry
 from emberfit.spec.load import load_spec
 from emberfit.stages.order import tasks
-from emberfit.stages.runner import result
+from emberfit.stages.runner import result, run_pipeline
 from emberfit.workspace import Workspace
+
+UPSTREAM = """
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG, Asset
+
+with DAG("upstream"):
+    EmptyOperator(task_id="load", outlets=[Asset("readings", "s3://lake/readings")])
+"""
+AWAITING = {
+    "by_name": "readings",
+    "by_uri": "s3://lake/readings/",
+    "in_full": {"name": "readings", "uri": "s3://lake/readings"},
+}
+
+expect.set_options(timeout=180_000)
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    return make_project(
-        tmp_path_factory.mktemp("project"),
+    folder = tmp_path_factory.mktemp("project")
+    stopping = SPECS["spread"] | {"data": {"train": "absent.csv"}}  # which spares their work
+    make_project(
+        folder,
         prices={"schedule": {"cron": "@yearly"}},
         killed=SPECS["prices"],
         broken={"data": {"trian": "rows.csv"}},
+        houses=SPECS["prices"] | {"registry": {"uri": f"sqlite:///{folder}/elsewhere.db"}},
+        houses_scoring=SPECS["prices_scoring"] | {"model": "houses"},
+        **{name: stopping | {"schedule": {"assets": own}} for name, own in AWAITING.items()},
     )
+    (folder / "dags/upstream.py").write_text(UPSTREAM)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +91,65 @@ def stack(project):
 def api(stack):
     with stack.api() as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
+        )
+
+
+@pytest.fixture(scope="module")
+def admin(browser, stack):
+    return page_of(browser, stack, "admin")
+
+
+@pytest.fixture(scope="module")
+def houses(stack, api, project):
+    """The registry that the spec names, with three versions of which the first is the champion."""
+    for penalty in (0.1, 1, 3):
+        families = {"train.families": {"ridge": {"regParam": penalty}}}
+        spec = load_spec(spec_file(project, "houses"), families)
+        run_pipeline(stack.workspace, spec)
+    wait_for_dag(api, "houses")
+    wait_for_dag(api, "houses_scoring")
+    return ModelRegistry(stack.workspace, spec.registry.uri)
+
+
+def page_of(browser, stack, user=None):
+    size = {"width": 1600, "height": 1000}
+    # An emulated colour scheme would reach into frames, past Airflow's theme.
+    context = browser.new_context(locale="en-US", viewport=size, color_scheme="null")
+    context.set_default_timeout(180_000)
+    page = context.new_page()
+    if user:
+        page.goto(stack.url)
+        page.locator("input[name=username]").fill(user)
+        page.locator("input[name=password]").fill(stack.passwords[user])
+        page.locator("button[type=submit]").click()
+        page.wait_for_url(lambda url: "/auth/" not in url)
+    return page
+
+
+def submit(page, address, **fields):
+    """Send a form from whatever the page shows, and return the status of the answer."""
+    inputs = "".join(f'<input name="{name}" value="{value}">' for name, value in fields.items())
+    page.set_content(f'<form method="post" action="{address}">{inputs}<button>Go</button></form>')
+    with page.expect_navigation() as navigation:
+        page.get_by_role("button").click()
+    return navigation.value.status
+
+
+def lightness(locator):
+    return matplotlib.image.imread(io.BytesIO(locator.screenshot()))[..., :3].mean()
+
+
+def asset_named(api, name):
+    return next(own for own in api.get("/assets").json()["assets"] if own["name"] == name)["id"]
 
 
 def processes_of(stack):
@@ -119,42 +204,120 @@ def test_the_schedule_starts_a_run_whose_champion_starts_scoring(stack, api, loc
 
     api.patch("/dags/prices_scoring", json={"is_paused": True}).raise_for_status()
     announce_champion(stack.workspace, "prices")
-    assert api.get("/assets/events").json()["total_entries"] == 2
+    announced = {"asset_id": asset_named(api, "emberfit://champion/prices")}
+    assert api.get("/assets/events", params=announced).json()["total_entries"] == 2
 
 
-def test_a_user_triggers_a_run_from_the_form_and_opens_its_report(stack, api):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
+def test_an_asset_that_another_dag_declares_starts_runs(api):
+    for dag in ("upstream", *AWAITING):
+        wait_for_dag(api, dag)
+        api.patch(f"/dags/{dag}", json={"is_paused": False}).raise_for_status()
+    api.post("/dags/upstream/dagRuns", json={"logical_date": None}).raise_for_status()
+    for dag in AWAITING:
+        assert ended_run(api, dag)["run_type"] == "asset_triggered"
+    assert api.get("/dagWarnings").json()["dag_warnings"] == []
+
+
+def test_a_user_triggers_a_run_from_the_form_and_opens_its_report(stack, api, admin):
     wait_for_dag(api, "spread")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
-        page = browser.new_page(locale="en-US", viewport={"width": 1600, "height": 1000})
-        page.set_default_timeout(180_000)
-        page.goto(stack.url)
-        page.locator("input[name=username]").fill("admin")
-        page.locator("input[name=password]").fill(stack.password)
-        page.locator("button[type=submit]").click()
-        page.wait_for_url(lambda url: "/auth/" not in url)
+    admin.goto(f"{stack.url}/dags/spread")
+    admin.get_by_role("button", name="Trigger").first.click()
+    admin.locator("[name=element_columns]").fill("b\na\n")
+    admin.locator("[name=element_bandwidth]").fill("1.234")
+    admin.get_by_role("dialog").get_by_role("button", name="Trigger").click()
+    admin.wait_for_url("**/runs/*")
+    ended = ended_run(api, "spread", triggered_by="ui")
+    assert ended["state"] == "success"
+    run = opened(stack.workspace, "spread", ended["dag_run_id"])
+    assert run.spec.columns == ["b", "a"]
+    assert run.manifest.trigger.overridden == ["columns", "bandwidth"]
 
-        page.goto(f"{stack.url}/dags/spread")
-        page.get_by_role("button", name="Trigger").first.click()
-        page.locator("[name=element_bandwidth]").fill("1.234")
-        page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
-        page.wait_for_url("**/runs/*")
-        run = ended_run(api, "spread", triggered_by="ui")
-        assert run["state"] == "success"
+    run_page, report = (
+        f"{stack.url}/dags/spread/runs/{ended['dag_run_id']}",
+        admin.frame_locator("iframe"),
+    )
+    for address in (run_page, f"{run_page}/tasks/report"):
+        admin.goto(address)
+        admin.get_by_role("link", name="Report", exact=True).click()
+        expect(report.locator("body")).to_contain_text("1.234")
+    with admin.context.expect_page() as opening:
+        admin.get_by_role("link", name="Open report at full size").click()
+    expect(opening.value.locator("main")).to_contain_text("1.234")
+    opening.value.close()
 
-        run_page = f"{stack.url}/dags/spread/runs/{run['dag_run_id']}"
-        for address in (run_page, f"{run_page}/tasks/report"):
-            page.goto(address)
-            page.get_by_role("link", name="Report", exact=True).click()
-            report = page.frame_locator("iframe").locator("body")
-            expect(report).to_contain_text("1.234", timeout=180_000)
-    assert opened(stack.workspace, "spread", run["dag_run_id"]).manifest.trigger.overridden == [
-        "bandwidth"
-    ]
+    plot = report.locator(".plot").first
+    assert lightness(plot) > 0.8
+    admin.evaluate("localStorage.theme = 'dark'")  # Airflow's own setting, on a light desktop
+    admin.reload()
+    assert lightness(plot) < 0.3
+
+
+def test_an_editor_promotes_and_undoes_on_the_model_tab(stack, api, admin, houses):
+    admin.goto(f"{stack.url}/dags/houses")
+    admin.get_by_role("link", name="Model", exact=True).click()
+    tab = admin.frame_locator("iframe")
+    verdict = tab.locator(".verdict")
+    expect(verdict).to_contain_text(re.compile("Version 1 is the champion.*beats the base", re.S))
+    for version in houses.versions("houses"):
+        error = houses.read_record(version).metrics["test.rmse"]
+        expect(tab.locator("tbody tr").nth(3 - version.number)).to_contain_text(f"{error:.4g}")
+
+    tab.get_by_role("button", name="Promote version 3").click()
+    expect(verdict).to_contain_text(re.compile("Version 3 is the champion.*by admin", re.S))
+    assert houses.champion("houses").number == 3
+    tab.get_by_role("link", name="Report").last.click()
+    expect(tab.get_by_role("status")).to_contain_text("The champion is now version 3.")
+
+    admin.reload()
+    tab.get_by_role("button", name="Undo").click()
+    expect(verdict).to_contain_text("Version 1 is the champion")
+    announced = {"asset_id": asset_named(api, "emberfit://champion/houses")}
+    assert api.get("/assets/events", params=announced).json()["total_entries"] == 2
+
+    houses.promote(houses.version("houses", 2), "", houses.champion("houses"))  # behind its back
+    tab.get_by_role("button", name="Undo").click()
+    expect(tab.get_by_role("status")).to_contain_text("has changed meanwhile, to version 2")
+    assert houses.champion("houses").number == 2
+
+
+def test_no_login_no_right_or_another_sites_form_changes_nothing(stack, browser, admin, houses):
+    address, before = f"{stack.url}/emberfit/models/houses", houses.champion("houses")
+    admin.goto(address)
+    token = admin.locator("[name=token]").input_value()
+    actions = [{"champion": before.number} | own for own in ({"promote": 3}, {"undo": "true"})]
+
+    stranger = page_of(browser, stack)
+    assert stranger.goto(address).status == 401
+    viewer = page_of(browser, stack, "viewer")
+    viewer.goto(address)
+    expect(viewer.locator(".verdict")).to_contain_text("for those who may edit this DAG")
+    assert viewer.get_by_role("button").count() == 0
+
+    # Another site's form has no token. From a page of Airflow's own, it surely has the cookie.
+    for page, sent, status, words in [
+        (stranger, token, 401, "Log in"),
+        (viewer, token, 403, "may edit the DAG"),
+        (admin, "", 403, "is not ours"),
+        (admin, token[::-1], 403, "is not ours"),
+    ]:
+        for action in actions:
+            page.goto(f"{stack.url}/api/v2/version")
+            assert submit(page, address, token=sent, **action) == status
+            expect(page.get_by_role("status")).to_contain_text(words)
+    assert houses.champion("houses") == before
+
+    admin.goto(f"{stack.url}/api/v2/version")
+    assert submit(admin, address.replace("houses", "prices"), token=token, undo="true") == 403
+    assert admin.goto(address.replace("houses", "spread")).status == 404
+
+
+def test_a_bad_value_in_the_form_is_in_the_report_tab_and_ends_the_log(stack, api):
+    run_id, message = trigger(api, "spread", bandwidth=-1), "must be a finite number above 0"
+    assert ended_run(api, "spread", dag_run_id=run_id)["state"] == "failed"
+    assert message in api.get(f"{stack.url}/emberfit/reports/spread/{run_id}").text
+    log = api.get(f"/dags/spread/dagRuns/{run_id}/taskInstances/ingest/logs/1").json()["content"]
+    *_, last = (line["event"] for line in log if not line["event"].startswith("::"))
+    assert last == f"In the trigger form: bandwidth: {message}, not -1.0."
 
 
 def test_reports_need_a_login_and_stay_inside_the_run_folders(stack, api, project):
@@ -176,10 +339,15 @@ def test_reports_need_a_login_and_stay_inside_the_run_folders(stack, api, projec
 def test_a_data_error_is_not_retried_and_a_cleared_task_runs_again(stack, api, project):
     file = project / "data/<late>.csv"
     file.write_text("other\n1\n2\n")
-    run_id = trigger(api, "spread", train=str(file))
+    asked = (datetime.now(UTC) - timedelta(days=2)).isoformat()  # as if it had waited in a queue
+    request = {"logical_date": asked, "run_after": asked, "conf": {"train": str(file)}}
+    wait_for_dag(api, "spread")
+    api.patch("/dags/spread", json={"is_paused": False}).raise_for_status()
+    run_id = api.post("/dags/spread/dagRuns", json=request).json()["dag_run_id"]
     assert ended_run(api, "spread", dag_run_id=run_id)["state"] == "failed"
     assert task_instances(api, "spread", run_id)["ingest"]["try_number"] == 1
     assert "&lt;late&gt;.csv" in api.get(f"{stack.url}/emberfit/reports/spread/{run_id}").text
+    assert not opened(stack.workspace, "spread", run_id).manifest.trigger.backfill
 
     def clear(*task_ids):
         chosen = {"dag_run_id": run_id, "task_ids": task_ids, "include_downstream": True}
@@ -189,7 +357,10 @@ def test_a_data_error_is_not_retried_and_a_cleared_task_runs_again(stack, api, p
 
     shutil.copy(project / "data/rows.csv", file)
     clear("ingest")
-    report = opened(stack.workspace, "spread", run_id).report
+    run = opened(stack.workspace, "spread", run_id)
+    assert run.manifest.trigger.backfill
+    assert "notice bad" not in api.get(f"{stack.url}/emberfit/reports/spread/{run_id}").text
+    report = run.report
     report.write_text("stale")
     clear("report")
     assert "<svg" in report.read_text()

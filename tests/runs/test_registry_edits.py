@@ -6,7 +6,9 @@ import pytest
 from click.testing import CliRunner
 from tests.regression import result_of
 
+from emberfit.registry.history import History
 from emberfit.registry.models import CHAMPION, ModelRegistry
+from emberfit.report import model
 from emberfit.spec.load import parse_spec
 from emberfit.stages import register
 from emberfit.stages.runner import discard, run_pipeline, run_task
@@ -37,6 +39,10 @@ def train(workspace, rows):
 @pytest.fixture
 def registry(workspace):
     return ModelRegistry(workspace)
+
+
+def model_page(registry):
+    return model.render(History.read(registry, "line"), "token")
 
 
 @pytest.mark.parametrize("column", ["तापमान", "w" * 260], ids=["marks", "long"])
@@ -91,17 +97,22 @@ def test_undo_and_the_report_pass_over_deleted_versions(train, registry, cli):
 
     cli("promote", "line", 3)
     registry.client.delete_model_version("line", "3")
+    assert "Version 1 becomes the champion again" in model_page(registry)
     assert cli("undo", "line")["champion"] == 1
 
 
 def test_a_version_registered_by_hand_is_listed_and_left_alone(train, registry, cli, rows):
+    assert "has no versions yet" in model_page(registry)
     train(3)
     registry.client.create_model_version("line", rows.parent.as_uri(), tags={"by": "ana"})
     assert "by hand" in cli("runs")["runs"][1]["decision"]
     assert "by hand" in cli("promote", "line", 2, status=2)
+    assert "Promote version" not in model_page(registry)
 
     registry.client.set_registered_model_alias("line", CHAMPION, "2")
     assert "by hand" in cli("score", "line", rows, "--out", rows.with_name("out.csv"), status=2)
     decision = result_of(train(0.01), "register")["registry"]
     assert (decision["promoted"], decision["champion"]) == (False, 2)
+    for words in ("cannot score", "No reason is on record", "Promote version 3"):
+        assert words in model_page(registry)
     assert cli("promote", "line", 3)["champion"] == 3

@@ -20,7 +20,8 @@ from emberfit.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-USER = "admin"
+USER, VIEWER = "admin", "viewer"
+"""Each has the role of its name."""
 
 # The scheduler's log server would listen on every interface.
 _AIRFLOW_SERVICES = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
@@ -67,7 +68,11 @@ class Stack:
 
     @property
     def password(self) -> str:
-        return json.loads((self._home / "passwords.json").read_text())[USER]
+        return self.passwords[USER]
+
+    @property
+    def passwords(self) -> dict[str, str]:
+        return json.loads((self._home / "passwords.json").read_text())
 
     def api(self) -> httpx.Client:
         return api_client(self.url, self.password)
@@ -106,25 +111,26 @@ class Stack:
             "AIRFLOW__CORE__FERNET_KEY": urlsafe_b64encode(token_bytes(32)).decode(),
         }
         # Made now, or Airflow would make a password and print it in its log.
-        self._secret("passwords.json", {USER: token_urlsafe(15)})
+        self._secret("passwords.json", {user: token_urlsafe(15) for user in (USER, VIEWER)})
         return self._secret("keys.json", keys) | {
             "AIRFLOW__API__HOST": LOOPBACK,
             "AIRFLOW__API__PORT": str(port),
             "AIRFLOW__API__BASE_URL": self.url,
             "AIRFLOW__CORE__PARALLELISM": "4",
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin,{VIEWER}:viewer",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(self._home / "passwords.json"),
             "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
             "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.25",
         }
 
     def _secret(self, name: str, fresh: dict[str, str]) -> dict[str, str]:
-        """What the file holds. The first call writes it, for its owner alone to read."""
+        """What the file holds, which gains any key that it lacks. Its owner alone may read it."""
         file = self._home / name
-        if not (file.exists() and file.stat().st_size):
-            file.touch(0o600)
-            file.write_text(json.dumps(fresh))
-        return json.loads(file.read_text())
+        file.touch(0o600)
+        kept = json.loads(file.read_text() or "{}")
+        if fresh.keys() - kept.keys():
+            file.write_text(json.dumps(fresh | kept))
+        return fresh | kept
 
     def _healthy(self, part: str) -> bool:
         try:

@@ -1,10 +1,13 @@
 """How an Airflow DAG run maps to a run folder, through first tries, retries and clears."""
 
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
 
 from emberfit.errors import SpecError, UserError
 from emberfit.orchestration import form
@@ -16,6 +19,7 @@ from emberfit.spec.load import load_spec
 from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.stages.order import steps, tasks
 from emberfit.stages.start import describe, run_folder, start_run
+from emberfit.storage.files import write_json
 from emberfit.workspace import Workspace
 
 _START_OVER = "Clear the whole run, so that it starts again from its first task."
@@ -38,6 +42,9 @@ def open_run(path: Path, spec: Spec, context: Mapping[str, Any]) -> Run:
         if now.spec != run.manifest.spec or now.inputs != run.manifest.inputs:
             changed = "spec" if now.spec != run.manifest.spec else "input"
             raise UserError(f"The {changed} has changed since this run began. {_START_OVER}")
+        if now.trigger.backfill and not run.manifest.trigger.backfill:  # it has become one
+            run.manifest.trigger.backfill = True
+            write_json(folder / MANIFEST, run.manifest)
     _require_earlier_steps(run, task)
     return run
 
@@ -51,19 +58,40 @@ def trigger_of(spec: Spec, dag_run: Any) -> Trigger:
         start, end = given.get("start"), given.get("end", end)
         if start and start >= end:
             raise SpecError(f"start, {start}, must come before end, {end}.")
-    by_hand_for_the_past = dag_run.run_type == "manual" and (
-        (dag_run.logical_date or dag_run.run_after) < dag_run.start_date - timedelta(hours=1)
-    )
     return Trigger(
         start=start,
         end=end,
-        backfill=dag_run.run_type == "backfill" or by_hand_for_the_past,
+        backfill=_is_backfill(spec, dag_run),
         overridden=[*form.overrides(spec, conf), *given],
     )
 
 
+def _is_backfill(spec: Spec, dag_run: Any) -> bool:
+    """Whether the run is for the past. Time that it spent in a queue plays no part."""
+    asked_at = dag_run.run_after
+    if dag_run.run_type == "backfill":
+        return True
+    if dag_run.clear_number and dag_run.start_date >= _next_due(spec, asked_at):
+        return True
+    # A scheduled run's logical date is the start of its interval, and so always past.
+    dated = dag_run.run_type != "scheduled" and dag_run.logical_date
+    return bool(dated) and dag_run.logical_date < asked_at - timedelta(hours=1)
+
+
+def _next_due(spec: Spec, after: datetime) -> datetime:
+    """When a later run takes the place of one: at the schedule's next tick, or else in a day."""
+    if not spec.schedule.cron:
+        return after + timedelta(days=1)
+    local = after.astimezone(ZoneInfo(spec.schedule.timezone))
+    return croniter(spec.schedule.cron, local).get_next(datetime)
+
+
 def _request(path: Path, spec: Spec, dag_run: Any) -> tuple[Spec, Trigger]:
-    return load_spec(path, form.overrides(spec, dag_run.conf or {})), trigger_of(spec, dag_run)
+    overrides = form.overrides(spec, dag_run.conf or {})
+    try:
+        return load_spec(path, overrides), trigger_of(spec, dag_run)
+    except SpecError as error:  # the file was sound when this task's DAG was made of it
+        raise SpecError(str(error).replace(f"{path}: ", "In the trigger form: ")) from None
 
 
 def _require_earlier_steps(run: Run, task: str) -> None:

@@ -1,15 +1,13 @@
 """Each sound spec becomes one DAG, with a task for each entry of `stages.order`."""
 
 from datetime import datetime, timedelta
-from functools import partial, reduce
-from operator import or_
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pendulum
 from airflow.sdk import (
     DAG,
-    Asset,
     AssetOrTimeSchedule,
     CronDataIntervalTimetable,
     Param,
@@ -20,12 +18,12 @@ from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
 from emberfit.errors import SpecError
 from emberfit.execution.spark.settings import submit_connection
-from emberfit.orchestration import form
-from emberfit.orchestration.names import TAG, champion_asset
+from emberfit.orchestration import assets, descriptions, form
+from emberfit.orchestration.names import MODEL_TAG, REGISTRY_PARAM, TAG
 from emberfit.orchestration.operators import RunOpener, StageOperator, open_dag_run, promotions
 from emberfit.spec.load import load_spec
 from emberfit.spec.pipeline import Spec
-from emberfit.spec.scoring import ScoringSpec
+from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.order import STAGES, stage_of, steps, tasks
 from emberfit.workspace import Workspace
 
@@ -48,11 +46,12 @@ def broken_specs(folder: Path) -> list[str]:
 
 def pipeline_dag(spec: Spec, open_run: RunOpener) -> DAG:
     schedule = spec.schedule
+    has_model = isinstance(spec, RegressionSpec) and spec.registry.enabled
     with DAG(
         spec.name,
-        description=spec.description.partition("\n")[0][:2000] or f"A {spec.kind} pipeline",
-        doc_md=_documentation(spec),
-        tags={TAG, spec.kind},
+        description=descriptions.summary(spec),
+        doc_md=descriptions.documentation(spec),
+        tags={TAG, spec.kind, *[MODEL_TAG] * has_model},
         schedule=_timetable(spec),
         # Early enough for any backfill; without catch-up, the schedule begins at the present.
         start_date=datetime(1970, 1, 2, tzinfo=pendulum.timezone(schedule.timezone)),
@@ -98,21 +97,23 @@ def _load_for_airflow(path: Path) -> Spec:
     spec = load_spec(path)
     if ".." in spec.name:
         raise ValueError(f"name: Airflow allows no two dots in a row, as in {spec.name!r}.")
-    for name in (*spec.schedule.assets, *spec.schedule.emits):
-        Asset(name)
+    for entry in (*spec.schedule.assets, *spec.schedule.emits):
+        assets.declare(entry)
     return spec
 
 
 def _task(spec: Spec, task: str, open_run: RunOpener) -> StageOperator:
     outlets: list[Any] = [promotions(spec.name)] if task == "register" else []
     if task == tasks(spec)[-1]:
-        outlets += map(Asset, spec.schedule.emits)
+        outlets += map(assets.declare, spec.schedule.emits)
     options: dict[str, Any] = {
         "task_id": task,
         "open_run": open_run,
         "outlets": outlets,
         "doc_md": STAGES[spec.kind][stage_of(task)[0]],
     }
+    if isinstance(spec, RegressionSpec) and task == "register":
+        options["params"] = {REGISTRY_PARAM: spec.registry.uri or ""}
     if connection := submit_connection(Workspace.locate().spark):
         from emberfit.orchestration.submit import SubmitStageOperator
 
@@ -124,22 +125,9 @@ def _timetable(spec: Spec) -> Any:
     """Airflow's default for a cron string would give every run an interval of no width."""
     schedule = spec.schedule
     clock = schedule.cron and CronDataIntervalTimetable(schedule.cron, schedule.timezone)
-    names = list(schedule.assets)
-    if isinstance(spec, ScoringSpec):
-        names.append(champion_asset(spec.model))
-    if not names:
+    if (any_asset := assets.awaited(spec)) is None:
         return clock
-    any_asset: Any = reduce(or_, map(Asset, dict.fromkeys(names)))
     # Updates that pile up start one run between them, since each would read the same input.
     if clock:
         return AssetOrTimeSchedule(timetable=clock, assets=any_asset, batch_asset_events=True)
     return AssetTriggeredTimetable(assets=any_asset, batch_asset_events=True)
-
-
-def _documentation(spec: Spec) -> str:
-    graph = " → ".join(" | ".join(step) for step in steps(spec))
-    return (
-        f"{spec.description}\n\n`{graph}`\n\n"
-        "Built by emberfit from a spec in `include/pipelines/`. Open a run's **Report** tab to see "
-        "its result."
-    )

@@ -4,15 +4,34 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from pydantic import TypeAdapter
+
 from emberfit.errors import SpecError, did_you_mean
+from emberfit.spec.kernels import KernelSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.stages.order import stage_of
 
 _OPTIONAL_TEXT = ["null", "string"]
+_PLAIN_TYPES = {"null", "string", "number", "integer", "boolean"}
+_COLUMN_KEYS = ("columns", "x", "y")
+_ABOUT = {
+    "columns": "The columns to estimate the density of, one on each line.",
+    "x": "The column along which the curve runs.",
+    "y": "The columns whose mean is estimated, one on each line.",
+    "by": "A column with a curve for each of its values.",
+    "weight": "A column of row weights.",
+    "kernel": "The shape of the weight that a row gives to points near it.",
+    "bandwidth": "A positive number, or the name of a rule.",
+    "degree": "0 fits a local mean, and 1 a local line.",
+    "leave_out": "Rows this near in x count as dependent.",
+    "level": "The confidence level of the band.",
+}
+"""A key of a kernel spec that is missing here still gets its field."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +47,8 @@ class _Field:
     def read(self, value: Any) -> Any:
         """The value as the spec takes it, in one spelling."""
         if isinstance(value, list):
-            return sorted(set(value))
+            values = [item for item in dict.fromkeys(value) if item != ""]
+            return sorted(values) if self.name == "families" else values
         if self.name == "bandwidth":
             with suppress(ValueError):
                 return float(value)
@@ -105,10 +125,37 @@ def _fields(spec: Spec) -> Iterator[_Field]:
         choice = {"type": "array", "examples": families, "minItems": 1}
         about = "The model families to search."
         yield _Field("families", "train.only", families, "Families", about, choice)
-    else:
-        bandwidth = str(spec.model_dump(include={"bandwidth"})["bandwidth"])
-        about = "A positive number, or the name of a rule."
-        either = {"type": ["string", "number"]}
-        yield _Field("bandwidth", "bandwidth", bandwidth, "Bandwidth", about, either)
+    if isinstance(spec, KernelSpec):
+        yield from _own_fields(spec)
     whole = {"type": "integer", "minimum": 0}
     yield _Field("seed", "seed", spec.seed, "Seed", "Decides every random choice.", whole)
+
+
+def _own_fields(spec: KernelSpec) -> Iterator[_Field]:
+    """A field for each key of this kind of spec that holds a plain value, or a list of texts."""
+    schemas, values = _schemas(type(spec)), spec.model_dump(mode="json")
+    for name in sorted(schemas, key=lambda name: name not in _COLUMN_KEYS):
+        about = _ABOUT.get(name, f"The spec's key {name}.")
+        title, schema = name.replace("_", " ").capitalize(), schemas[name]
+        default = str(values[name]) if name == "bandwidth" else values[name]
+        yield _Field(name, name, default, title, about, schema)
+
+
+@cache
+def _schemas(kind: type[Spec]) -> dict[str, dict[str, Any]]:
+    """In the part of JSON Schema that Airflow draws. Finer rules are left to the spec."""
+    found: dict[str, dict[str, Any]] = {}
+    for name, field in kind.model_fields.items():
+        if name in Spec.model_fields:
+            continue
+        annotation: Any = field.annotation
+        schema = TypeAdapter(annotation).json_schema()
+        options = schema.get("anyOf", [schema])
+        types = sorted({option.get("type", "object") for option in options})
+        if schema.get("items") == {"type": "string"}:
+            found[name] = {"type": "array"}
+        elif "enum" in schema:
+            found[name] = schema
+        elif _PLAIN_TYPES.issuperset(types):
+            found[name] = {"type": types}
+    return found

@@ -4,6 +4,12 @@ import hashlib
 import re
 
 TAG = "emberfit"
+MODEL_TAG = "emberfit model"
+"""Of a DAG that registers a model, and so has a Model tab."""
+REGISTRY_PARAM = "registry"
+"""Of the task `register`: the spec's `registry.uri`, for the API server, which reads no specs."""
+FAILURE_KEY = "failure"
+"""Of the XCom that says why a task failed."""
 
 
 def champion_asset(model: str) -> str:

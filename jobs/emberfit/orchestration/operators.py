@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,16 +13,19 @@ from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowNotFoundException,
     AirflowSkipException,
+    AirflowTaskTimeout,
 )
 
 from emberfit.errors import EngineError, InputChangedError, UserError
-from emberfit.orchestration.names import champion_asset
+from emberfit.orchestration.names import FAILURE_KEY, champion_asset
 from emberfit.spec.data import JDBC_PASSWORD, JDBC_USER
 from emberfit.spec.pipeline import Spec
 from emberfit.stages.order import tasks
 
 if TYPE_CHECKING:
     from emberfit.runs.run import Run
+
+log = logging.getLogger(__name__)
 
 RunOpener = Callable[[Context], "Run"]
 
@@ -33,29 +37,42 @@ def open_dag_run(path: Path, spec: Spec, context: Context) -> Run:
 
 
 class StageOperator(BaseOperator):
-    """Runs the task that its id names. XCom gets the path of the task's output, and no more."""
+    """Runs the task that its id names. XCom gets the path of its output, or why it failed."""
 
     ui_color = "#fde3cf"
 
     def __init__(self, *, open_run: RunOpener, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(on_failure_callback=end_log, on_retry_callback=end_log, **options)
         self.open_run = open_run
 
     def execute(self, context: Context) -> str:
+        try:
+            return self._execute(context)
+        except UserError as error:
+            context["ti"].xcom_push(FAILURE_KEY, str(error))
+            if isinstance(error, EngineError | InputChangedError):
+                raise
+            # A retry would meet the same spec and the same data.
+            raise AirflowFailException(str(error)) from None
+        except AirflowSkipException:
+            raise
+        except (Exception, AirflowTaskTimeout) as error:
+            # Its words may hold a secret, which only the log would mask.
+            context["ti"].xcom_push(
+                FAILURE_KEY, f"It ended in {type(error).__name__}. See its log."
+            )
+            raise
+
+    def _execute(self, context: Context) -> str:
         from emberfit.stages.runner import alerts, read_result, was_promoted
 
-        try:
-            run = self.open_run(context)
-            self._prepare(run, context)
-            self.work(run, context)
-        except (EngineError, InputChangedError):
-            raise
-        except UserError as error:  # a retry would meet the same spec and the same data
-            raise AirflowFailException(str(error)) from None
+        run = self.open_run(context)
+        self._prepare(run, context)
+        self.work(run, context)
         for line in read_result(run, self.task_id).headline:
             self.log.info("%s", line)
         if self.task_id == "check" and (raised := alerts(run)):
-            raise AirflowFailException(" ".join([*raised, f"See {run.report}"]))
+            raise UserError(" ".join([*raised, f"See {run.report}"]))
         if self.task_id == "register" and was_promoted(run):
             champion = Asset(champion_asset(run.spec.name))
             context["outlet_events"][promotions(run.spec.name)].add(champion)
@@ -78,6 +95,13 @@ class StageOperator(BaseOperator):
             login = connection(jdbc.connection)  # fetching it also masks its password in the log
             os.environ[JDBC_USER] = login.login or ""
             os.environ[JDBC_PASSWORD] = login.password or ""
+
+
+def end_log(context: Context) -> None:
+    """Airflow logs a traceback last, and then folds what follows. The message belongs below."""
+    if isinstance(error := context.get("exception"), AirflowFailException | UserError):
+        log.info("::endgroup::")
+        log.error("%s", error)
 
 
 def promotions(model: str) -> AssetAlias:

@@ -100,6 +100,9 @@ class ModelRegistry:
         models = _all_pages(self.client.search_registered_models, "tags.emberfit = 'true'")
         return sorted(model.name for model in models)
 
+    def has(self, name: str) -> bool:
+        return self._find(name) is not None
+
     def versions(self, name: str) -> list[Version]:
         """Oldest first."""
         self._require(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Callable
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +45,8 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "date.converter": "concise",
 }
+_DRAWING = RLock()
+"""Matplotlib's style is global, and a web server draws in several threads."""
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
@@ -56,7 +59,7 @@ def plot(draw: Callable[[Axes], object], alt: str, size: tuple[float, float] = W
     import matplotlib.style  # here, since a kernel job's report needs only this module's colours
     from matplotlib.figure import Figure
 
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # fonts only measure the text
         figure = Figure(figsize=size, layout="constrained")
         axes = figure.add_subplot()

@@ -24,6 +24,16 @@ AssetName = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=1500)]
 """An Airflow asset's name or URI."""
 
 
+class DeclaredAsset(Section):
+    """An asset in full. Every DAG that declares it must give the same name and URI."""
+
+    name: AssetName
+    uri: AssetName | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def _locate_named(suite: object, info: ValidationInfo) -> object:
     """A bare name stands for a file in the `expectations` folder beside the spec's folder."""
     if not isinstance(suite, str) or suite.endswith(".json") or Path(suite).name != suite:
@@ -51,9 +61,9 @@ class Schedule(Section):
 
     cron: str | None = None
     timezone: Zone = "UTC"
-    assets: Many[AssetName] = []
-    """An update of any of these starts a run."""
-    emits: Many[AssetName] = []
+    assets: Many[DeclaredAsset | AssetName] = []
+    """An update of any of these starts a run. Text refers to an asset that some DAG declares."""
+    emits: Many[DeclaredAsset | AssetName] = []
     """Updated when a run succeeds."""
     retries: int = Field(2, ge=0, le=100)
     retry_delay_minutes: NonNegativeFloat = Field(1, le=1440)

@@ -53,8 +53,10 @@ def _decide(run: Run, registry: ModelRegistry, version: Version, out: UPath) -> 
         reason = " ".join(["Its run promoted it.", *(rule.detail for rule in rules)])
         registry.promote(version, reason, champion)
 
-    sentence = _explain(version, rules, promoted, rival)
-    registry.close(version.record, sentence)
+    reasons = " ".join(rule.detail for rule in rules if not rule.passed)
+    # The record is read long afterwards, so it names no champion.
+    registry.close(version.record, "Promoted." if promoted else f"Not promoted. {reasons}")
+    sentence = _explain(version, reasons, promoted, rival)
     champion = version if promoted else champion
     promotion = Promotion(
         name=version.name,
@@ -114,14 +116,13 @@ def _baseline(run: Run) -> Errors:
     return Errors(split.rows["test"], ours, theirs, margin, objective.title)
 
 
-def _explain(version: Version, rules: list[Rule], promoted: bool, rival: Version | None) -> str:
+def _explain(version: Version, reasons: str, promoted: bool, rival: Version | None) -> str:
     subject = f"Version {version.number}"
     if promoted:
         replaced = f", in place of version {rival.number}" if rival else ""
         simulated = " It was trained on simulated data." if version.simulated else ""
         return f"{subject} is the champion of {version.name}{replaced}.{simulated}"
     standing = f"version {rival.number} stays champion" if rival else "there is no champion yet"
-    reasons = " ".join(rule.detail for rule in rules if not rule.passed)
     return f"{subject} is not promoted; {standing}. {reasons}"
 
 
