@@ -1,5 +1,6 @@
 """A job that runs every day gives what scoring the whole history gives, from its memory alone."""
 
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from emberfit.spec.pipeline import Trigger
 from emberfit.stages import earlier
 from emberfit.stages.runner import run_task
 from emberfit.stages.start import start_run
+from emberfit.workspace import Workspace
 
 DAYS = pd.date_range("2026-01-01", periods=130)
 ESTIMATES = list(OUTPUTS)
@@ -69,7 +71,8 @@ class Plant:
             table[table.day < end].to_csv(self.folder / f"{stem}.csv", index=False)
         job = {"kind": "scoring", "name": name or self.folder.name, "model": "fans"}
         spec = parse_spec(job | {"data": self.data} | values)
-        run = start_run(self.workspace, spec, Trigger(end=end.tz_localize(UTC)))
+        workspace = replace(self.workspace, spark=None) if name else self.workspace
+        run = start_run(workspace, spec, Trigger(end=end.tz_localize(UTC)))
         for task in ("ingest", "score"):
             run_task(run, task)
         return run
@@ -118,7 +121,7 @@ def test_a_new_day_needs_neither_earlier_runs_nor_earlier_files(
 
 @pytest.mark.usefixtures("fans", "few_drivers", "either_way")
 def test_late_and_mended_rows_and_late_events_count(workspace, tmp_path):
-    plant = Plant(workspace, tmp_path)
+    plant = Plant(Workspace.locate(workspace.home), tmp_path)
     rows, failures, alarms = plant.rows, plant.failures, plant.alarms
 
     def at(fan, *days):
@@ -178,6 +181,32 @@ def test_the_list_has_each_unit_in_service_once_by_urgency(cli, workspace, fans,
     lasts = every_row.groupby("fan").prediction.last()[listed.index].drop("F0")
     assert listed.prediction.drop("F0").tolist() == pytest.approx(lasts.tolist())
     assert listed.drivers.dropna().iloc[0] in Path(done["report"]).read_text()
+
+
+@pytest.mark.slow
+def test_risk_ranks_the_list_and_a_serviced_unit_is_not_urgent(workspace, fans, tmp_path):
+    (services := tmp_path / "services.csv").write_text("fan,day\nF1,2026-01-20\n")
+    life = {"events": str(fans / "failures.csv"), "maintenance": str(services), "horizons": [9, 20]}
+    data = {"train": fans / "rows.csv", "target": "left", "unit": "fan", "time": "day"}
+    train(workspace, "fans_at_risk", data | {"life": life}, train={"only": "additive"})
+    model, rows = emberfit.load("fans_at_risk", home=workspace.home), pd.read_csv(fans / "rows.csv")
+    before = model.predict(rows, latest=True)
+    with services.open("a") as file:
+        file.write(f"{before.fan[0].lower()},{DAYS[-1]:%F}\n")
+    after = model.predict(rows, latest=True).set_index("fan")
+
+    assert before.risk_9[0] > 0.5
+    assert "heat = " in before.drivers[0]
+    assert after.risk_9.is_monotonic_decreasing
+    assert after.status[before.fan[0]] == "serviced"
+    assert after.risk_9[before.fan[0]] < 0.1
+
+
+def test_a_driver_is_set_beside_the_median_of_its_readings(workspace, fans):
+    """Though `hum` is empty in nine rows out of ten."""
+    signature = emberfit.load("fans", home=workspace.home)._predictor.model.signature
+    usual = drivers.usual_row(signature, {"hum": "number"})["hum"][0].as_py()
+    assert usual == pytest.approx(pd.read_csv(fans / "rows.csv").hum.median(), abs=1)
 
 
 def test_python_lists_units_too_and_only_of_a_fleet(workspace, pumps, houses):

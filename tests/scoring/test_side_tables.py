@@ -8,6 +8,7 @@ from tests.scoring.ways import pyfunc, scored_by_dag, train
 
 import emberfit
 from emberfit.errors import SpecError
+from emberfit.workspace import Workspace
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def test_every_way_adds_the_same_columns_and_writes_none(workspace, shops, tmp_p
     rows = pd.read_csv(shops / "rows.csv").assign(size=1)
     rows.loc[599, "plan"] = 5
     rows.to_csv(path := tmp_path / "new.csv", index=False)
-    by_dag = scored_by_dag(workspace, "shops", path)
+    by_dag = scored_by_dag(Workspace.locate(workspace.home), "shops", path)
 
     assert list(by_dag) == [*rows, "prediction", "lower", "upper", "problem", "warning"]
     assert set(by_dag["size"].astype(int)) == {1}

@@ -83,7 +83,7 @@ def ingest_sources(
         if strict:
             raise DataError(concern)
         concerns.append(concern)
-    own_tallies = {name: t for name, t in train.tallies.items() if name not in side_files.tallies}
+    own_tallies = {name: t for name, t in train.tallies.items() if name not in side_plan.columns}
     described = {origin: _source(origin, reading, rules) for origin in sources}
     headline = [line for origin, own in described.items() for line in _headline(origin, own)]
     return IngestResult(

@@ -14,12 +14,14 @@ from emberfit.ingest.cells.masks import Mask
 from emberfit.scoring.background import background
 from emberfit.scoring.explain import Walks
 from emberfit.scoring.model import Model
+from emberfit.scoring.signature import Signature
+from emberfit.spec.data import ColumnType
 
 UNITS = 200
 """How many of the most urgent get their drivers."""
 _MOST = 3
-_LEAST_RISK, _LEAST_SHARE = 0.01, 0.1
-"""Smaller effects are not worth naming: as a probability, and as a share of the largest."""
+_LEAST_EFFECT, _LEAST_SHARE = 0.002, 0.1
+"""Smaller effects are not worth naming: in risk or as a share of life, and beside the largest."""
 
 
 def drivers(model: Model, rows: pa.Table, lasts: Mask) -> list[str | None]:
@@ -27,7 +29,7 @@ def drivers(model: Model, rows: pa.Table, lasts: Mask) -> list[str | None]:
     pipeline, random, keys = model.pipeline, np.random.default_rng(0), model.key_columns
     fixed = keys if model.needs_history else []
     types = {n: model.trained.columns[n].read_as for n in model.signature.types if n not in fixed}
-    usual, output = background(model.signature, types, 1, random), model.urgency
+    usual, output = usual_row(model.signature, types), model.urgency
     walks = replace(
         Walks.draw(pipeline, usual, fixed, random), output=pipeline.outputs.index(output)
     )
@@ -43,10 +45,18 @@ def drivers(model: Model, rows: pa.Table, lasts: Mask) -> list[str | None]:
     ]
 
 
+def usual_row(signature: Signature, types: dict[str, ColumnType]) -> pa.Table:
+    """Each column's median in training, however many of its cells were empty."""
+    found = signature.distributions.items()
+    whole = {name: own.model_copy(update={"missing": 0}) for name, own in found}
+    signature = signature.model_copy(update={"distributions": whole})
+    return background(signature, types, 1, np.random.default_rng(0))
+
+
 def _in_words(
     effects: dict[str, float], row: pa.Table, usual: pa.Table, keys: list[str]
 ) -> str | None:
-    least = max(_LEAST_RISK, _LEAST_SHARE * max(effects.values(), default=0))
+    least = max(_LEAST_EFFECT, _LEAST_SHARE * max(effects.values(), default=0))
     names = [name for name in effects if effects[name] >= least and name not in keys]
     names.sort(key=effects.__getitem__, reverse=True)
     return "; ".join(_reading(name, row[name], usual[name]) for name in names[:_MOST]) or None

@@ -82,8 +82,9 @@ def _belongs_to(path: UPath, source: str) -> bool:
     folders = [path, *path.parents]
     if root in folders or any(folder.match(str(root)) for folder in folders):
         return True
-    with suppress(DataError):  # ingest says what is wrong with it
-        return any(_real(str(file.path)) == path for file in list_files(source))
+    with suppress(DataError, FileNotFoundError):  # ingest says what is wrong with a source
+        size = path.stat().st_size  # which spares resolving each of a folder's many files
+        return any(own.size == size and _real(str(own.path)) == path for own in list_files(source))
     return False
 
 

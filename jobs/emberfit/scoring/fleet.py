@@ -178,11 +178,12 @@ class FleetScorer:
             return Scored()
         table, keys = _without_copies(table, model, self._read_columns)
         rows = self._completed(table)
-        keys["life"], is_new = rows[LIFE].to_numpy(), keys["new"].to_numpy()
-        placed = keys[keys["placed"]]
-        firsts, lasts = ends_of_lives(placed)
-        wanted = is_new.copy()
-        wanted[firsts] = wanted[lasts] = True
+        keys["life"] = rows[LIFE].to_numpy()
+        firsts, lasts = ends_of_lives(keys[keys["placed"]])
+        if self.spec.latest and not self.spec.only_new:  # no one reads the others' estimates
+            keys["new"] &= keys.index.isin(lasts) | ~keys["sound"]
+        placed, is_new = keys[keys["placed"]], keys["new"].to_numpy()
+        wanted = is_new | keys.index.isin([*firsts, *lasts])
         is_whole = keys["renewed"].to_numpy() | self.spec.new_units
         scored, at = model.score(rows, new_units=is_whole, wanted=wanted), wanted.cumsum() - 1
 

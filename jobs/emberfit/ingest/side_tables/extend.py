@@ -122,7 +122,7 @@ def _unmatched_rows(files: SideFiles, found: Matches, origin: str, rows: int) ->
             raise DataError(
                 f"{table.location} matches no row of {files.rules.data.train}, such as the one "
                 f"with {example}. Tables are joined on every column that they share with the "
-                "rows, so rename any that is no key."
+                "rows, so rename any that is no key. A table of events belongs in data.logs."
             )
         if count:
             yield (
