@@ -113,6 +113,8 @@ def test_a_kernel_form_sets_columns_and_is_blamed_for_its_own_values(project):
         ["b", "a"],
         ["columns", "kernel"],
     )
+    assert opened(project, "ingest", "spread", above=["1.5", 0]).spec.above == [1.5, 0]
+    assert opened(project, "ingest", "spread", above=None).manifest.trigger.overridden == []
     with pytest.raises(SpecError, match=r"^In the trigger form: bandwidth: 'wide'"):
         opened(project, "ingest", "spread", bandwidth="wide")
 

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import TypeAdapter
 
 from emberfit.errors import SpecError, did_you_mean
+from emberfit.spec.base import as_list
 from emberfit.spec.kernels import KernelSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.scoring import ScoringSpec
@@ -29,6 +30,11 @@ _ABOUT = {
     "bandwidth": "A positive number, or the name of a rule.",
     "degree": "0 fits a local mean, and 1 a local line.",
     "leave_out": "Rows this near in x count as dependent.",
+    "scale": "Whether to smooth the values or their logarithms.",
+    "period": "The length of a cycle, for values that wrap round.",
+    "above": "Values, one on each line, to give the chance of exceeding.",
+    "joint": "Also estimate the two columns' density together.",
+    "quantiles": "Quantiles to draw as curves, one on each line, such as 0.9.",
     "level": "The confidence level of the band.",
 }
 """A key of a kernel spec that is missing here still gets its field."""
@@ -46,8 +52,8 @@ class _Field:
 
     def read(self, value: Any) -> Any:
         """The value as the spec takes it, in one spelling."""
-        if isinstance(value, list):
-            values = [item for item in dict.fromkeys(value) if item != ""]
+        if isinstance(self.default, list):
+            values = list(dict.fromkeys(filter(None, map(str, as_list(value or [])))))
             return sorted(values) if self.name == "families" else values
         if self.name == "bandwidth":
             with suppress(ValueError):
@@ -132,12 +138,14 @@ def _fields(spec: Spec) -> Iterator[_Field]:
 
 
 def _own_fields(spec: KernelSpec) -> Iterator[_Field]:
-    """A field for each key of this kind of spec that holds a plain value, or a list of texts."""
+    """A field for each key of this kind of spec that holds a plain value, or a list of them."""
     schemas, values = _schemas(type(spec)), spec.model_dump(mode="json")
     for name in sorted(schemas, key=lambda name: name not in _COLUMN_KEYS):
         about = _ABOUT.get(name, f"The spec's key {name}.")
         title, schema = name.replace("_", " ").capitalize(), schemas[name]
         default = str(values[name]) if name == "bandwidth" else values[name]
+        if isinstance(default, list):  # a line of text for each value
+            default = list(map(str, default))
         yield _Field(name, name, default, title, about, schema)
 
 
@@ -152,8 +160,8 @@ def _schemas(kind: type[Spec]) -> dict[str, dict[str, Any]]:
         schema = TypeAdapter(annotation).json_schema()
         options = schema.get("anyOf", [schema])
         types = sorted({option.get("type", "object") for option in options})
-        if schema.get("items") == {"type": "string"}:
-            found[name] = {"type": "array"}
+        if schema.get("items", {}).get("type") in _PLAIN_TYPES:
+            found[name] = {"type": "array" if field.is_required() else ["null", "array"]}
         elif "enum" in schema:
             found[name] = schema
         elif _PLAIN_TYPES.issuperset(types):

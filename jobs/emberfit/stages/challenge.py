@@ -24,6 +24,7 @@ from emberfit.runs.run import Run
 from emberfit.scoring.comparison import PairedErrors
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages import features
+from emberfit.storage.files import as_path
 from emberfit.validation.checks import alike
 
 _KEYS_PER_TASK = 1_000_000
@@ -35,7 +36,7 @@ _MATTERS = 0.05
 def compare(run: Run, champions_folder: str, scratch: UPath) -> Comparison:
     if not champions_folder:
         return Comparison(obstacle="The champion was registered by hand, not by emberfit.")
-    if not (UPath(champions_folder) / "refit" / MANIFEST).exists():
+    if not (as_path(champions_folder) / "refit" / MANIFEST).exists():
         return Comparison(obstacle=f"The champion's run, {champions_folder}, is gone.")
     other = Run.open(run.workspace, champions_folder)
     champion = Pipeline.load(other.folder / "refit" / "model")
