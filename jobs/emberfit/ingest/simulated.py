@@ -1,6 +1,7 @@
 """Seeded stand-ins for real files, so that the shipped specs run out of the box."""
 
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from io import BytesIO
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from upath import UPath
 
 from emberfit.errors import DataError, did_you_mean
+from emberfit.ingest.simulated_plant import plant_tables
 from emberfit.spec.data import SIMULATED
 from emberfit.storage.files import as_path, write_whole
 from emberfit.workspace import Workspace
@@ -85,6 +87,10 @@ def _sine() -> bytes:
     return _text(np.column_stack([x, y]), "%.9f,%.9f", "x,y")
 
 
+def _plant(table: str) -> bytes:
+    return plant_tables()[table].to_csv(index=False).encode()
+
+
 def _text(rows: Readings, line: str, header: str = "") -> bytes:
     buffer = BytesIO()
     np.savetxt(buffer, rows, fmt=line, header=header, comments="")
@@ -98,4 +104,8 @@ FILES: dict[str, Callable[[], bytes]] = {
     "songs.txt": _songs,
     "normal.csv": _normal,
     "sine.csv": _sine,
+    **{
+        f"plant_{name}.csv": partial(_plant, name)
+        for name in ("readings", "compressors", "alarms", "failures", "services")
+    },
 }

@@ -164,6 +164,10 @@ class Data(Section):
         for leader, follower in (("train", "test"), ("test", "truth")):
             if is_simulated(values.get(follower)) and not is_simulated(values.get(leader)):
                 values[follower] = None
+        if not is_simulated(values.get("train")):
+            values = _real(values, ("join", "logs"))
+            if isinstance(values.get("life"), dict):
+                values["life"] = _real(values["life"], ("events", "maintenance"))
         return values
 
     @field_validator("join", "logs", mode="before")
@@ -229,6 +233,10 @@ class Data(Section):
         column = self.window.column or self.time
         is_time = (column or "").casefold() == (self.time or "").casefold()
         return self.time if is_time else column
+
+
+def _real(values: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: own for key, own in values.items() if not (key in keys and is_simulated(own))}
 
 
 def is_simulated(location: object) -> bool:
