@@ -221,9 +221,7 @@ class Fitter:
 
     @property
     def _reach(self) -> float | None:
-        """The stretch of time that matters to a prediction."""
-        life = self.spec.data.life
-        return (life.cap or 4 * max(life.horizons, default=0)) if life else None
+        return self.spec.data.life.reach if self.spec.data.life else None
 
     def _rolling(self, data: Dataset) -> Step | None:
         trends, sensors = data.features.step(Trends), self._sensors(data)

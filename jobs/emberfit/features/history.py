@@ -59,7 +59,7 @@ def _unread(frame: Frame, sensors: list[str]) -> dict[int, tuple[np.ndarray, np.
 
 
 class Changes(Stored):
-    """How far counters have risen over the last few rows, and how long those rows took."""
+    """Where counters began, how far they rose in the last few rows, and how long those took."""
 
     step: Literal["changes"] = "changes"
     counters: list[str]
@@ -73,7 +73,8 @@ class Changes(Stored):
         for at, (unread, _) in _unread(frame, self.counters).items():
             waited = np.bincount(start[unread, at], minlength=len(rows))[start[:, at]]
             start[:, at] = np.minimum(start[:, at] + waited, rows)
-        names, blocks = [], []
+        names = [f"{name}: at the start" for name in self.counters]
+        blocks = [values[rows - frame.position]]
         for lag in self.windows:
             names += [f"{name}: change {lag}" for name in self.counters]
             blocks.append(

@@ -26,7 +26,7 @@ class Periods(Stored):
     @classmethod
     def up_to(cls, cap: float, horizons: Sequence[float]) -> Self:
         """Each is longer than the last, since the far future is known less sharply."""
-        first = min([cap / 16, *(horizon / 3 for horizon in horizons)])
+        first = min([cap / 12, *(horizon / 2 for horizon in horizons)])
         marks = np.unique([first, cap, *horizons])
         growth = max(log(_GROWTH), log(marks[-1] / first) / _MOST_PERIODS)
         between = (

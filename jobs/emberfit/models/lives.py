@@ -17,12 +17,13 @@ from emberfit.execution.executor import Executor
 from emberfit.features.censoring import Censoring, Outcomes
 from emberfit.features.periods import Periods
 from emberfit.features.survival import Survival
+from emberfit.spec.data import Life
 from emberfit.spec.regression import RegressionSpec
 
 SAMPLE = 500_000
 FOLLOWED = 0.3
 """With no cap, lives are predicted as far ahead as this share of the rows is followed."""
-PER_FAILURE, FEWEST = 8, 60_000
+PER_FAILURE, FEWEST = 16, 60_000
 """Periods without a failure to learn from, for each with one, and in all. More add only time."""
 
 
@@ -41,7 +42,7 @@ class SurvivalFinder:
         segments = plan.segments("train", "validation")
         outcomes = self._sample(segments)
         censoring = Censoring.of(outcomes)
-        cap = life.cap or max([float(f"{censoring.time_of(FOLLOWED):.2g}"), *life.horizons])
+        cap = life.cap or _cap(outcomes, censoring, life)
         periods = Periods.up_to(cap, life.horizons)
         self._check(outcomes, periods)
         survival = Survival(
@@ -93,6 +94,12 @@ class SurvivalFinder:
             )
 
 
+def _cap(outcomes: Outcomes, censoring: Censoring, life: Life) -> float:
+    """Where few lives fail, the far future would take effort from the horizons and tell little."""
+    followed = max([float(f"{censoring.time_of(FOLLOWED):.2g}"), *life.horizons])
+    return min(followed, life.reach) if life.reach and outcomes.failed.mean() < 0.5 else followed
+
+
 def _arrays(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     return outcomes.observed, outcomes.failed
 
@@ -108,10 +115,7 @@ def _shares(sample: Outcomes, periods: Periods, rows: int) -> np.ndarray:
 
 def _notes(survival: Survival, cap: float | None) -> Iterator[str]:
     if not cap:
-        yield (
-            f"Lives are predicted up to {survival.periods.cap:,g}, which is as far as the data "
-            "follows enough of them (data.life.cap)"
-        )
+        yield (f"Lives are predicted up to {survival.periods.cap:,g} (data.life.cap)")
     if (least := survival.shares.min()) < 1:
         yield (
             f"The models learn from every failure, and from a weighted sample of {least:.0%} or "

@@ -70,6 +70,11 @@ class Life(Section):
         return sorted(set(horizons))
 
     @property
+    def reach(self) -> float | None:
+        """The stretch of time ahead that matters."""
+        return self.cap or 4 * max(self.horizons, default=0) or None
+
+    @property
     def risks(self) -> list[str]:
         """The horizons' columns."""
         return [f"risk_{horizon:.15g}" for horizon in self.horizons]

@@ -53,7 +53,7 @@ def _boosting(**tried: Any) -> dict[str, Any]:
             ("min_data_in_leaf", int | None, None, {"gt": 0}),
             ("feature_fraction", float, 0.6, {"gt": 0, "le": 1}),
             ("bagging_fraction", float | None, None, {"gt": 0, "le": 1}),
-            ("lambda_l2", float, 1, {"ge": 0}),
+            ("lambda_l2", float | None, None, {"ge": 0}),
             ("extra_trees", bool, False, {}),
             ("rounds", int, 1000, {"gt": 0}),  # at most: early stopping chooses
         )

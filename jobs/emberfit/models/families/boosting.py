@@ -7,6 +7,7 @@ import numpy as np
 
 from emberfit.errors import SpecError
 from emberfit.execution.gang import NoGangError
+from emberfit.features.periods import Periods
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.families.booster import Booster
 from emberfit.models.families.booster_gang import fit_in_gang
@@ -20,7 +21,8 @@ NO_START = "left out, since an additive start needs all rows in one task, past t
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
-    settings = [_for_size(params, cv.training_rows) for params in settings]
+    is_hazard = cv.data.features.step(Periods) is not None
+    settings = [_for_size(params, cv.training_rows, is_hazard) for params in settings]
     if binned_megabytes(cv) <= cv.spec.train.memory_mb:
         return fit_in_tasks(cv, settings, Booster)
     left_out = [Trial(params, failure=NO_START) for params in settings if params.get("start")]
@@ -47,11 +49,13 @@ def _gang_size(cv: CrossValidation) -> int:
         raise SpecError(f"{need}, or {remedy}.") from None
 
 
-def _for_size(params: Params, rows: int) -> Params:
+def _for_size(params: Params, rows: int, is_hazard: bool) -> Params:
     """Small tables are fitted best by small trees with small leaves."""
     fitting = {
         "num_leaves": int(np.clip(rows**0.5 / 9, 8, 48)),
         "min_data_in_leaf": int(np.clip(rows / 3000, 5, 20)),
         "bagging_fraction": 0.8 if rows < BAGGED_ROWS else 1.0,
+        # Failures are rare, and one life's rows repeat each other: unchecked, steps overshoot.
+        "lambda_l2": 50.0 if is_hazard else 1.0,
     }
     return {key: fitting[key] if value is None else value for key, value in params.items()}
