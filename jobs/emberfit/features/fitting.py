@@ -198,7 +198,8 @@ class Fitter:
         self._cadence = cadence = Cadence.of(self.executor, data, sensors)
         if not cadence.sensors:
             return None
-        baseline = fleet.baseline or cadence.windows(self._reach)[1]
+        # With no cap the whole life matters, and its early part tells more, the longer it is.
+        baseline = fleet.baseline or cadence.windows(self._reach)[1 if self._reach else 2]
         own = {"windows": self._windows(cadence), "baseline": baseline, "from_first_reading": True}
         return Trends(sensors=cadence.sensors, **own)
 

@@ -44,17 +44,17 @@ def _up_to(values: int) -> dict[str, Any]:
 
 
 def _boosting(**tried: Any) -> dict[str, Any]:
-    """What is unset follows the table's size."""
+    """What is unset follows the table's size and its kind of features."""
     return {
         name: axis(kind, [tried.get(name, usual)], **bounds)
         for name, kind, usual, bounds in (
             ("num_leaves", int | None, None, {"ge": 2, "le": 4096}),
             ("learning_rate", float, 0.06, {"gt": 0, "le": 1}),
             ("min_data_in_leaf", int | None, None, {"gt": 0}),
-            ("feature_fraction", float, 0.6, {"gt": 0, "le": 1}),
+            ("feature_fraction", float | None, None, {"gt": 0, "le": 1}),
             ("bagging_fraction", float | None, None, {"gt": 0, "le": 1}),
             ("lambda_l2", float | None, None, {"ge": 0}),
-            ("extra_trees", bool, False, {}),
+            ("extra_trees", bool | None, None, {}),
             ("rounds", int, 1000, {"gt": 0}),  # at most: early stopping chooses
         )
     }

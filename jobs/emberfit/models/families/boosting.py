@@ -7,6 +7,7 @@ import numpy as np
 
 from emberfit.errors import SpecError
 from emberfit.execution.gang import NoGangError
+from emberfit.features.history import Changes, Trends
 from emberfit.features.periods import Periods
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.families.booster import Booster
@@ -21,8 +22,8 @@ NO_START = "left out, since an additive start needs all rows in one task, past t
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
-    is_hazard = cv.data.features.step(Periods) is not None
-    settings = [_for_size(params, cv.training_rows, is_hazard) for params in settings]
+    fitting = _fitting(cv)
+    settings = [{k: fitting[k] if v is None else v for k, v in own.items()} for own in settings]
     if binned_megabytes(cv) <= cv.spec.train.memory_mb:
         return fit_in_tasks(cv, settings, Booster)
     left_out = [Trial(params, failure=NO_START) for params in settings if params.get("start")]
@@ -49,13 +50,19 @@ def _gang_size(cv: CrossValidation) -> int:
         raise SpecError(f"{need}, or {remedy}.") from None
 
 
-def _for_size(params: Params, rows: int, is_hazard: bool) -> Params:
-    """Small tables are fitted best by small trees with small leaves."""
-    fitting = {
+def _fitting(cv: CrossValidation) -> Params:
+    """What a spec leaves unset."""
+    rows, features = cv.training_rows, cv.data.features
+    trends, changes = features.step(Trends), features.step(Changes)
+    # Sensors' trends are smooth and alike, and exact thresholds would only tell the units apart.
+    is_smooth = bool(trends and len(trends.sensors) > len(changes.counters if changes else ()))
+    return {
+        # Small tables are fitted best by small trees with small leaves.
         "num_leaves": int(np.clip(rows**0.5 / 9, 8, 48)),
         "min_data_in_leaf": int(np.clip(rows / 3000, 5, 20)),
         "bagging_fraction": 0.8 if rows < BAGGED_ROWS else 1.0,
+        "extra_trees": is_smooth,
+        "feature_fraction": 0.3 if is_smooth else 0.6,
         # Failures are rare, and one life's rows repeat each other: unchecked, steps overshoot.
-        "lambda_l2": 50.0 if is_hazard else 1.0,
+        "lambda_l2": 50.0 if features.step(Periods) else 1.0,
     }
-    return {key: fitting[key] if value is None else value for key, value in params.items()}
