@@ -8,4 +8,4 @@ data:
   train: simulated:turbofan_test.txt # the rows to score, read the way training read its own
 
 schedule:
-  assets: [turbofan_readings]
+  assets: [{name: turbofan_readings}]
