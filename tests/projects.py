@@ -56,7 +56,7 @@ def command(*arguments, cwd, status=0, **variables):
         timeout=900,
     )
     assert done.returncode == status, done.stderr
-    return json.loads(done.stdout) if status == 0 else done.stderr
+    return json.loads(done.stdout) if status in (0, 3) else done.stderr
 
 
 def environment(**variables):
@@ -141,6 +141,8 @@ _RESULT_KEYS = ("rows", "ranking", "model", "metrics", "curves")
 
 
 def _leaves(value, place=""):
+    if isinstance(value, np.ndarray):
+        value = np.where(np.isnan(value), None, value).tolist()
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(inner, f"{place}.{key}")

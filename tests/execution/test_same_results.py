@@ -26,6 +26,8 @@ WEAR = {
 
 
 def flattened(value, path=""):
+    if isinstance(value, np.ndarray):
+        value = np.where(np.isnan(value), None, value).tolist()
     if not isinstance(value, dict | list):
         return {path: value if isinstance(value, float) else str(value)}
     items = value.items() if isinstance(value, dict) else enumerate(value)

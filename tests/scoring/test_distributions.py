@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
+from emberfit.scoring.changes import changed
 from emberfit.scoring.distributions import Distribution, distance
 
 
@@ -26,6 +27,21 @@ def test_chance_seldom_passes_for_drift(rows):
     training = random.normal(size=5000)
     alarms = [np.greater(*moved(training, random.normal(size=rows))) for _ in range(100)]
     assert np.mean(alarms) <= 0.02
+
+
+@pytest.mark.parametrize("rows", [1000, 20_000])
+def test_a_stretched_tail_is_a_change_though_its_distance_is_small(rows):
+    def columns(size, stretch):
+        x = random.lognormal(size=(40, size))
+        x[0] *= np.where(x[0] > np.quantile(x[0], 0.97), stretch, 1)
+        return {str(at): Distribution.of(pa.chunked_array([own])) for at, own in enumerate(x)}
+
+    random = np.random.default_rng(0)
+    training, now = columns(20_000, 1), columns(rows, 20)
+    assert distance(training["0"], now["0"])[0] < 0.1
+    found = changed(training, now, 0.2)
+    assert list(found) == ["0"]
+    assert found["0"]["to"] > 10 * found["0"]["from"]
 
 
 def test_constants_empty_cells_and_new_categories_count():

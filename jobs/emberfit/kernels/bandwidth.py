@@ -78,7 +78,7 @@ def _solve(power: np.ndarray, length: np.ndarray, n: np.ndarray) -> np.ndarray:
     def curvature(order: int, pilot: np.ndarray) -> np.ndarray:
         """∫ (the density's derivative of half this order)², by Parseval's theorem."""
         decay = 0.5 * (pilot * first) ** 2
-        used = max(2, int(np.searchsorted(squares, 50 / decay.min())))
+        used = max(2, int(np.searchsorted(squares, 50 / max(decay.min(), 1e-99))))
         damping = np.exp(-np.minimum(np.outer(decay, squares[:used]), 100))
         total = np.einsum("ck,ck->c", weighted[order][:, :used], damping)
         return np.maximum(2 * total * first**order / length, 1e-100)

@@ -102,6 +102,7 @@ def _curves(spec: KernelSpec, found: Summed, points: Points, facts: dict[str, An
         "left_out": records(found.curves.left_out),
         "outside": outside,
         "is_time": choices.is_time & (spec.period is None),
+        "is_clock": choices.is_time & (spec.period is not None),
         "moved": np.zeros(len(sketch), bool),
     }
     return CurveSet(records(common | facts), grids.layout, {"x": grids.x} | points, sketch)

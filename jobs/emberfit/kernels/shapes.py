@@ -31,6 +31,7 @@ class Kernel:
     bent: bool = False
     """Whether the two sides of the centre have different formulas."""
 
+    @np.errstate(all="ignore")  # far outside the support
     def __call__(self, u: np.ndarray) -> np.ndarray:
         return np.where(np.abs(u) <= self.support, self.series(u, np.sign(u), 1)[0], 0.0)
 

@@ -12,6 +12,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from emberfit.report.plots import GREY, INK, shorten
+from emberfit.report.wording import clock
 
 WIDE, HALF = (900, 330), (450, 270)
 """Sizes in pixels that fill the page's width, and half of it."""
@@ -36,7 +37,7 @@ class Scale:
     name: str
     low: float
     high: float
-    kind: Literal["linear", "log", "date", "percent"] = "linear"
+    kind: Literal["linear", "log", "date", "clock", "percent"] = "linear"
 
     @classmethod
     def around(cls, name: str, values: list[Any], kind: Any = "linear", margin: float = 0) -> Self:
@@ -65,6 +66,8 @@ class Scale:
     def ticks(self, most: int) -> Ticks:
         if self.kind == "date":
             return self._dates(most)
+        if self.kind == "clock" and self.high <= 1:
+            return [(day, clock(day, False)) for day, _ in self._dates(most + 1)]
         if self.kind == "log" and self.high > 5 * self.low:
             return self._powers(most)
         unit = 10.0**self._power / (100 if self.kind == "percent" else 1)
@@ -84,7 +87,7 @@ class Scale:
         first, last = math.floor(math.log10(self.low)), math.floor(math.log10(self.high))
         decades = math.log10(self.high) - math.log10(self.low)
         digits = (1, 2, 5) if 3 * decades <= most + 1 or decades < 1.5 else (1,)
-        powers = range(first, last + 1, max(math.ceil(decades / (most + 1)), 1))
+        powers = range(first, last + 1, max(math.ceil(decades / (most + 2)), 1))
         values = (float(f"{digit}e{power}") for power in powers for digit in digits)
         inside = (value for value in values if self.low <= value <= self.high)
         return [(value, f"{value:,.0f}" if 1 <= value < 1e7 else f"{value:g}") for value in inside]

@@ -53,7 +53,7 @@ class ColumnCharts:
 
     def overlay(self) -> Markup:
         name = f"{self.curves[0].facts['column']} by {self.spec.by}"
-        chart = Chart(self._x, self._y, WIDE, name)
+        chart = Chart(self._x, self._y_around(list(map(self._heights, self.curves))), WIDE, name)
         for curve, colour in zip(self.curves, PALETTE, strict=False):
             style = _DASHED if curve.facts["few_rows"] else {}
             chart.line(
@@ -114,8 +114,10 @@ class ColumnCharts:
     def _x(self) -> Scale:
         facts = self.curves[0].facts
         name = self.spec.x if isinstance(self.spec, SmoothSpec) else facts["column"]
-        name += f", modulo {self.spec.period:g}" if self.spec.period else ""
-        kind = "date" if facts["is_time"] else facts["scale"]
+        kind = "date" if facts["is_time"] else "clock" if facts["is_clock"] else facts["scale"]
+        if kind == "clock":
+            cycles = {1.0: "time of day (UTC)", 7.0: "days since Monday began (UTC)"}
+            name += ": " + cycles.get(self.spec.period or 0, "days into the cycle")
         return Scale.around(name, [curve.points["x"] for curve in self.curves], kind)
 
     @cached_property
@@ -125,7 +127,8 @@ class ColumnCharts:
         for curve in self.curves:
             if isinstance(self.spec, SmoothSpec):
                 values += [y for name, y in curve.points.items() if name.startswith("quantile")]
-                values.append(_binned_means(curve)[1])
+                if len(means := _binned_means(curve)[1]):
+                    values.append(np.quantile(means, [0.02, 0.98], method="nearest"))
             else:
                 values.append(np.minimum(_histogram(curve)[1], 1.3 * self._heights(curve).max()))
         return self._y_around(values)
@@ -234,7 +237,9 @@ def _binned_means(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
     axis = _axis(curve)
     sketch, (start, stop) = curve.sketch.along(axis), axis.forward(curve.points["x"][[0, -1]], 0)
     sketch = sketch.only((sketch.x >= start) & (sketch.x <= stop))
-    _, at = np.unique(np.digitize(sketch.x, np.linspace(start, stop, _DOTS)), return_inverse=True)
+    _, at = np.unique(
+        np.digitize(sketch.x, np.linspace(start, stop, _DOTS)[:-1]), return_inverse=True
+    )
     weight = np.bincount(at, sketch.weight)
     x, y = (np.bincount(at, sketch.weight * values) / weight for values in (sketch.x, sketch.y))
     return axis.back(x, 0), y * sketch.y_unit

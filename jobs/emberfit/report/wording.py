@@ -81,7 +81,15 @@ def position(facts: Facts, x: float) -> str:
     """A value of x, as a date if it is one."""
     if facts["is_time"]:
         return _date(x, facts["bandwidth"])
+    if facts["is_clock"]:
+        return clock(x, is_long=x >= 1)
     return number(x) if facts["scale"] == "log" else to_within(x, facts["bandwidth"])
+
+
+def clock(days: float, is_long: bool) -> str:
+    """A time within a cycle, which may be longer than a day."""
+    day, minutes = divmod(round(days * 1440), 1440)
+    return f"day {day + 1}, " * is_long + f"{minutes // 60:02}:{minutes % 60:02}"
 
 
 def exactly(facts: Facts, x: float) -> str:
@@ -99,7 +107,7 @@ def width(facts: Facts, distance: float) -> str:
     """A distance along the axis."""
     if facts["scale"] == "log":
         return f"{number(distance, 3)} on a log scale"
-    if not facts["is_time"]:
+    if not (facts["is_time"] or facts["is_clock"]):
         return number(distance)
     units = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
     unit = next((name for name, per_day in units.items() if distance * per_day >= 2), "seconds")

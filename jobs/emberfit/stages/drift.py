@@ -3,8 +3,10 @@
 from upath import UPath
 
 from emberfit.dataset.columns import PROBLEM
+from emberfit.report.wording import distribution_change
 from emberfit.results.scoring import PLOTTED, DriftResult, FeatureDrift, ScoreResult
 from emberfit.runs.run import Run
+from emberfit.scoring.changes import changed
 from emberfit.scoring.distributions import Distribution, distance, summarise
 from emberfit.scoring.fleet import SCORED_ROWS
 from emberfit.scoring.signature import Signature
@@ -24,23 +26,29 @@ def run(run: Run, out: UPath) -> DriftResult:
     outputs = run.partitions("score", "predictions")
     predicted = summarise(executor, outputs, {"prediction": "number"}, rows, unless="problem")
 
-    drift = [_drift(name, training[name], now[name], spec.drift_threshold) for name in now]
+    threshold = spec.drift_threshold
+    moves = changed(training, now, threshold)
+    drift = [_drift(name, training[name], now[name], threshold, name in moves) for name in now]
     drift.sort(key=lambda found: (-found.drifted, -found.distance))
     names = [found.feature for found in drift if found.drifted]
     listed = ", ".join(names[:EXAMPLES]) + ", …" * (len(names) > EXAMPLES)
+    how = [f"  {name}: {distribution_change(moves[name])}" for name in names if name in moves]
     return DriftResult(
         drift=drift,
         training=_abridged(training, drift),
         now=_abridged(now, drift),
         predictions=predicted.get("prediction"),
-        headline=[f"Drifted from training: {listed}"] if names else [],
+        headline=[f"Drifted from training: {listed}", *how[:EXAMPLES]] if names else [],
     )
 
 
-def _drift(name: str, training: Distribution, now: Distribution, threshold: float) -> FeatureDrift:
-    moved, chance = distance(training, now)
-    drifted = moved > max(threshold, chance)
-    return FeatureDrift(feature=name, distance=moved, chance=chance, drifted=drifted)
+def _drift(
+    name: str, training: Distribution, now: Distribution, threshold: float, has_moved: bool
+) -> FeatureDrift:
+    """The distance also covers categories and empty cells, which have no quantiles."""
+    far, chance = distance(training, now)
+    drifted = has_moved or far > max(threshold, chance)
+    return FeatureDrift(feature=name, distance=far, chance=chance, drifted=drifted)
 
 
 def _abridged(found: dict[str, Distribution], drift: list[FeatureDrift]) -> dict[str, Distribution]:
