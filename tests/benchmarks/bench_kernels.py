@@ -1,78 +1,83 @@
-"""Kernel estimates against MLlib, a cross join, statsmodels and KDEpy."""
-
-import tracemalloc
+"""Kernel estimates against a KDEpy script, MLlib and a cross join."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.mllib.stat import KernelDensity
 from pyspark.sql import functions as F
-from statsmodels.nonparametric.kernel_regression import KernelReg
 from tests.benchmarks import cross_join, harness
 from tests.benchmarks.harness import Row, generated, measure, scaled
 
 from emberfit.execution.spark.executor import SparkExecutor
-from emberfit.kernels.crossvalidation import cross_validated
 from emberfit.kernels.estimate import estimate_density, estimate_regression
-from emberfit.kernels.observations import describe_curves
-from emberfit.kernels.shapes import KERNELS
-from emberfit.kernels.sketching import sketch_curves
-from emberfit.kernels.table import InputTable
 from emberfit.spec.load import parse_spec
 from emberfit.stages.opening import parquet_in_place
 
-ROWS, POINTS, H = scaled(20_000_000), 128, 0.8
+ROWS, GROUPED_ROWS, POINTS, H = scaled(20_000_000), scaled(1_000_000), 128, 0.8
+LONG, GROUPED = f"{ROWS:,} rows", f"{GROUPED_ROWS:,} rows in {GROUPED_ROWS // 100:,} groups"
+GIVEN = {"bandwidth": H, "grid": POINTS}
 
-KDEPY_SCRIPT = """
+KDEPY_SCRIPT = f"""
 import sys
-import pyarrow.parquet as pq
+import matplotlib.pyplot as plt
+import pandas as pd
 from KDEpy import FFTKDE
-from matplotlib.figure import Figure
 
-x = pq.read_table(sys.argv[1])["x"].to_numpy()
-figure = Figure()
-figure.add_subplot().plot(*FFTKDE("epa", bw=float(sys.argv[2]) / 5**0.5).fit(x).evaluate(128))
-figure.savefig(sys.argv[3])
+rows = pd.read_parquet(sys.argv[1], columns=["x", *sys.argv[3:]])
+groups = (x for _, x in rows.groupby(sys.argv[3]).x) if sys.argv[3:] else [rows.x]
+curves = [FFTKDE("epa", bw={H} / 5**0.5).fit(x.to_numpy()).evaluate({POINTS}) for x in groups]
+for curve in curves[:12]:
+    plt.plot(*curve)
+plt.savefig(sys.argv[2])
 """
 
 
 def rows():
-    yield from _cold()  # first, while no JVM of this process competes with them
+    # First, while no JVM of this process competes with them.
+    yield from _cold(LONG, _long())
+    yield from _cold(GROUPED, _grouped(), "unit")
     spark = harness.warm_spark()
-    yield from _densities(spark)
-    yield from _search(spark)
-    yield _many_curves(spark)
-    yield from _driver_memory(spark)
+    yield from _against_mllib(spark)
+    yield from _against_the_cross_join(spark)
 
 
-def _normal(count):
+def _long():
     def write(path):
-        pq.write_table(pa.table({"x": np.random.default_rng(0).normal(2, 3, count)}), path)
+        pq.write_table(pa.table({"x": np.random.default_rng(0).normal(2, 3, ROWS)}), path)
 
-    return generated(f"normal-{count}.parquet", write)
+    return generated(f"normal-{ROWS}.parquet", write)
 
 
-def _open(spark, path, kind, **settings):
+def _grouped():
+    def write(path):
+        rng = np.random.default_rng(0)
+        x, noise = rng.normal(size=(2, GROUPED_ROWS))
+        unit = rng.integers(GROUPED_ROWS // 100, size=GROUPED_ROWS)
+        table = pa.table({"x": x, "y": np.sin(x) + noise, "unit": unit})
+        pq.write_table(table, path, row_group_size=GROUPED_ROWS // 8)  # so that Spark can split it
+
+    return generated("grouped.parquet", write)
+
+
+def _cold(name, path, *by):
+    script = ("-c", KDEPY_SCRIPT, path, path.with_name("kdepy.png"), *by)
+    peers = {"KDEpy script": measure(lambda: harness.python(*script), 3)}
+    command = ("-m", "emberfit", "density", path, "--column=x", f"--bandwidth={H}")
+    command += (f"--home={harness.workspace().home}", *(f"--by={column}" for column in by))
+    for options in ((), (f"--grid={POINTS}", "--json")):
+        ours = measure(lambda options=options: harness.python(*command, *options), 3)
+        yield Row(f"`{' '.join(['density', *options])}`, cold, {name}", ours, peers)
+
+
+def _estimate(spark, path, kind, **settings):
+    """All passes, from opening the file to the finished curves."""
     named = {"columns": "x"} if kind == "density" else {"x": "x", "y": "y"}
     values = {"name": "bench", "kind": kind, "data": {"train": str(path)}}
     spec = parse_spec(values | named | settings)
-    items, fields, _ = parquet_in_place(spec)
-    executor = SparkExecutor(harness.workspace(), spark)
-    return InputTable(spec, executor, items, {name: name for name in fields}, set()), spec
+    table = parquet_in_place(spec).table(spec, SparkExecutor(harness.workspace(), spark))
+    return (estimate_density if kind == "density" else estimate_regression)(table, spec).curves
 
 
-def _estimate(spark, path, kind="density", **settings):
-    """All passes, from opening the file to the finished curves."""
-    estimator = estimate_density if kind == "density" else estimate_regression
-    return estimator(*_open(spark, path, kind, **settings)).curves
-
-
-def _densities(spark):
-    path = _normal(ROWS)
-
-    def ours(**settings):
-        return measure(lambda: _estimate(spark, path, **settings), 5)
-
+def _against_mllib(spark):
     def mllib():
         # The RDD stays in the JVM, as in Scala: Python's wrapper would pickle every row.
         frame, jvm = spark.read.parquet(str(path)), spark._jvm
@@ -83,79 +88,35 @@ def _densities(spark):
             points[at] = point
         return list(estimator.setSample(doubles).estimate(points))
 
-    def joined():
-        return cross_join.density(spark, path, H, POINTS)
+    def ours(**settings):
+        return measure(lambda: _estimate(spark, path, "density", **settings), 5)
 
-    def mllib_from_python():
-        frame, estimator = spark.read.parquet(str(path)), KernelDensity()
-        estimator.setSample(frame.rdd.map(lambda row: row.x))
-        estimator.setBandwidth(H)
-        return estimator.estimate(cross_join.grid(frame, POINTS))
-
-    given = {"bandwidth": H, "grid": POINTS}
-    np.testing.assert_allclose(_estimate(spark, path, **given)[0].points["y"], joined(), atol=1e-10)
+    path = _long()
+    found = _estimate(spark, path, "density", **GIVEN, kernel="gaussian").points["y"]
+    np.testing.assert_allclose(found, mllib(), atol=1e-9)
     scan = measure(lambda: spark.read.parquet(str(path)).agg(F.sum("x")).collect(), 5)
-    in_jvm = {"MLlib KernelDensity in the JVM": measure(mllib)}
-    peers = in_jvm | {"from Python": measure(mllib_from_python), "cross join": measure(joined)}
-    name, usual = f"Density, {ROWS:,} rows", ours(**given)
-    yield Row(f"{name}, {POINTS} points", usual, peers, scan)
-    yield Row(f"{name}, 4,096 points", ours(bandwidth=H, grid=4096), {"128 points": usual}, scan)
-    yield Row(f"{name}, Gaussian kernel", ours(**given, kernel="gaussian"), in_jvm, scan)
-    random = {"points": POINTS, "spacing": "random"}
-    yield Row(f"{name}, {POINTS} random points", ours(bandwidth=H, grid=random), scan=scan)
-    yield Row(f"{name}, default bandwidth and grid", ours(), scan=scan)
+    peers = {"MLlib KernelDensity in the JVM": measure(mllib)}
+    yield Row(f"Density, warm Spark, {LONG}", ours(**GIVEN), peers, scan)
+    yield Row(
+        "The same with MLlib's Gaussian kernel", ours(**GIVEN, kernel="gaussian"), peers, scan
+    )
+    yield Row("The same with the default bandwidth and grid", ours(), scan=scan)
 
 
-def _search(spark):
-    count, rng = scaled(10_000), np.random.default_rng(0)
-    x = rng.random(count)
-    y = np.sin(x / (0.05 * np.pi)) + rng.normal(0, 0.1, count)
-    path = generated("sine.parquet", lambda path: pq.write_table(pa.table({"x": x, "y": y}), path))
-
-    def search():
-        table, _ = _open(spark, path, "smooth")
-        (sketch,) = sketch_curves(table, describe_curves(table))
-        return cross_validated(sketch, KERNELS["gaussian"], degree=0)
-
-    with_fit = measure(lambda: _estimate(spark, path, "smooth", kernel="gaussian"), 5)
-    peer = measure(lambda: KernelReg(y, x, var_type="c", reg_type="lc", bw="cv_ls", rng=0))
-    peers = {"statsmodels KernelReg's search": peer}
-    yield Row(f"Bandwidth search, {count:,} rows", measure(search, 5), peers)
-    yield Row("The same, then the fits and bands", with_fit, peers)
-
-
-def _many_curves(spark):
-    count, rng = scaled(2_000_000), np.random.default_rng(0)
-
-    def write(path):
-        table = pa.table({"x": rng.normal(size=count), "unit": np.arange(count) // 200})
-        pq.write_table(table, path)
-
-    path = generated("units.parquet", write)
-    ours = measure(lambda: _estimate(spark, path, by="unit"))
-    return Row(f"Default densities of {count // 200:,} groups of 200 rows", ours)
-
-
-def _driver_memory(spark):
-    """What Python and NumPy allocate for the default density."""
-    for count in (ROWS // 10, ROWS):
-        path = _normal(count)
-        tracemalloc.start()
-        cost = measure(lambda path=path: _estimate(spark, path))
-        cost.megabytes = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        yield Row(f"Driver's Python memory alone, {count:,} rows (traced, so slower)", cost)
-
-
-def _cold():
-    path = _normal(ROWS)
-    command = ("density", path, "--column", "x", "--bandwidth", H, "--grid", POINTS)
-    picture = path.with_name("kdepy.svg")
-    peers = {
-        "cross-join script": measure(lambda: harness.python(cross_join.__file__, path, H, POINTS)),
-        "KDEpy script": measure(lambda: harness.python("-c", KDEPY_SCRIPT, path, H, picture), 3),
+def _against_the_cross_join(spark):
+    path, weight = _grouped(), F.col("kernel")
+    sums = {
+        "density": F.avg(weight) / H,
+        "smooth": F.try_divide(F.sum(weight * F.col("y")), F.sum(weight)),
     }
-    for options in ((), ("--spark", "local[*]")):
-        ours = measure(lambda options=options: harness.emberfit(*command, *options), 3)
-        name = " ".join(["emberfit density", *options])
-        yield Row(f"`{name}`, cold, {ROWS:,} rows", ours, peers)
+    for kind, value in sums.items():
+
+        def joined(value=value):
+            weighed = cross_join.weighed(spark.read.parquet(str(path)), H, POINTS)
+            return weighed.groupBy("unit", "point").agg(value).toArrow()
+
+        ours = measure(lambda kind=kind: _estimate(spark, path, kind, by="unit", **GIVEN), 3)
+        peers = {"cross join": measure(joined, 2)}
+        yield Row(f"{kind.capitalize()}, warm Spark, {GROUPED}", ours, peers)
+        default = measure(lambda kind=kind: _estimate(spark, path, kind, by="unit"))
+        yield Row("The same with a bandwidth chosen for each group", default)

@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from tests.kernels import direct
 
+from emberfit.kernels.table import InputTable
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=300)
 WHOLE = np.append(RNG.integers(0, 1000, 298), [0, 999])
@@ -90,8 +92,35 @@ def test_an_undeclared_code_is_refused_in_place_as_after_ingest(cli, tmp_path, s
     assert cli("density", path, "--column", "near")["curves"][0]["rows"] == 300
 
 
-def test_a_command_imports_no_pyspark(file, tmp_path):
-    script = "import sys; sys.modules['pyspark'] = None; from emberfit.cli import main; main()"
+@pytest.mark.parametrize(("hole", "passes"), [(0.0, 1), (None, 1), (np.nan, 3)])
+def test_footers_save_a_pass_unless_they_miss_something(cli, tmp_path, monkeypatch, hole, passes):
+    x, made, run = np.random.default_rng(0).normal(size=20_000), [], InputTable.reduce
+    monkeypatch.setattr(InputTable, "reduce", lambda *given: made.append(1) or run(*given))
+    pq.write_table(pa.table({"x": [*x, hole]}), tmp_path / "x.parquet", row_group_size=7000)
+    (curve,) = cli("density", tmp_path / "x.parquet", "--column=x", "--bandwidth=0.3")["curves"]
+    x = np.append(x, 0) if hole == 0 else x
+    assert (len(made), curve["rows"], curve["left_out"]["missing"]) == (passes, len(x), hole != 0)
+    np.testing.assert_allclose(curve["y"], direct.density(x, np.array(curve["x"]), 0.3), atol=1e-12)
+
+
+def test_the_report_draws_masses_contours_cycles_and_quantiles(cli, table, tmp_path):
+    def page(command, *options):
+        return Path(cli(command, path, *options)["report"]).read_text()
+
+    path = tmp_path / "rows.parquet"
+    pq.write_table(table.append_column("capped", [np.minimum(WHOLE, 900)]), path)
+    drawn = page("density", "--column=capped", "--column=value", "--joint", "--above=500")
+    assert f">{np.mean(WHOLE >= 900):.1%} at exactly 900</text>" in drawn
+    assert f">{np.mean(WHOLE > 500):.2%}<" in drawn
+    assert ">95% of rows</text>" in drawn
+    drawn = page("smooth", "--x=micros", "--y=value", "--period=1", "--quantile=0.95")
+    for words in ("micros: time of day (UTC)", "12:00", "p95"):
+        assert f">{words}</text>" in drawn
+
+
+def test_a_command_imports_no_pyspark_or_matplotlib(file, tmp_path):
+    script = "import sys; sys.modules.update(pyspark=None, matplotlib=None)"
+    script += "; from emberfit.cli import main; main()"
     arguments = ["density", file, "--column", "value", "--home", tmp_path]
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
@@ -155,7 +184,7 @@ def test_an_alert_gives_status_3_and_the_whole_outcome(cli, tmp_path):
 
     against = ("--set", f"compare.reference={density(0)['run_dir']}")
     assert density(2, *against)["alerts"] == []
-    found = density(2, *against, "--set", "compare.threshold=0.1", status=3)
+    found = density(2, *against, "--set", "compare.threshold=auto", status=3)
     assert "x has moved" in found["alerts"][0]
     assert found["curves"][0]["y"]
     assert Path(found["report"]).exists()

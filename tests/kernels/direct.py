@@ -60,6 +60,14 @@ def quantiles(x, y, grid, h, share, kernel="epanechnikov", w=1):
     )
 
 
+def latency(rng, rows, slowdown=1):
+    """Three in ten requests are cached. The slowest 3% may slow down."""
+    ms = np.where(
+        rng.random(rows) < 0.3, rng.lognormal(0.7, 0.25, rows), rng.lognormal(4.4, 0.9, rows)
+    )
+    return ms * np.where(ms > np.quantile(ms, 0.97), slowdown, 1)
+
+
 def groups(folder, cases, partitions=1):
     """One table of many data sets, each a mapping of columns, so that one run serves them all."""
     tables = [pa.table({**case, "case": [name] * len(case["x"])}) for name, case in cases.items()]

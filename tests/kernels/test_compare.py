@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy import stats
+from tests.kernels.direct import latency
 
 from emberfit.kernels.axis import Axis
 from emberfit.kernels.change import changes
@@ -12,14 +13,6 @@ from emberfit.kernels.compare import compare_densities, compare_fits
 from emberfit.kernels.moments import Smoother
 from emberfit.kernels.shapes import KERNELS
 from emberfit.kernels.sketch import Sketch
-
-
-def latency(rng, rows, slowdown=1):
-    """Three in ten requests are cached. The slowest 3% may slow down."""
-    ms = np.where(
-        rng.random(rows) < 0.3, rng.lognormal(0.7, 0.25, rows), rng.lognormal(4.4, 0.9, rows)
-    )
-    return ms * np.where(ms > np.quantile(ms, 0.97), slowdown, 1)
 
 
 def smoother(count, h):

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from tests.execution.test_same_results import flattened
+from tests.kernels.direct import latency
 from tests.regression import result_of
 
 from emberfit.spec.load import load_spec, parse_spec
@@ -60,6 +62,31 @@ def test_a_shift_fails_the_check_after_the_report_is_out(workspace, daily):
     assert finish(start(workspace, spec, 2)) == backfilled
 
 
+def test_a_slow_tail_is_named_in_the_datas_units_and_shown_in_the_history(workspace, tmp_path):
+    def day(seed, slowdown, **settings):
+        rng, sizes = np.random.default_rng(seed), {"ap": 30, "eu": 14_000, "us": 14_000}
+        ms = [latency(rng, rows, slowdown if name == "eu" else 1) for name, rows in sizes.items()]
+        regions = np.repeat(list(sizes), list(sizes.values()))
+        pd.DataFrame({"region": regions, "ms": np.concatenate(ms)}).to_parquet(path)
+        values = {"name": "latency", "kind": "density", "data": {"train": str(path)}}
+        run = start_run(
+            workspace, parse_spec(values | {"columns": "ms", "by": "region"} | settings)
+        )
+        finish(run)
+        return run, [curve["moved"] for curve in result(run)["curves"]], result(run)["alerts"]
+
+    path, auto = tmp_path / "rows.parquet", {"threshold": "auto"}
+    assert day(0, 1, compare=auto, scale="linear")[1:] == ([False] * 3, [])
+    assert day(1, 1, compare=auto)[1:] == ([False] * 3, [])  # though its scale is another
+    run, moved, (alert,) = day(2, 20, compare=auto)
+    assert moved == [False, True, False]
+    assert re.search(r"ms where region is eu has moved: p99 rose from \d{3} to 1\d,\d{3}\.$", alert)
+    page = run.report.read_text()
+    for words in ("p99 rose from", "eu over 3 runs", "ap (only 30 rows)", "ms (log scale)"):
+        assert words in page
+    assert day(3, 1)[1:] == ([False, True, False], [])  # no threshold, so no alert
+
+
 def test_a_fit_is_compared_with_a_pinned_run(workspace, daily):
     values = daily | {"kind": "smooth", "x": "x", "y": "y", "degree": 1}
     pinned = start(workspace, parse_spec(values | {"name": "other"}), 1)
@@ -88,24 +115,31 @@ def test_the_scale_of_y_changes_neither_the_comparison_nor_the_report(workspace,
 
 @pytest.mark.usefixtures("spark")
 @pytest.mark.parametrize(
-    "settings", [{"kind": "density", "columns": ["x", "y"]}, {"kind": "smooth", "x": "x", "y": "y"}]
+    "settings",
+    [
+        {"kind": "density", "columns": ["x", "size"], "joint": True, "above": 2},
+        {"kind": "smooth", "x": "x", "y": "y", "period": 3, "quantiles": 0.9, "grid": 40},
+    ],
 )
 def test_both_executors_give_the_same_curves(workspace, tmp_path, settings):
-    x, noise, w = np.random.default_rng(0).normal(size=(3, 3000))
-    rows = pd.DataFrame({"x": x, "y": np.sin(x) + noise, "w": w + 2, "g": ["a", "b", None] * 1000})
-    rows.to_parquet(path := tmp_path / "rows.parquet", row_group_size=700)
+    x, noise, w = np.random.default_rng(0).normal(size=(3, 20_000))
+    rows = pd.DataFrame(
+        {"x": x, "y": np.sin(x) + noise, "w": w + 2, "g": np.where(noise < 1, "a", None)}
+    )
+    rows = rows.assign(size=np.exp(2 * noise))
+    rows.to_parquet(path := tmp_path / "rows.parquet", row_group_size=7000)
     values = {"name": "both", "data": {"train": str(path)}, "by": "g", "weight": "w"}
     runs = [
         run_pipeline(each, parse_spec(values | settings), Trigger(one_off=True))
         for each in (workspace, workspace.with_spark())
     ]
     assert type(runs[0].executor) is not type(runs[1].executor)
-    for local, on_spark in zip(*(result(run)["curves"] for run in runs), strict=True):
-        for key in ("column", "group", "rows", "left_out"):
-            assert on_spark[key] == local[key]
-        for key in {"bandwidth", "x", "y", "lower", "upper"} & set(local):
-            found, expected = np.array([on_spark[key], local[key]], float)
-            np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+    local, on_spark = (
+        flattened([result(run)["curves"], result(run).get("surfaces")]) for run in runs
+    )
+    assert on_spark.keys() == local.keys()
+    for key, own in local.items():
+        assert on_spark[key] == own or on_spark[key] == pytest.approx(own, 1e-6, 1e-9), key
 
 
 @pytest.mark.parametrize(

@@ -118,4 +118,5 @@ def _evidence(
     pooled = np.maximum(layout.sum(np.nan_to_num(freedom)) / (2 * correlated), 1)
     is_shifted = np.abs(total) > error * critical_t(pooled, FALSE_ALARMS / 2 / len(layout))
     is_shifted &= np.abs(total) >= _ENOUGH * layout.sum(weight)
-    return score * (stands_out | (layout.repeat(is_shifted) & (gap * layout.repeat(total) > 0)))
+    is_part = layout.repeat(is_shifted) & (gap * layout.repeat(total) > 0)
+    return score * (stands_out | is_part) * (np.abs(gap) >= _ENOUGH)

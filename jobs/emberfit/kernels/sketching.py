@@ -38,13 +38,14 @@ def rough_sketch(table: InputTable, curves: CurveStatistics) -> Sketch:
 def refined(table: InputTable, curves: CurveStatistics, sketch: Sketch, todo: np.ndarray) -> Sketch:
     """One pass for most data. Where outliers squeeze the rest into a few bins, zoom in."""
     bins, view, y_origin = bins_for(len(curves)), _whole(curves)[:, todo], curves.y_origin[todo]
+    in_core = max(bins / 64, 12)
     for attempt in range(_MAX_PASSES):
         if not len(todo):
             break
         found = _binned(table, curves.take(todo), view, y_origin, bins)
         sketch = sketch.replacing(todo, found)
         in_log = found.along(Axis(found.ends[0] > 0))
-        is_fine = found.resolves(bins / 64) | in_log.resolves(bins / 64)
+        is_fine = found.resolves(in_core) | in_log.resolves(in_core)
         again = ~is_fine | (is_far(y_origin, found) & (attempt == 0))
         view, y_origin = np.where(is_fine, view, _zoom(found))[:, again], found.y_median[again]
         todo = todo[again]
@@ -113,5 +114,5 @@ def _zoom(sketch: Sketch) -> np.ndarray:
         sketch.layout.last,
     )
     width = sketch.high[stop] - sketch.low[start]
-    scale = np.where(width > 0, width / 2, 1)
+    scale = np.where(width > 0, width / 4, 1)
     return np.array([sketch.low[median], scale, np.full(len(sketch), 16 * _OCTAVE)])

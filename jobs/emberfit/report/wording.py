@@ -82,14 +82,15 @@ def position(facts: Facts, x: float) -> str:
     if facts["is_time"]:
         return _date(x, facts["bandwidth"])
     if facts["is_clock"]:
-        return clock(x, is_long=x >= 1)
+        return clock(x, is_long=x > 1)
     return number(x) if facts["scale"] == "log" else to_within(x, facts["bandwidth"])
 
 
 def clock(days: float, is_long: bool) -> str:
     """A time within a cycle, which may be longer than a day."""
     day, minutes = divmod(round(days * 1440), 1440)
-    return f"day {day + 1}, " * is_long + f"{minutes // 60:02}:{minutes % 60:02}"
+    time = f"{minutes // 60:02}:{minutes % 60:02}"
+    return f"day {day + 1}, {time}" if is_long else time
 
 
 def exactly(facts: Facts, x: float) -> str:
