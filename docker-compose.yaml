@@ -59,6 +59,20 @@ x-health: &health
   start_interval: 3s
 
 services:
+  # The services share files as one user, who is not the owner of the project's folders.
+  check-mounts:
+    <<: *emberfit
+    restart: "no"
+    command:
+      - bash
+      - -c
+      - |
+        closed=$$(find dags include -name __pycache__ -prune -o ! -readable -print -quit 2>/dev/null)
+        [[ -r data && -x data ]] || closed=data
+        [[ -z $$closed ]] && exit
+        echo "The services cannot read $$closed. Run: chmod -R o+rX dags include data" >&2
+        exit 1
+
   postgres:
     image: postgres:17
     restart: unless-stopped
@@ -70,6 +84,10 @@ services:
     volumes:
       - postgres:/var/lib/postgresql/data
       - ./include/docker/databases.sql:/docker-entrypoint-initdb.d/databases.sql:ro
+    # It runs that file only once, so it must not start while the file cannot be read.
+    depends_on:
+      check-mounts:
+        condition: service_completed_successfully
     healthcheck:
       <<: *health
       test: [CMD, pg_isready, --dbname, "postgresql://emberfit@postgres:5432/airflow"]
@@ -137,8 +155,13 @@ services:
       - --webui-port
       - "8081"
     environment:
-      SPARK_MASTER_OPTS: -Dspark.master.rest.enabled=false -Dspark.ui.killEnabled=false
-    volumes: []
+      # With its state on disk, a restarted master takes its workers and its application back.
+      SPARK_MASTER_OPTS: >-
+        -Dspark.master.rest.enabled=false -Dspark.ui.killEnabled=false
+        -Dspark.deploy.recoveryMode=FILESYSTEM
+        -Dspark.deploy.recoveryDirectory=/opt/emberfit/work/recovery
+    volumes:
+      - spark-master:/opt/emberfit/work
     ports: ["127.0.0.1:${SPARK_UI_PORT:-8081}:8081"]
     healthcheck:
       <<: *health
@@ -236,4 +259,5 @@ volumes:
   airflow:
   mlflow:
   postgres:
+  spark-master:
   state:

@@ -48,6 +48,13 @@ def test_the_code_reaches_the_executors_and_the_runs_may_be_a_uri(project, url):
     assert max(outcome["curves"][0]["y"]) == pytest.approx(0.4, abs=0.1)
 
 
+def test_the_runs_may_be_on_s3(project, url, bucket):
+    spec = spec_file(project, "spread")
+    outcome = command("run", spec, "--spark", url, cwd=project, EMBERFIT_RUNS=f"{bucket}/runs")
+    assert outcome["run_dir"].startswith(bucket)
+    assert max(outcome["curves"][0]["y"]) == pytest.approx(0.4, abs=0.1)
+
+
 def test_processes_share_a_session_and_move_on_when_it_is_closed(project, url):
     script = (
         "from emberfit.execution.spark.session import Workspace, connect\n"

@@ -1,7 +1,10 @@
 """The compose file: its policy, and its services at work as local processes."""
 
+import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import httpx
 import pytest
@@ -18,6 +21,7 @@ from tests.projects import (
     wait_for,
 )
 
+from emberfit.devstack.project import write_project
 from emberfit.devstack.stack import api_client
 from emberfit.execution.services import LOOPBACK
 from emberfit.stages.runner import result
@@ -61,7 +65,8 @@ def fetch(compose, url, **params):
 def test_the_services_keep_to_the_policy(project):
     services = resolved_services(project)
     for name, service in services.items():
-        assert ("healthcheck" in service) == (name != "airflow-init")
+        assert ("healthcheck" in service) == (service["restart"] != "no")
+        assert ("user" in service) == (name == "postgres")  # so no umask keeps the others apart
         assert all(port["host_ip"] == LOOPBACK for port in service.get("ports", []))
     assert "ports" not in services["spark-connect"]
     assert len({service["image"] for name, service in services.items() if name != "postgres"}) == 1
@@ -73,6 +78,26 @@ def test_it_does_not_start_without_its_secrets(project):
     for secret in secrets:
         with pytest.raises(subprocess.CalledProcessError):
             resolved_services(project, **{secret: ""})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as the image's user")
+def test_it_does_not_start_on_files_that_its_user_cannot_read(project):
+    command = resolved_services(project)["check-mounts"]["command"]
+    with tempfile.TemporaryDirectory() as folder:
+        write_project(Path(folder))
+        Path(folder).chmod(0o755)
+
+        def complaint():
+            done = subprocess.run(command, cwd=folder, user=50000, group=50000, capture_output=True)
+            assert bool(done.returncode) == bool(done.stderr)
+            return done.stderr.decode()
+
+        for closed in ("include/docker/databases.sql", "dags", "data"):
+            Path(folder, closed).chmod(0o700)  # as under umask 077
+            message, _, remedy = complaint().partition("Run: ")
+            assert f"cannot read {closed}." in message
+            subprocess.run(remedy.split(), cwd=folder, check=True)
+            assert not complaint()
 
 
 def test_hadolint_passes(project):
@@ -101,6 +126,19 @@ def test_regression_equals_local_mode_though_a_worker_dies(compose, api, state, 
         alias="champion",
     )
     assert champion["model_version"]["version"] == "1"
+
+
+def test_a_restarted_master_takes_its_application_back(compose):
+    def running():
+        state = fetch(compose, "http://spark-master:8081/json/")
+        apps = [app["id"] for app in state["activeapps"] if app["state"] == "RUNNING"]
+        return state["status"] == "ALIVE" and apps
+
+    before = wait_for(running, seconds=120)
+    compose.kill("spark-master")
+    compose.start("spark-master")
+    wait_for(lambda: compose.is_ready("spark-master"))
+    assert wait_for(running, seconds=120) == before
 
 
 def test_density_equals_local_mode_though_the_driver_dies(compose, api, state, local_result):
