@@ -48,6 +48,7 @@ def test_the_code_reaches_the_executors_and_the_runs_may_be_a_uri(project, url):
     assert max(outcome["curves"][0]["y"]) == pytest.approx(0.4, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_runs_may_be_on_s3(project, url, bucket):
     spec = spec_file(project, "spread")
     outcome = command("run", spec, "--spark", url, cwd=project, EMBERFIT_RUNS=f"{bucket}/runs")

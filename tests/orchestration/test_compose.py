@@ -128,6 +128,7 @@ def test_regression_equals_local_mode_though_a_worker_dies(compose, api, state, 
     assert champion["model_version"]["version"] == "1"
 
 
+@pytest.mark.slow
 def test_a_restarted_master_takes_its_application_back(compose):
     def running():
         state = fetch(compose, "http://spark-master:8081/json/")

@@ -127,7 +127,7 @@ def assert_outcomes(executor, table, folder, outcomes):
     return checks
 
 
-@pytest.mark.server
+@pytest.mark.slow
 def test_a_suite_has_those_outcomes_on_an_object_store(executor, typed, bucket, tmp_path):
     for partition in typed.iterdir():
         (as_path(bucket) / "t" / partition.name).write_bytes(partition.read_bytes())

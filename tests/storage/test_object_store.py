@@ -181,6 +181,8 @@ def test_a_mistyped_bucket_is_an_error_and_is_not_created(s3, bucket, cli, monke
 
     assert refused("density", "s3://typo/rows.csv", "--column=x")
     assert refused("inspect", "s3a://typo/*.csv")
+    for nameless in ("s3://", "s3://my lake/rows.csv"):
+        assert "valid bucket's name" in cli("inspect", nameless, status=2)
     job = {"name": "job", "kind": "scoring", "model": "m", "data": {"train": train}}
     with pytest.raises(UserError, match="no bucket 'typo'"):
         destination(parse_spec(job | {"out": "s3://typo/out.csv"}), "run")

@@ -122,4 +122,6 @@ def reaching(path: UPath) -> Iterator[None]:
                 f"No access to {path}: {str(error).rstrip('.')}. Check the store's credentials, "
                 "here and on Spark's executors, and that they may list, read, write and delete."
             ) from None
+        if type(error).__name__ == "ParamValidationError" or not path.drive:
+            raise UserError(f"{path} does not begin with a valid bucket's name.") from None
         raise EngineError(f"The store of {path} failed: {error}") from error
