@@ -18,7 +18,7 @@ RUN --mount=type=bind,target=/context \
     && if [ ! -f "$package" ]; then package=/context; fi \
     && pip install --no-cache-dir --constraint /context/constraints.txt uv \
     && uv pip install --system --no-cache --compile-bytecode \
-        --constraint /context/constraints.txt "emberfit[postgres] @ file://$package" \
+        --constraint /context/constraints.txt "emberfit[postgres,s3] @ file://$package" \
     && ln -s /usr/share/java/postgresql.jar "$SPARK_HOME/jars/"
 
 # New named volumes take their owner from these folders.

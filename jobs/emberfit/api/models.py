@@ -9,7 +9,6 @@ from typing import Any
 
 import pyarrow as pa
 import yaml
-from upath import UPath
 
 from emberfit.api.outcome import Outcome, Settings, framed, run_on
 from emberfit.api.tables import Rows, kind_of, to_pandas, with_columns
@@ -25,6 +24,7 @@ from emberfit.spec.data import Data
 from emberfit.spec.registry import RegistryAddress
 from emberfit.spec.regression import RegressionSpec
 from emberfit.spec.scoring import ScoringSpec
+from emberfit.storage.files import as_path
 from emberfit.workspace import Workspace
 
 Home = str | Path | None
@@ -96,7 +96,7 @@ class RegisteredModel:
         return f"Version {self.version.number} of {self.version.name}"
 
     def _repr_html_(self) -> str | None:
-        return framed(UPath(self.version.run_dir) / "report.html")
+        return framed(as_path(self.version.run_dir) / "report.html")
 
 
 class Fitted(Outcome):
