@@ -12,7 +12,7 @@ import pyarrow as pa
 from emberfit.kernels.moments import Smoother
 from emberfit.kernels.observations import CurveStatistics, Fields
 from emberfit.kernels.passes import Summed
-from emberfit.kernels.ragged import IN_CACHE, Ragged, by_curve, slices
+from emberfit.kernels.ragged import Ragged, by_curve, slices
 from emberfit.kernels.reduce import usable_rows
 from emberfit.kernels.table import InputTable
 
@@ -29,9 +29,14 @@ def local_quantiles(
     bracket = np.where(is_open, (curves.ranges["y"] / curves.y_unit)[:, curve], np.nan)
     wanted = np.full(len(t), np.nan)  # the weight from the bracket's start to the quantile
     while len(at := np.flatnonzero(bracket[0] < bracket[1])[: _BINS_IN_ALL // _FEWEST_BINS]):
-        layout, order = by_curve(curve[at], t[at], len(curves))
-        at = at[order]
-        weight, low, high = _histograms(table, curves, smoother, layout, t[at], bracket[:, at])
+        at = at[by_curve(curve[at], t[at], len(curves))[1]]
+        # A point's quantiles begin with one bracket, and share a histogram for as long as they do.
+        keys = np.array([curve[at], t[at], *bracket[:, at]])
+        is_new = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
+        layout, own = Ragged.of_curves(curve[at[is_new]], len(curves)), keys[1:, is_new]
+        bins = min(_BINS_IN_ALL // len(at), _MOST_BINS)
+        histograms = _histograms(table, curves, smoother, layout, own[0], own[1:], bins)
+        weight, low, high = histograms[:, np.cumsum(is_new) - 1]
         below = np.cumsum(weight, axis=1)
         in_full = share[at] * below[:, -1] * (1 - 1e-12)  # so that rounding settles no tie
         wanted[at] = np.fmin(np.where(np.isnan(wanted[at]), in_full, wanted[at]), below[:, -1])
@@ -48,23 +53,24 @@ def _histograms(
     layout: Ragged,
     t: np.ndarray,
     bracket: np.ndarray,
+    bins: int,
 ) -> np.ndarray:
     """For each point and each even bin of its bracket: the weight, the least and the greatest y."""
     spec, (start, stop) = table.spec, np.ascontiguousarray(bracket)
-    bins, width = min(_BINS_IN_ALL // len(t), _MOST_BINS), stop - start
+    width = stop - start
     shifts = [np.zeros(len(curves)), *(shift for _, shift in smoother.axis.images(smoother.reach))]
 
     def add(found: np.ndarray, fields: Fields, curve: np.ndarray, x: np.ndarray) -> None:
-        reach = smoother.reach[curve]
-        first, last = (
-            layout.search(t, -reach, curve, "left", x),
-            layout.search(t, reach, curve, "right", x),
-        )
-        for part in slices(len(x), max(4 * IN_CACHE // max((last - first).max(), 1), 1)):
-            pairs, point = Ragged.spanning(first[part], last[part])
-            y = pairs.repeat(fields["y"][part])
-            inside = np.flatnonzero((y >= start.take(point)) & (y <= stop.take(point)))
-            row, point, y = part.start + pairs.curve[inside], point[inside], y[inside]
+        """Rows come in order, so a slice of them reaches few points."""
+        reach, size = smoother.reach[curve], min(max(len(x) // len(curves), 128), 1024)
+        first = layout.search(t, -reach, curve, "left", x)
+        last = layout.search(t, reach, curve, "right", x)
+        for part in slices(len(x), size):
+            near, y = np.arange(first[part.start], last[part][-1])[:, None], fields["y"][part]
+            is_inside = (y >= start[near]) & (y <= stop[near])
+            is_inside &= (near >= first[part]) & (near < last[part])
+            point, row = np.divmod(np.flatnonzero(is_inside), len(y))
+            point, y, row = point + first[part.start], y[row], row + part.start
             weight = smoother.kernel((x[row] - t[point]) / smoother.bandwidth[curve[row]])
             at = point * bins + ((y - start[point]) / width[point] * (bins - 1)).astype(np.intp)
             np.add.at(found[0], at, weight * fields["w"][row] if "w" in fields else weight)
@@ -75,6 +81,8 @@ def _histograms(
         found = np.repeat([[0], [np.inf], [-np.inf]], len(t) * bins, axis=1)
         for fields, curve in usable_rows(blocks, spec, curves):
             curve = np.broadcast_to(curve, len(fields["x"]))
+            order = by_curve(curve, fields["x"], len(curves))[1]
+            fields, curve = {name: own[order] for name, own in fields.items()}, curve[order]
             for shift in shifts:
                 add(found, fields, curve, smoother.axis.forward(fields["x"], curve) + shift[curve])
         yield found

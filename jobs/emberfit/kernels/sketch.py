@@ -69,7 +69,7 @@ class Sketch:
         curve = Ragged.of_sizes(list(map(len, finite))).curve
         return cls.of_rows(curve, len(samples), {"x": np.concatenate(finite)})
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """Those that `of` needs to make it again."""
         usual = _USUAL | {name: getattr(self, other) for name, other in _LIKE.items()}
@@ -94,11 +94,11 @@ class Sketch:
         if len(curves) == len(self):
             return other
         layout = Ragged.of_sizes(np.append(self.layout.sizes, other.layout.sizes))
-        names = ("y_unit", "x", *_LIKE, *_USUAL)
+        names = {"y_unit", *self.columns, *other.columns}
         both = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
         chosen = np.arange(len(self))
         chosen[curves] = len(self) + np.arange(len(other))
-        return type(self)(layout, **both).take(chosen)
+        return self.of(layout, **both).take(chosen)
 
     def along(self, axis: Axis) -> Self:
         """With x in the units of the bandwidth."""
@@ -273,5 +273,4 @@ class Sketch:
         return self.layout.quantiles(self.y, 0.05, 0.5, 0.95)
 
     def _at(self, bins: np.ndarray, layout: Ragged, y_unit: np.ndarray) -> Self:
-        columns = {name: getattr(self, name)[bins] for name in ("x", *_LIKE, *_USUAL)}
-        return type(self)(layout, y_unit, **columns)
+        return self.of(layout, y_unit, **{name: own[bins] for name, own in self.columns.items()})
