@@ -188,3 +188,4 @@ def test_an_alert_gives_status_3_and_the_whole_outcome(cli, tmp_path):
     assert "x has moved" in found["alerts"][0]
     assert found["curves"][0]["y"]
     assert Path(found["report"]).exists()
+    assert "has another period" in density(2, *against, "--period=3", status=2)

@@ -42,6 +42,7 @@ def test_a_stretched_tail_is_a_change_though_its_distance_is_small(rows):
     found = changed(training, now, 0.2)
     assert list(found) == ["0"]
     assert found["0"]["to"] > 10 * found["0"]["from"]
+    assert changed(training, now, 0.2, units=20) == {}  # one odd unit may be all of that tail
 
 
 def test_constants_empty_cells_and_new_categories_count():

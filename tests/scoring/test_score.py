@@ -72,6 +72,7 @@ def test_mlflow_gives_the_same_numbers_with_no_jvm(cli, workspace, houses, tmp_p
     plain = pd.read_parquet(tmp_path / "plain.parquet")
     assert_frame_equal(pd.read_parquet(result["out"])[ESTIMATES], plain[ESTIMATES], rtol=1e-12)
     assert [found["feature"] for found in result["drift"] if found["drifted"]] == ["rooms"]
+    assert result["drift"][0]["change"].startswith("the median rose from")
     assert "1 of 3 features has drifted" in Path(result["report"]).read_text()
 
 

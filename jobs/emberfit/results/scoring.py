@@ -32,6 +32,8 @@ class ScoreResult(StageResult):
     """Those that it stored for later runs, besides the rows that it scored."""
     soonest: list[dict[str, Any]]
     """The start of the service list."""
+    units: int = 0
+    """How many of a fleet's it knows."""
     in_service: int = 0
     out_of_service: int = 0
     first_out_of_service: list[str] = []
@@ -47,6 +49,8 @@ class FeatureDrift(BaseModel):
     distance: float
     chance: float
     drifted: bool
+    change: str | None = None
+    """What moved, in the data's units, if a quantile did."""
 
 
 class DriftResult(StageResult):

@@ -3,6 +3,7 @@
 from upath import UPath
 
 from emberfit.dataset.columns import PROBLEM
+from emberfit.kernels.change import Change
 from emberfit.report.wording import distribution_change
 from emberfit.results.scoring import PLOTTED, DriftResult, FeatureDrift, ScoreResult
 from emberfit.runs.run import Run
@@ -27,12 +28,12 @@ def run(run: Run, out: UPath) -> DriftResult:
     predicted = summarise(executor, outputs, {"prediction": "number"}, rows, unless="problem")
 
     threshold = spec.drift_threshold
-    moves = changed(training, now, threshold)
-    drift = [_drift(name, training[name], now[name], threshold, name in moves) for name in now]
+    moves = changed(training, now, threshold, score.units)
+    drift = [_drift(name, training[name], now[name], threshold, moves.get(name)) for name in now]
     drift.sort(key=lambda found: (-found.drifted, -found.distance))
     names = [found.feature for found in drift if found.drifted]
     listed = ", ".join(names[:EXAMPLES]) + ", …" * (len(names) > EXAMPLES)
-    how = [f"  {name}: {distribution_change(moves[name])}" for name in names if name in moves]
+    how = [f"  {found.feature}: {found.change}" for found in drift if found.change]
     return DriftResult(
         drift=drift,
         training=_abridged(training, drift),
@@ -43,12 +44,13 @@ def run(run: Run, out: UPath) -> DriftResult:
 
 
 def _drift(
-    name: str, training: Distribution, now: Distribution, threshold: float, has_moved: bool
+    name: str, training: Distribution, now: Distribution, threshold: float, change: Change | None
 ) -> FeatureDrift:
     """The distance also covers categories and empty cells, which have no quantiles."""
     far, chance = distance(training, now)
-    drifted = has_moved or far > max(threshold, chance)
-    return FeatureDrift(feature=name, distance=far, chance=chance, drifted=drifted)
+    drifted = bool(change) or far > max(threshold, chance)
+    how = distribution_change(change) if change else None
+    return FeatureDrift(feature=name, distance=far, chance=chance, drifted=drifted, change=how)
 
 
 def _abridged(found: dict[str, Distribution], drift: list[FeatureDrift]) -> dict[str, Distribution]:

@@ -25,7 +25,12 @@ def pinned_run(run: Run, spec: KernelSpec) -> Run | None:
         return None
     folder = as_path(spec.compare.reference)
     if (folder / MANIFEST).is_file() and (folder / spec.kind / MANIFEST).is_file():
-        return Run.open(run.workspace, spec.compare.reference)
+        pinned = Run.open(run.workspace, spec.compare.reference)
+        if pinned.manifest.spec.get("period") != spec.period:
+            raise SpecError(
+                f"compare.reference: {folder} has another period. Give a run with this one."
+            )
+        return pinned
     raise SpecError(
         f"compare.reference: {folder} is not the folder of a finished {spec.kind} run. "
         "Give the folder that holds that run's report.html."

@@ -137,6 +137,7 @@ def _score_fleet(
     scorer = FleetScorer(model, schema, events, sides, spec, out)
     totals, found = scorer.score(run.executor, rows, predictions)
     fields = {"soonest": [], "history_rows": found.learned}
+    fields["units"] = sum(map(len, found.units))
     if found.units:
         ledger = earlier.new_ledger(run, covered, found.remembered)
         Memory(out / memory.FOLDER, ledger).save(pa.concat_tables(found.cutoffs), events)
