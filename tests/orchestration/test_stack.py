@@ -15,7 +15,7 @@ import matplotlib.image
 import pandas as pd
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from tests.projects import (
     SPECS,
     assert_same_result,
@@ -91,16 +91,6 @@ def stack(project):
 def api(stack):
     with stack.api() as client:
         yield client
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
 
 
 @pytest.fixture(scope="module")

@@ -23,5 +23,10 @@ def test_numbers(value, text):
     assert formats.number(value) == text
 
 
+def test_long_names_that_start_alike_stay_apart():
+    names = [plots.shorten(f"plant_alarms_of_the_north: surge in {n}d", 24) for n in (7, 30)]
+    assert names == ["plant_al…th: surge in 7d", "plant_al…h: surge in 30d"]
+
+
 def test_a_small_share_does_not_read_as_none():
     assert [formats.percent(share) for share in (0, 1e-6, 0.25)] == ["0.0%", "<0.1%", "25.0%"]

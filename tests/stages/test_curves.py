@@ -110,7 +110,7 @@ def test_the_scale_of_y_changes_neither_the_comparison_nor_the_report(workspace,
     assert result(run)["curves"][0]["distance"] == pytest.approx(1 / 5**0.5, abs=0.04)
     page = run.report.read_text()
     assert re.search(r">(79|80|81)%<", page)  # of the variance explained
-    assert page.count("y (×1e") == 2
+    assert page.count("y (×1e") == 4  # two charts, each drawn again for phones
 
 
 @pytest.mark.usefixtures("spark")

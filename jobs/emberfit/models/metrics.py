@@ -31,6 +31,7 @@ def error_terms(rows: pd.DataFrame, target: Target, baseline: float) -> Iterator
     for prefix, guessed in (("", prediction), ("baseline_", guess)):
         yield f"{prefix}squared", weight * (guessed - actual) ** 2
         yield f"{prefix}absolute", weight * np.abs(guessed - actual)
+        yield f"{prefix}signed", weight * (guessed - actual)
     yield "covered", weight * rows.actual.between(rows.lower, rows.upper).to_numpy()
     yield "width", weight * (rows.upper - rows.lower).to_numpy()
 
@@ -75,7 +76,8 @@ def _errors(sums: Any, prefix: str, target: Target) -> dict[str, Any]:
     rmse, mae = target.scale * (squared / weight) ** 0.5, target.scale * absolute / weight
     with np.errstate(over="ignore"):
         mse = np.square(rmse)
-    own = {objective.metric: objective.score(loss / weight, target.scale)}
+    own = {"bias": target.scale * sums[prefix + "signed"] / weight}
+    own[objective.metric] = objective.score(loss / weight, target.scale)
     return {"r2": 1 - squared / _label_spread(sums), "mse": mse, "rmse": rmse, "mae": mae} | own
 
 
@@ -90,6 +92,7 @@ def life_terms(rows: pd.DataFrame, baseline: float) -> pd.DataFrame:
     error = rows.prediction - rows.actual
     terms = {
         "squared": error**2,
+        "signed": error,
         "baseline_squared": (baseline - rows.actual) ** 2,
         "covered": rows.actual.between(rows.lower, rows.upper),
         "width": rows.upper - rows.lower,
@@ -103,6 +106,7 @@ def last_cycle_metrics(units: pd.DataFrame, seed: int) -> dict[str, Any]:
     """From one row of `life_terms` per unit."""
     return {
         "rmse": np.sqrt(units.squared.mean()),
+        "bias": units.signed.mean(),
         "rmse_uncapped": np.sqrt(units.squared_uncapped.mean()),
         "baseline_rmse": np.sqrt(units.baseline_squared.mean()),
         "nasa_score": units.nasa.sum(),

@@ -4,19 +4,21 @@ A kernel job can finish in less time than Matplotlib takes to load and lay out i
 """
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from markupsafe import Markup, escape
 
-from emberfit.report.plots import GREY, INK, shorten
+from emberfit.report.plots import GREY, INK, framed, shorten
 from emberfit.report.wording import clock
 
 WIDE, HALF = (900, 330), (450, 270)
 """Sizes in pixels that fill the page's width, and half of it."""
 
+_NARROW = (400, 280)
 _MUTED, _GRID = "#5b636d", "#eef0f2"
 _FONT, _LETTER, _LINE = 12, 6.6, 18
 _SECONDS = (1, 5, 15, 60, 300, 900, 3600, 10_800, 21_600, 43_200)
@@ -27,6 +29,7 @@ _DATE_STEPS += [("Y", step, step * 365.2) for step in (1, 2, 5, 10, 20, 50, 100,
 """A unit, a number of them, and that in days."""
 _DRAWABLE_DAYS = 700_000
 
+Size = tuple[int, int]
 Ticks = list[tuple[float, str]]
 
 
@@ -111,41 +114,57 @@ class Scale:
 class Chart:
     x: Scale
     y: Scale
-    size: tuple[int, int] = WIDE
+    size: Size = WIDE
     title: str = ""
-    _marks: list[Markup] = field(default_factory=list)
+    _marks: list[Callable[[Size], Markup]] = field(default_factory=list)
+    """Each draws itself within a size, since a wide chart is drawn again for phones."""
     _legend: dict[str, Markup] = field(default_factory=dict)
 
     def line(self, x: Any, y: Any, colour: str, label: str = "", **style: Any) -> None:
         """With gaps where y is NaN. `style` holds SVG attributes, with _ for -."""
-        path = "".join(f"M{_joined(*run)}h0" for run in self._runs(x, y))
+
+        def path(inner: Size) -> str:
+            return "".join(f"M{_joined(*run)}h0" for run in self._runs(inner, x, y))
+
         style = {"fill": "none", "stroke": colour, "stroke_width": 2} | style
         self._add(path, "M0,0h18", label, stroke_linejoin="round", **style)
 
     def dots(self, x: Any, y: Any, colour: str, label: str = "", size: float = 4) -> None:
-        path = "".join(f"M{a:.1f},{b:.1f}h0" for run in self._runs(x, y) for a, b in run.T)
+        def path(inner: Size) -> str:
+            runs = self._runs(inner, x, y)
+            return "".join(f"M{a:.1f},{b:.1f}h0" for run in runs for a, b in run.T)
+
         self._add(path, "M9,0h0", label, stroke=colour, stroke_width=size)
 
     def area(self, x: Any, low: Any, high: Any, colour: str, label: str, opacity: float) -> None:
-        runs = self._runs(x, *np.broadcast_arrays(low, high))
-        path = "".join(f"M{_joined(at, a)} {_joined(at[::-1], b[::-1])}z" for at, a, b in runs)
+        def path(inner: Size) -> str:
+            runs = self._runs(inner, x, *np.broadcast_arrays(low, high))
+            return "".join(f"M{_joined(at, a)} {_joined(at[::-1], b[::-1])}z" for at, a, b in runs)
+
         self._add(path, "M0,-5h18v10h-18z", label, fill=colour, fill_opacity=opacity)
 
     def flag(self, x: float, text: str, colour: str, row: int = 0) -> None:
         """An upright line with words at its top."""
-        if not self.x.low <= x <= self.x.high:
-            return
-        ((at,), _), top = self._runs([x], [self.y.low])[0], 8 + row * _LINE
-        self._add(f"M{at:.1f},{top}V{self._inner[1]}", "", "", stroke=colour, stroke_width=2)
-        self._add(f"M{at:.1f},{top}h0", "", "", stroke=colour, stroke_width=9)
-        side = (-9, "end") if at > self._inner[0] / 2 else (9, "start")
-        self._marks.append(_text(text, at + side[0], top + 4, side[1], fill=colour))
+        share, top = self.x.share(x)[0], 8 + row * _LINE
+
+        def draw(inner: Size) -> Markup:
+            at, (gap, anchor) = share * inner[0], (-9, "end") if share > 0.5 else (9, "start")
+            pole = _tag("path", d=f"M{at:.1f},{top}V{inner[1]}", stroke=colour, stroke_width=2)
+            knob = _tag("path", d=f"M{at:.1f},{top}h0", stroke=colour, stroke_width=9)
+            return pole + knob + _text(text, at + gap, top + 4, anchor, fill=colour)
+
+        if self.x.low <= x <= self.x.high:
+            self._marks.append(draw)
 
     def svg(self, alt: str) -> Markup:
         """`alt` describes the chart to a screen reader."""
+        narrow = replace(self, size=_NARROW)._drawing() if self.size[0] > HALF[0] else None
+        return framed(alt, self._drawing(), narrow)
+
+    def _drawing(self) -> Markup:
         (width, height), (left, top), (across, up) = self.size, self._corner, self._inner
         parts = [_text(shorten(self.title, width // 8), 0, -12, "start", fill=INK, font_size=14)]
-        most = max(2, int(across / (_widest(self.x.ticks(4)) + 45)))
+        most = max(2, int(across / (_widest(self.x.ticks(4)) + 30)))
         for value, words in self.x.ticks(most):
             at = self.x.share(value)[0] * across
             parts += [_tag("path", d=f"M{at:.1f},0v{up}", stroke=_GRID), _text(words, at, up + 16)]
@@ -155,34 +174,35 @@ class Chart:
             parts.append(_text(words, -7, at + 4, "end"))
         parts.append(_tag("path", d=f"M0,0v{up}h{across}", stroke=GREY, fill="none"))
         clip = f"path('M-5,0h{across + 10}v{up + 2}h-{across + 10}z') view-box"
-        parts.append(_tag("g", *self._marks, style=f"clip-path: {clip}"))
+        parts.append(
+            _tag("g", *(mark(self._inner) for mark in self._marks), style=f"clip-path: {clip}")
+        )
         parts.append(_text(self.x.title, across / 2, up + 34, fill=INK))
         parts.append(_text(self.y.title, -up / 2, 13 - left, fill=INK, transform="rotate(-90)"))
         legend, rows = self._legend_rows(up + 56)
         body = _tag("g", *parts, *legend, transform=f"translate({left},{top})", fill=_MUTED)
         box = f"0 0 {width} {height + rows * _LINE}"
-        svg = _tag("svg", body, viewBox=box, font_size=_FONT, stroke_linecap="round")
-        return _tag("div", svg, **{"class": "plot"}, role="img", aria_label=alt)
+        return _tag("svg", body, viewBox=box, font_size=_FONT, stroke_linecap="round")
 
     @cached_property
     def _corner(self) -> tuple[int, int]:
         return round(30 + _widest(self.y.ticks(6))), 30 if self.title else 10
 
     @property
-    def _inner(self) -> tuple[int, int]:
+    def _inner(self) -> Size:
         return self.size[0] - self._corner[0] - 24, self.size[1] - self._corner[1] - 48
 
-    def _runs(self, x: Any, *ys: Any) -> list[np.ndarray]:
+    def _runs(self, inner: Size, x: Any, *ys: Any) -> list[np.ndarray]:
         """Pixels, in stretches with no NaN."""
-        across, up = self._inner
+        across, up = inner
         pixels = np.array([self.x.share(x) * across, *(up - self.y.share(y) * up for y in ys)])
         at = np.flatnonzero(np.isfinite(pixels).all(axis=0))
         return [
             pixels[:, run] for run in np.split(at, np.flatnonzero(np.diff(at) > 1) + 1) if len(run)
         ]
 
-    def _add(self, path: str, sample: str, label: str, **style: Any) -> None:
-        self._marks.append(_tag("path", d=path, **style))
+    def _add(self, path: Callable[[Size], str], sample: str, label: str, **style: Any) -> None:
+        self._marks.append(lambda inner: _tag("path", d=path(inner), **style))
         if label:
             self._legend[shorten(label, 24)] = _tag("path", d=sample, **style)
 

@@ -1,4 +1,4 @@
-"""Numbers as a report writes them. Each function is also a template filter."""
+"""Numbers as a report writes them."""
 
 import math
 import re
@@ -23,6 +23,30 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
+def signed(value: float | None, digits: int = 3) -> str:
+    text = number(value, digits)
+    return f"+{text}" if value and value > 0 else text
+
+
+def fixed(value: float | None) -> str:
+    """A correlation or an R², so that a column of them lines up."""
+    return UNDEFINED if value is None or not math.isfinite(value) else f"{value:z,.3f}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def setting(value: Any) -> str:
+    if value is None:
+        return "auto"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def settings(params: dict[str, Any]) -> str:
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{setting(value)}" for name, value in params.items())
+
+
 def percent(share: float | None, decimals: int = 1) -> str:
     """A share as a percentage. A small share never reads as none."""
     if share is None or not math.isfinite(share):
@@ -41,3 +65,7 @@ def cell(value: Any) -> Any:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return number(value) if value is None or is_number(value) else value
+
+
+FILTERS = (number, signed, fixed, counted, settings, percent, with_code, cell)
+"""What templates may use."""

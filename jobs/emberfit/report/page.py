@@ -60,10 +60,8 @@ def _environment() -> Environment:
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=formats.number, percent=formats.percent, cell=formats.cell)
-    environment.filters.update(with_code=formats.with_code)
+    environment.filters.update({each.__name__: each for each in formats.FILTERS})
     environment.tests.update(numeric=formats.is_number)
     return environment

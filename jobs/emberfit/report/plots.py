@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 EMBER, BLUE, GREEN, INK, GREY = "#d9480f", "#1c6fb8", "#2b8a5e", "#22262b", "#c5cad1"
 PALETTE = (EMBER, BLUE, GREEN, "#8a4fbf", "#c99700", "#0c99a8", "#c2377c", "#6b7280")
 
-WIDE, HALF, SMALL = (9.6, 3.8), (4.8, 3.3), (3.2, 2.2)
+WIDE, HALF, SMALL = (9.6, 3.8), (4.5, 3.1), (3.2, 2.2)
 """Sizes in inches that fill the page's width, a half and a third of it."""
 
 _STYLE: dict[Any, Any] = {
@@ -55,20 +55,21 @@ def plot(draw: Callable[[Axes], object], alt: str, size: tuple[float, float] = W
 
     `alt` describes the plot to a screen reader. Pass `rasterized=True` for thousands of points,
     and give a log axis a plain formatter: the default one writes mathtext, which is off.
+    A wide plot is drawn twice.
     """
-    import matplotlib.style  # here, since a kernel job's report needs only this module's colours
-    from matplotlib.figure import Figure
+    narrow = _svg(draw, (HALF[0], max(size[1], HALF[1]))) if size[0] > HALF[0] else None
+    return framed(alt, _svg(draw, size), narrow)
 
-    with _DRAWING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # fonts only measure the text
-        figure = Figure(figsize=size, layout="constrained")
-        axes = figure.add_subplot()
-        draw(axes)
-        _add_legend(axes, columns=round(size[0] / 2))
-        text = io.StringIO()
-        figure.savefig(text, format="svg", dpi=150, metadata=_NO_METADATA)
-    svg = Markup("<svg" + text.getvalue().partition("<svg")[2])
+
+def framed(alt: str, svg: Markup, narrow: Markup | None = None) -> Markup:
+    """A phone shows `narrow` instead, since a wide drawing's text would shrink with it."""
+    if narrow:
+        svg = Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(svg, narrow)
     return Markup('<div class="plot" role="img" aria-label="{}">{}</div>').format(alt, svg)
+
+
+def share_tick(share: float, _position: float) -> str:
+    return f"{100 * share:z.3g}%"
 
 
 def axis_unit(values: ArrayLike) -> tuple[float, str]:
@@ -79,11 +80,27 @@ def axis_unit(values: ArrayLike) -> tuple[float, str]:
 
 
 def shorten(label: object, length: int = 32) -> str:
-    """A user's name or value, cut to fit an axis or a legend."""
+    """A user's name or value, cut to fit. Names that start alike keep their ends."""
     text = " ".join(str(label).split())
     if text.startswith("_"):  # which would keep it out of a legend
         text = "\N{ZERO WIDTH SPACE}" + text
-    return text if len(text) <= length else text[: length - 1] + "…"
+    start = length // 3
+    return text if len(text) <= length else f"{text[:start]}…{text[start + 1 - length :]}"
+
+
+def _svg(draw: Callable[[Axes], object], size: tuple[float, float]) -> Markup:
+    import matplotlib.style  # here, since a kernel job's report needs only this module's colours
+    from matplotlib.figure import Figure
+
+    with _DRAWING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # fonts only measure the text
+        figure = Figure(figsize=size, layout="constrained")
+        axes = figure.add_subplot()
+        draw(axes)
+        _add_legend(axes, columns=round(size[0] / 1.6))
+        text = io.StringIO()
+        figure.savefig(text, format="svg", dpi=150, metadata=_NO_METADATA)
+    return Markup("<svg" + text.getvalue().partition("<svg")[2])
 
 
 def _add_legend(axes: Axes, columns: int) -> None:

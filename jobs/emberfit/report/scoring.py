@@ -1,5 +1,6 @@
 """The report of a scoring run: what was scored, and how far its input has drifted."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ def _drift_plot(feature: dict[str, Any]) -> Markup:
     sides.append(("Now", feature["now"], plots.EMBER if feature["drifted"] else plots.BLUE))
 
     def draw(axes: Axes) -> None:
-        (_draw_shares if feature["training"].shares else _draw_densities)(axes, sides)
+        is_discrete = len({*feature["training"].quantiles, *feature["now"].quantiles}) <= MAX_BARS
+        (_draw_shares if is_discrete else _draw_densities)(axes, sides)
         axes.set_title(
             f"{plots.shorten(feature['feature'], 24)} · {percent(feature['distance'], 0)}"
         )
@@ -73,17 +75,20 @@ def _draw_densities(axes: Axes, sides: list[tuple[str, Distribution, str]], name
 
 
 def _draw_shares(axes: Axes, sides: list[tuple[str, Distribution, str]]) -> None:
-    (_, training, _), (_, now, _) = sides
-    largest = {
-        value: max(training.shares.get(value, 0), now.shares.get(value, 0))
-        for value in training.shares | now.shares
-    }
+    training, now = found = [_shares(distribution) for _, distribution, _ in sides]
+    largest = {value: max(own.get(value, 0) for own in found) for value in training | now}
     values = sorted(largest, key=lambda value: -largest[value])[:MAX_BARS]
     at = np.arange(len(values))
-    for offset, (label, distribution, colour) in zip((-0.2, 0.2), sides, strict=True):
-        shares = [distribution.shares.get(value, 0) for value in values]
+    for offset, (label, _, colour), own in zip((-0.2, 0.2), sides, found, strict=True):
+        shares = [own.get(value, 0) for value in values]
         axes.barh(at + offset, shares, 0.4, color=colour, label=label)
     axes.set_yticks(at, [plots.shorten(value, 14) for value in values])
     axes.invert_yaxis()
     axes.xaxis.set_major_formatter("{x:.0%}")
     axes.grid(False, axis="y")
+
+
+def _shares(distribution: Distribution) -> dict[str, float]:
+    """Of categories, or of a number with few values, which a density would smear."""
+    counts = Counter(f"{value:.10g}" for value in distribution.quantiles)
+    return distribution.shares or {value: n / counts.total() for value, n in counts.items()}

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from math import isnan
 from typing import Any
 
-from emberfit.models.objectives import Censored, Objective
-from emberfit.report.formats import number
+from emberfit.models.objectives import Objective
+from emberfit.report.formats import counted, number
+from emberfit.report.subsets import is_judged_in_service
 from emberfit.results.regression import Metrics
 from emberfit.spec.regression import RegressionSpec
 
 
 def verdict(
-    metrics: Metrics, spec: RegressionSpec, objective: Objective, at_last_rows: bool
+    metrics: Metrics, spec: RegressionSpec, objective: Objective, at_last_rows: bool, unit: str
 ) -> Iterator[str]:
+    """`unit` is what a remaining life is counted in."""
     test, level = metrics["test"], spec.evaluate.level
     opening = f"Test: {_against(test, metrics['baseline'][objective.metric], objective)}"
     if objective.is_probability:
@@ -26,10 +28,10 @@ def verdict(
         errors = "".join(f", {own.upper()} {number(test[own])}" for own in others)
         yield f"{opening}{errors}, R² {number(test['r2'], 3)}; {_coverage(test, level)}"
     if life := spec.data.life:
-        yield from (_risk(h, metrics[n]) for n, h in zip(life.risks, life.horizons, strict=True))
-    # Where lives are censored, those that failed are no fair sample of the units in service.
-    if life and (at_last_rows or not isinstance(objective, Censored)):
-        yield _in_service(metrics.get("last_cycle"), spec, at_last_rows)
+        for name, horizon in zip(life.risks, life.horizons, strict=True):
+            yield _risk(f"{horizon:g} {unit}", metrics[name])
+    if life and is_judged_in_service(objective, at_last_rows):
+        yield _in_service(metrics.get("last_cycle"), spec, at_last_rows, unit)
 
 
 def _against(own: dict[str, Any], baseline: float, objective: Objective) -> str:
@@ -55,27 +57,26 @@ def _coverage(own: dict[str, Any], level: float) -> str:
     return f"{level:.0%} intervals cover {own['coverage']:.0%}{spread}"
 
 
-def _risk(horizon: float, own: dict[str, Any]) -> str:
+def _risk(horizon: str, own: dict[str, Any]) -> str:
     if isnan(own["brier_skill"]):
-        return f"Failure within {horizon:g} cannot be judged: the test rows all have one outcome."
+        return f"Failure within {horizon} cannot be judged: the test rows all have one outcome."
     precision, skill = (
         f"{own[name]:.3f} (age alone: {own[f'age_{name}']:z.3f})"
         for name in ("average_precision", "brier_skill")
     )
-    return f"Failure within {horizon:g}: average precision {precision}, Brier skill {skill}"
+    return f"Failure within {horizon}: average precision {precision}, Brier skill {skill}"
 
 
-def _in_service(last: dict[str, Any] | None, spec: RegressionSpec, at_last_rows: bool) -> str:
+def _in_service(
+    last: dict[str, Any] | None, spec: RegressionSpec, at_last_rows: bool, unit: str
+) -> str:
     if not last:
         return "No test row lies within evaluate.in_service, so that says little of failures."
-    where = (
-        "At the last cycle of {:,} units"
-        if at_last_rows
-        else "At the in-service cuts of {:,} units"
-    )
-    spread = f" ({_spread(last)})" if last["units"] > 1 else ""
+    where = "last cycle" if at_last_rows else "in-service cuts"
+    spread = f"{_spread(last)}; " if last["units"] > 1 else ""
     nasa = f", NASA score {number(last['nasa_score'])}" * spec.evaluate.nasa_score
     return (
-        f"{where.format(last['units'])}: RMSE {number(last['rmse'])}{spread}{nasa}; "
+        f"At the {where} of {counted(last['units'], 'unit')}: RMSE {number(last['rmse'])} {unit} "
+        f"({spread}the mean alone: {number(last['baseline_rmse'])}){nasa}; "
         f"{_coverage(last, spec.evaluate.level)} and are {number(last['width'])} wide"
     )

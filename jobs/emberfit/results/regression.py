@@ -81,7 +81,6 @@ class EvaluateResult(StageResult):
     stage, shown = "evaluate", {"metrics"}
 
     metrics: Metrics
-    baselines: Metrics
     groups: dict[str, Any] | None
     classifier: Classifier | None
     noise: float | None

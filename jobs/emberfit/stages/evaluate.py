@@ -22,6 +22,7 @@ from emberfit.models.metrics import (
 )
 from emberfit.models.objectives import OBJECTIVES
 from emberfit.models.pipeline import OUTPUTS, Pipeline
+from emberfit.report.subsets import life_unit
 from emberfit.report.verdict import verdict
 from emberfit.results.regression import EvaluateResult, RankResult, SelectResult, SplitResult
 from emberfit.runs.run import Run
@@ -39,11 +40,10 @@ def run(run: Run, out: UPath) -> EvaluateResult:
     errors = run.executor.reduce(assessor.assess, add, range(len(data.partitions)))
     sums = {name: errors.by_subset.loc[name] for name in SUBSETS if name in errors.by_subset.index}
     metrics: dict[str, Any] = {name: model_metrics(own, target) for name, own in sums.items()}
-    baselines = {name: baseline_metrics(own, target) for name, own in sums.items()}
     classifier = describe(errors.histogram) if len(errors.histogram) else None
     if classifier:
         metrics["test"] |= ranking_metrics(errors.histogram)
-    metrics["baseline"] = baselines["test"]
+    metrics["baseline"] = baseline_metrics(sums["test"], target)
     metrics["cross_validation"] = _held_out(run, errors, target)
     if split.is_cross_validated:
         metrics["all_units"] = unit_metrics(errors.by_unit, target, spec.seed)
@@ -55,9 +55,9 @@ def run(run: Run, out: UPath) -> EvaluateResult:
     if groups:
         metrics["median_group"] = groups["median"]
     write_json(out / "metrics.json", metrics)
+    unit = life_unit(spec, run.ingest)
     correlations = pearson(run.executor, data, data.plan.segments("test")).correlation()
     return EvaluateResult(
-        baselines=baselines,
         groups=groups,
         classifier=classifier,
         noise=noise_of_gain(sums["test"]),
@@ -67,7 +67,7 @@ def run(run: Run, out: UPath) -> EvaluateResult:
         curves=_curves(errors),
         risks={name: errors.risks[name].report(h) for name, h in _horizons(spec)},
         metrics=metrics,
-        headline=list(verdict(metrics, spec, OBJECTIVES[target.loss], at_last_rows)),
+        headline=list(verdict(metrics, spec, OBJECTIVES[target.loss], at_last_rows, unit)),
     )
 
 
@@ -101,12 +101,13 @@ def _groups(errors: ErrorSummary, target: Target, path: UPath) -> dict[str, Any]
     sums = errors.by_group
     if not len(sums):
         return None
-    baseline = baseline_metrics(sums, target)["rmse"]
-    table = pd.DataFrame(model_metrics(sums, target)).assign(baseline_rmse=baseline)
+    metric, baseline = OBJECTIVES[target.loss].metric, baseline_metrics(sums, target)
+    beside = {f"baseline_{name}": baseline[name] for name in ("rmse", metric)}
+    table = pd.DataFrame(model_metrics(sums, target) | beside)
     median = table.median().to_dict()
     table = table.assign(rows=sums["rows"].astype(int)).rename_axis("group").reset_index()
     path.write_bytes(table.to_parquet())
-    worst = table.nlargest(GROUPS_SHOWN, "rmse").to_dict("records")
+    worst = table.nlargest(GROUPS_SHOWN, metric).to_dict("records")
     return {"count": len(table), "median": median, "worst": worst}
 
 

@@ -15,6 +15,7 @@ from emberfit.models.importance import by_column
 from emberfit.models.pipeline import FILE, Pipeline, Types
 from emberfit.models.recipe import Recipe
 from emberfit.models.search import TrialSummary
+from emberfit.report.formats import counted
 from emberfit.results.regression import SelectResult, SplitResult, TrainResult
 from emberfit.runs.run import Run
 from emberfit.spec.regression import RegressionSpec
@@ -59,7 +60,7 @@ def run(run: Run, out: UPath) -> SelectResult:
         importance=by_column(run.executor, final.data, model.blend),
         model=recipe.describe(),
         notes=notes,
-        headline=[*notes, f"Model: {recipe}, the best of {tried} trials"],
+        headline=[*notes, f"Model: {recipe}, the best of {counted(tried, 'trial')}"],
     )
 
 
