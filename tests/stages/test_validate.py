@@ -12,6 +12,7 @@ import pytest
 from great_expectations import expectations as gxe
 from pyspark.errors import PySparkException
 from tests.regression import result_of
+from tests.report.pages import Report
 from upath import UPath
 
 from emberfit.dataset.partitions import partition_path, write_partition
@@ -259,11 +260,15 @@ def test_a_failure_exits_with_2_and_reports_the_column_the_count_and_rows(cli, w
 
     message = cli("run", spec, status=2)
 
-    assert "size.cm" in message
+    assert "Not met by size.cm: " in message
     assert "3 of 100 rows" in message
     (folder,) = Path(workspace.runs, "sized").iterdir()
     page = (folder / "report.html").read_text()
+    report = Report(folder / "report.html")
+    assert report.sentence == "The input failed 1 of 3 data checks, so the run stopped."
+    assert report.headings[0] == "size.cm fails a check in 3 rows"
     assert "3 of 100 rows" in page
+    report.check_data()
     assert "&lt;i&gt;97&lt;/i&gt;" in page
     assert not (folder / "validate").exists()
     assert not (folder / "split").exists()
@@ -380,3 +385,27 @@ def test_the_shipped_suite_holds(request, placed, subset):
     checks = result_of(validate(placed, load_spec(TURBOFAN, overrides)), "validate")["checks"]
     assert all(check["passed"] for check in checks)
     assert {"s7", "rul"} <= {check["column"] for check in checks}
+
+
+def test_findings_are_in_words_and_not_in_pythons_notation(workspace, tmp_path):
+    ranges = {"quantiles": [0.5, 1], "value_ranges": [[0, 5], [0, 9]]}
+    rules = [
+        gxe.ExpectTableColumnsToMatchSet(column_set=["x"], exact_match=False),
+        gxe.ExpectTableColumnsToMatchSet(column_set=["x", "z"], exact_match=False),
+        gxe.ExpectTableColumnsToMatchSet(column_set=["x", "z"]),
+        gxe.ExpectTableColumnsToMatchOrderedList(column_list=["y", "x"]),
+        gxe.ExpectTableColumnsToMatchOrderedList(column_list=["x", "y", "z"]),
+        gxe.ExpectColumnQuantileValuesToBeBetween(column="x", quantile_ranges=ranges),
+    ]
+    write_partition(partition_path(UPath(tmp_path), 0), pa.table({"x": [1, 2, 3], "y": [0, 0, 1]}))
+    checks = checks_gx.check(LocalExecutor(workspace), UPath(tmp_path), rules)
+
+    assert [check.detail for check in checks] == [
+        "",
+        "Missing: z.",
+        "Missing: z. Unexpected: y.",
+        "Column 1 is x, and should be y.",
+        "Column 3 is absent, and should be z.",
+        "Found quantiles 0.5, 1 with values 2, 3.",
+    ]
+    assert not any(set("[{'") & set(check.name) for check in checks)

@@ -33,8 +33,9 @@ class Check:
         return not (self.passed or self.warning)
 
     def __str__(self) -> str:
-        subject = f"{self.column}: {self.name}" if self.column else self.name
-        return " ".join(filter(None, (f"{subject}.", self.detail, self.advice)))
+        """A name states what should hold, so alone it would read as if it did."""
+        outcome = ("Met" if self.passed else "Not met") + f" by {self.column}" * bool(self.column)
+        return " ".join(filter(None, (f"{outcome}: {self.name}.", self.detail, self.advice)))
 
 
 class ValidateResult(StageResult):

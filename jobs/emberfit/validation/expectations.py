@@ -226,12 +226,25 @@ def _read_result(expectation: Expectation, result: Result) -> Check:
         detail = f"Broken by {count:,} of {found['element_count']:,} rows."
         return _outcome(expectation, passed=passed, detail=detail, count=count, examples=shown)
     if sets := [(word, found[key]) for word, key in _SET_DIFFERENCES.items() if key in found]:
-        listed = [f"{word}: {_show(', '.join(map(str, own)))}." for word, own in sets if own]
+        listed = [f"{word}: {_show(own)}." for word, own in sets if own]
         return _outcome(expectation, passed=passed, detail=" ".join(listed))
     if mismatched := found.get("details", {}).get("mismatched"):
-        return _outcome(expectation, passed=passed, detail=f"Mismatched: {_show(mismatched)}.")
+        detail = "" if passed else _mismatches(expectation, mismatched)
+        return _outcome(expectation, passed=passed, detail=detail)
     detail = f"Found {_show(found['observed_value'])}." if "observed_value" in found else ""
     return _outcome(expectation, passed=passed, detail=detail)
+
+
+def _mismatches(expectation: Expectation, found: Any) -> str:
+    """Of a table's columns: by position against a list, or by name against a set."""
+    if isinstance(found, list):
+        actual, expected = (found[0][key] or "absent" for key in ("Found", "Expected"))
+        place = found[0]["Expected Column Position"] + 1
+        return f"Column {place} is {actual}, and should be {expected}."
+    faults = (
+        ("missing", "unexpected") if getattr(expectation, "exact_match", True) else ("missing",)
+    )
+    return " ".join(f"{own.capitalize()}: {_show(found[own])}." for own in faults if own in found)
 
 
 def _outcome(expectation: Expectation, **found: Any) -> Check:
@@ -245,18 +258,28 @@ def _outcome(expectation: Expectation, **found: Any) -> Check:
 
 
 def _describe(expectation: Expectation) -> str:
-    """Such as: Expect values to be between (min value 1, max value 5)."""
+    """Such as: Expect values to be between (min value 1; max value 5)."""
     words = expectation.expectation_type.replace("expect_column_", "expect_").replace("_", " ")
     settings = [
         f"{key.replace('_', ' ').strip()} {_show(value)}"
         for key, value in expectation.configuration.kwargs.items()
         if key not in _NOT_SHOWN
     ]
-    return words.capitalize() + (f" ({', '.join(settings)})" if settings else "")
+    return words.capitalize() + (f" ({'; '.join(settings)})" if settings else "")
 
 
 def _show(value: Any, length: int = 120) -> str:
+    text = _in_words(value)
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _in_words(value: Any, is_nested: bool = False) -> str:
+    if isinstance(value, dict):
+        named = (f"{str(key).replace('_', ' ')} {_in_words(own)}" for key, own in value.items())
+        return " with ".join(named)
+    if isinstance(value, list | tuple | set):
+        listed = ", ".join(_in_words(own, is_nested=True) for own in value)
+        return f"({listed})" if is_nested else listed
     if isinstance(value, float):
         return f"{value:,.10g}"
-    text = f"{value:,}" if type(value) is int else str(value)
-    return text if len(text) <= length else text[: length - 1] + "…"
+    return f"{value:,}" if type(value) is int else str(value)
