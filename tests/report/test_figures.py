@@ -97,7 +97,7 @@ def check_search(report):
     ]
     report.check_table("Feature", ranking)
     trials = [
-        [own["family"], ..., own["score"]] + [[min(folds), max(folds)]] * (len(folds) > 1)
+        [own["family"], own["score"], *[[min(folds), max(folds)]] * (len(folds) > 1), ...]
         for own in report.result("select")["leaderboard"]
         for folds in [own["fold_scores"]]
     ]
@@ -151,6 +151,13 @@ def test_two_classes(workspace):
     report.check_table("Threshold", [list(map(own.get, columns)) for own in thresholds])
     check_sentence(report, metrics, "test", "log_loss")
     check_the_rest(report, metrics, [], "log_loss", ())
+
+
+def test_test_rows_of_one_class_are_called_so(workspace):
+    data = {"test": saved(workspace, class_rows(50, seed=2).assign(y="kept"))}
+    _, report, _ = report_of(workspace, class_rows(), data=data, split=NO_FOLDS)
+    assert "all of one class" in report.text
+    assert "verdict good" not in report.html
 
 
 @pytest.mark.parametrize(("by", "first"), [("time", []), ("unit", ["all_units"])])

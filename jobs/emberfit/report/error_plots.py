@@ -134,11 +134,12 @@ def _draw_coverage(points: pd.DataFrame, level: float, target: str, axes: Axes) 
     """Overall coverage can hide a range of predictions in which the intervals are too narrow."""
     # Equal widths, since most rows may crowd at one end; sparse bands are left out.
     x = points.prediction.clip(*points.prediction.quantile([0.02, 0.98]))
-    counts, edges = np.histogram(x, int(np.clip(len(points) // 50, 1, 8)))
-    covered, _ = np.histogram(x[points.actual.between(points.lower, points.upper)], edges)
-    shown = counts >= min(_BAND_ROWS, counts.max())
-    middles, width = (edges[:-1] + edges[1:]) / 2, 0.9 * (edges[1] - edges[0])
-    bars = axes.bar(middles[shown], covered[shown] / counts[shown], width, color=BLUE, alpha=0.3)
+    edges, step = np.linspace(x.min(), x.max(), np.clip(len(x) // 50, 1, 8) + 1, retstep=True)
+    inside = points.actual.between(points.lower, points.upper)
+    bands = inside.groupby(np.digitize(x, edges[1:-1])).agg(["mean", "size"])
+    bands = bands[bands["size"] >= min(_BAND_ROWS, bands["size"].max())]
+    middles, width = edges[bands.index] + step / 2, 0.9 * step or 1
+    bars = axes.bar(middles, bands["mean"], width, color=BLUE, alpha=0.3)
     axes.bar_label(bars, fmt="{:.0%}", label_type="center")
     axes.axhline(level, label=f"The aim, {level:.0%}", **_GUIDE)
     axes.set(xlabel=f"Predicted {target}", ylabel="Rows inside their interval", ylim=(0, 1))

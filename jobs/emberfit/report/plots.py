@@ -96,6 +96,7 @@ def _svg(draw: Callable[[Axes], object], size: tuple[float, float]) -> Markup:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # fonts only measure the text
         figure = Figure(figsize=size, layout="constrained")
         axes = figure.add_subplot()
+        axes.locator_params(axis="x", nbins=round(size[0]) + 1)  # room for seven digits each
         draw(axes)
         _add_legend(axes, columns=round(size[0] / 1.6))
         text = io.StringIO()

@@ -121,7 +121,6 @@ def _bars(axes: Axes, names: Sequence[str], values: Sequence[float], colour: Any
     axes.set_yticks(range(len(names)), [shorten(name, 30) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    axes.locator_params(axis="x", nbins=5)
     axes.grid(False, axis="y")
 
 

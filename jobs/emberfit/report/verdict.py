@@ -31,7 +31,7 @@ def verdict(
         for name, horizon in zip(life.risks, life.horizons, strict=True):
             yield _risk(f"{horizon:g} {unit}", metrics[name])
     if life and is_judged_in_service(objective, at_last_rows):
-        yield _in_service(metrics.get("last_cycle"), spec, at_last_rows, unit)
+        yield _in_service(metrics.get("last_cycle"), spec, objective, at_last_rows, unit)
 
 
 def _against(own: dict[str, Any], baseline: float, objective: Objective) -> str:
@@ -68,7 +68,11 @@ def _risk(horizon: str, own: dict[str, Any]) -> str:
 
 
 def _in_service(
-    last: dict[str, Any] | None, spec: RegressionSpec, at_last_rows: bool, unit: str
+    last: dict[str, Any] | None,
+    spec: RegressionSpec,
+    objective: Objective,
+    at_last_rows: bool,
+    unit: str,
 ) -> str:
     if not last:
         return "No test row lies within evaluate.in_service, so that says little of failures."
@@ -77,6 +81,6 @@ def _in_service(
     nasa = f", NASA score {number(last['nasa_score'])}" * spec.evaluate.nasa_score
     return (
         f"At the {where} of {counted(last['units'], 'unit')}: RMSE {number(last['rmse'])} {unit} "
-        f"({spread}the mean alone: {number(last['baseline_rmse'])}){nasa}; "
+        f"({spread}{objective.baseline_title} alone: {number(last['baseline_rmse'])}){nasa}; "
         f"{_coverage(last, spec.evaluate.level)} and are {number(last['width'])} wide"
     )
