@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from emberfit.api.curves import density, smooth
-    from emberfit.api.models import fit, load, score
+    from emberfit.api.models import fit, load, monitor, score
 
-__all__ = ["density", "fit", "load", "score", "smooth"]
+__all__ = ["density", "fit", "load", "monitor", "score", "smooth"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""`emberfit.fit`, `emberfit.load` and `emberfit.score`."""
+"""`emberfit.fit`, `emberfit.load`, `emberfit.score` and `emberfit.monitor`."""
 
 import re
 from collections.abc import Sequence
@@ -202,3 +202,26 @@ def score(
         "only_new": False,
     }
     return Outcome(run_on(Workspace.locate(home, spark), rows, values, "score", settings))
+
+
+def monitor(
+    name: str,
+    rows: Rows,
+    *,
+    by: str | None = None,
+    version: int | None = None,
+    registry: str | None = None,
+    settings: Settings = None,
+    home: Home = None,
+    spark: str | None = None,
+) -> Outcome:
+    """Judge logged predictions against the true values in `rows`. See `output["alerts"]`."""
+    values = {
+        "kind": "monitor",
+        "model": name,
+        "name": f"{name[:90]}_monitored",
+        "by": by,
+        "version": version,
+        "registry": {"uri": registry},
+    }
+    return Outcome(run_on(Workspace.locate(home, spark), rows, values, "monitor", settings))

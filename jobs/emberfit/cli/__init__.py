@@ -7,11 +7,11 @@ import click
 
 from emberfit.cli.curves import density, smooth
 from emberfit.cli.explore import inspect, rank
-from emberfit.cli.pipelines import fit, run, score
+from emberfit.cli.pipelines import fit, monitor, run, score
 from emberfit.cli.registry import compare, promote, runs, undo
 from emberfit.cli.stack import down, init, up
 
-COMMANDS = [run, fit, score, density, smooth, inspect, rank]
+COMMANDS = [run, fit, score, monitor, density, smooth, inspect, rank]
 COMMANDS += [runs, compare, promote, undo, init, up, down]
 
 

@@ -76,6 +76,22 @@ def score(workspace: Workspace, uri: str | None, **options: Any) -> Printout:
     return _call(emberfit.score, workspace, registry=uri, **options)
 
 
+@click.command()
+@click.argument("name")
+@click.argument("rows", metavar="FILE")
+@click.option("--by", metavar="COL", help="A column whose groups get their own figures.")
+@click.option("--version", type=int, metavar="N", help="Judge this version, not the champion.")
+@registry_option
+@overrides_option
+@common_options
+def monitor(workspace: Workspace, uri: str | None, **options: Any) -> Printout:
+    """Judge the logged predictions of NAME against the true values in FILE.
+
+    For a model of remaining life, FILE holds the readings. An alert gives the exit status 3.
+    """
+    return _call(emberfit.monitor, workspace, registry=uri, **options)
+
+
 def _call(
     function: Callable[..., Any], workspace: Workspace, assignments: tuple[str, ...], **options: Any
 ) -> Printout:

@@ -76,7 +76,7 @@ def ingest_sources(
         write_json(out / BOOKMARK, unread.moved_on(reading))
 
     profiles, train = _profiles(reading, rules), reading.scanned["train"]
-    if data.target:
+    if data.target and not trained:  # true values that arrive later may all be alike
         diagnostics.check_target(rules, data.train, profiles[data.target], train.written.rows)
     outliers = _outliers(reading, rules, profiles) if spec.kind == "regression" else {}
     for concern in outliers.pop(data.target or "", []):

@@ -14,14 +14,14 @@ LISTED = 1000
 
 
 class ScoreResult(StageResult):
-    stage, shown = (
-        "score",
-        {"rows", "unscored", "warnings", "out", "model_version", "in_service", "out_of_service"},
-    )
+    stage = "score"
+    shown = {"rows", "unscored", "warnings", "logged", "out", "model_version"}
+    shown |= {"in_service", "out_of_service"}
 
     rows: int
     unscored: int
     warnings: int = 0
+    logged: int = 0
     out: str
     model_version: int
     mean: float | None

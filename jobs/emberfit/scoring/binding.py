@@ -4,11 +4,12 @@ from emberfit.errors import UserError
 from emberfit.registry.models import ModelRegistry, Version
 from emberfit.scoring.model import FOLDER, Model
 from emberfit.spec.data import is_simulated
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.workspace import Workspace
 
 
-def load_model(workspace: Workspace, spec: ScoringSpec) -> tuple[Version, Model]:
+def load_model(workspace: Workspace, spec: ScoringSpec | MonitorSpec) -> tuple[Version, Model]:
     with ModelRegistry(workspace, spec.registry.uri).open(spec.model, spec.version) as found:
         version, folder = found
         return version, Model.load(folder / FOLDER)

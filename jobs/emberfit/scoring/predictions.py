@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import nsmallest
 from typing import Self
 
@@ -15,6 +15,7 @@ from emberfit.dataset.partitions import partition_path, partition_writer, read_r
 from emberfit.ingest.cells.column import ARROW_TYPES, Cells, ColumnFormat
 from emberfit.ingest.cells.masks import Mask
 from emberfit.scoring.export import csv_rows
+from emberfit.scoring.log import Logged
 from emberfit.scoring.names import output_names
 from emberfit.storage.files import whole_file
 
@@ -34,6 +35,7 @@ class Totals:
     problems: list[tuple[int, str]] = field(default_factory=list)
     warnings: list[tuple[int, str]] = field(default_factory=list)
     """The first few of each, with their places in the input."""
+    logged: int = 0
 
     @classmethod
     def of(cls, places: pa.ChunkedArray, estimates: pa.Table) -> Self:
@@ -53,6 +55,7 @@ class Totals:
             self.width_sum + other.width_sum,
             nsmallest(EXAMPLES, self.problems + other.problems),
             nsmallest(EXAMPLES, self.warnings + other.warnings),
+            self.logged + other.logged,
         )
 
 
@@ -75,6 +78,7 @@ class Predictions:
     folder: UPath
     csv: UPath | None
     """Where each partition's rows also go as CSV."""
+    log: Logged | None = None
 
     @property
     def schema(self) -> pa.Schema:
@@ -83,6 +87,7 @@ class Predictions:
 
     def write(self, number: int, score: Scorer) -> Totals:
         found, schema, path = Totals(), self.schema, partition_path(self.folder, number)
+        logged = []
         with ExitStack() as files:
             writer = files.enter_context(partition_writer(path, schema))
             text = self.csv and files.enter_context(whole_file(self.csv / f"{number:07}.csv"))
@@ -95,7 +100,9 @@ class Predictions:
                 if text:
                     text.write(csv_rows(original.columns + estimates.columns, schema))
                 found += Totals.of(typed[ROW], estimates)
-        return found
+                if self.log:
+                    logged.append(self.log.rows(typed, estimates))
+        return replace(found, logged=self.log.write(number, logged)) if self.log else found
 
     def _type(self, own: pa.Field) -> pa.DataType:
         is_text = own.type == pa.string() and own.name in self.formats

@@ -25,7 +25,7 @@ FILE = "card.json"
 
 _READING = {"unit", "time", "life", "encoding", "delimiter", "quote", "skip", "header", "columns"}
 _SIDE_TABLES = {"join", "logs"}
-_MEANING = {"decimal", "date_order", "missing", "not_missing"}
+_MEANING = {"key", "decimal", "date_order", "missing", "not_missing"}
 
 
 def unit_and_time(rows: pa.Table, unit: str, time: str) -> pd.DataFrame:

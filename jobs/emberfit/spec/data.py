@@ -132,6 +132,8 @@ class Data(Section):
     target: str | None = None
     unit: str | None = None
     time: str | None = None
+    key: Many[str] | None = None
+    """The columns that identify a row, by which predictions are logged. Unset: unit and time."""
     weight: str | None = None
     exposure: str | None = None
     join: Many[Input] = Field([], max_length=20)
@@ -208,6 +210,8 @@ class Data(Section):
         roles = [name.casefold() for name in named if name]
         if len(set(roles)) < len(roles):
             raise ValueError("target, unit, time, weight and exposure must be different columns.")
+        if self.target and self.target.casefold() in map(str.casefold, self.key or []):
+            raise ValueError("key cannot hold the target, which is unknown when a row is scored.")
         if self.life and self.exposure:
             raise ValueError("a remaining life has no exposure.")
         for key in ("life", "logs"):  # scoring, which has no target, takes these from its model
@@ -230,6 +234,12 @@ class Data(Section):
         for key, tables in (("join", self.join), ("logs", self.logs)):
             inputs |= {f"{key}.{at}": location for at, location in enumerate(tables)}
         return {key: location for key, location in inputs.items() if location}
+
+    @property
+    def key_columns(self) -> list[str]:
+        """Empty if nothing identifies a row."""
+        default = [self.unit, self.time] if self.unit and self.time else []
+        return default if self.key is None else list(dict.fromkeys(self.key))
 
     @property
     def window_column(self) -> str | None:

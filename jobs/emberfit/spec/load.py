@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from emberfit.errors import SpecError, did_you_mean
 from emberfit.spec.base import as_list
 from emberfit.spec.kernels import DensitySpec, SmoothSpec
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.spec.scoring import ScoringSpec
@@ -23,6 +24,7 @@ S = TypeVar("S", bound=Spec)
 KINDS: dict[str, type[Spec]] = {
     "regression": RegressionSpec,
     "scoring": ScoringSpec,
+    "monitor": MonitorSpec,
     "density": DensitySpec,
     "smooth": SmoothSpec,
 }

@@ -11,6 +11,7 @@ from emberfit.ingest.result import IngestResult
 from emberfit.ingest.window import Span
 from emberfit.runs.run import Run
 from emberfit.spec.kernels import KernelSpec
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.scoring import ScoringSpec
 
 
@@ -29,7 +30,18 @@ def run(run: Run, out: UPath) -> IngestResult:
     trained, bookmark = None, None
     if isinstance(run.spec, ScoringSpec):
         trained, bookmark = _prepare_to_score(run, run.spec)
-    return ingest_sources(run.spec, run.workspace, run.executor, out, span, True, trained, bookmark)
+    elif isinstance(run.spec, MonitorSpec):
+        from emberfit.stages.monitored import Monitored
+
+        trained = Monitored.open(run.workspace, run.spec).trained(run.spec)
+    found = ingest_sources(
+        run.spec, run.workspace, run.executor, out, span, True, trained, bookmark
+    )
+    if key := run.spec.data.key:
+        from emberfit.scoring.keys import require_key
+
+        require_key(key, list(found.profiles), run.spec.data.train)
+    return found
 
 
 def _prepare_to_score(run: Run, spec: ScoringSpec) -> tuple[Trained, Bookmark | None]:

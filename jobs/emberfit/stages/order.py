@@ -16,6 +16,7 @@ SCORING = {
     "score": "Predicts each row with the champion model.",
     "drift": "Compares each feature with its distribution in training.",
 }
+MONITOR = {"monitor": "Judges the logged predictions against these true values."}
 _FIRST = {
     "ingest": "Reads the input into typed Parquet, and sets aside rows that do not parse.",
     "validate": "Checks the rows with Great Expectations. A failure stops the run.",
@@ -26,6 +27,7 @@ _CHECK = {"check": "Fails if an earlier task raised an alert."}
 STAGES = {
     "regression": _FIRST | REGRESSION | _REPORT,
     "scoring": _FIRST | SCORING | _REPORT,
+    "monitor": _FIRST | MONITOR | _REPORT | _CHECK,
     "density": _FIRST | {"density": "Estimates the densities."} | _REPORT | _CHECK,
     "smooth": _FIRST | {"smooth": "Estimates the regression curves."} | _REPORT | _CHECK,
 }

@@ -22,7 +22,8 @@ def applies(run: Run) -> bool:
 
 def run(run: Run, out: UPath) -> StageResult:
     page = page_of(run, run.read(ValidateResult).checks if run.finished("validate") else [])
-    render = {"regression": _regression, "scoring": _scoring}.get(run.spec.kind, _curves)
+    renderers = {"regression": _regression, "scoring": _scoring, "monitor": _monitor}
+    render = renderers.get(run.spec.kind, _curves)
     write_whole(run.report, render(run, page).encode())
     return StageResult()
 
@@ -61,6 +62,13 @@ def _scoring(run: Run, page: Page) -> str:
     from emberfit.results.scoring import DriftResult, ScoreResult
 
     return render(page, run.read(ScoreResult), run.read(DriftResult))
+
+
+def _monitor(run: Run, page: Page) -> str:
+    from emberfit.report.monitor import render
+    from emberfit.results.monitor import MonitorResult
+
+    return render(page, run.read(MonitorResult))
 
 
 def _curves(run: Run, page: Page) -> str:

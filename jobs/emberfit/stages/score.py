@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from operator import add
 from typing import Any
 
@@ -26,6 +27,8 @@ from emberfit.scoring import drivers, latest, memory
 from emberfit.scoring.binding import load_model
 from emberfit.scoring.export import csv_rows, destination, export, is_csv
 from emberfit.scoring.fleet import FleetRows, FleetScorer, Stored
+from emberfit.scoring.keys import find_column
+from emberfit.scoring.log import LogEntry, Logged
 from emberfit.scoring.memory import Memory
 from emberfit.scoring.model import Model
 from emberfit.scoring.predictions import EXAMPLES, Predictions, Totals
@@ -42,10 +45,11 @@ def run(run: Run, out: UPath) -> ScoreResult:
 
     scratch.mkdir()
     csv = scratch if target and is_csv(target) else None
+    log = _begin_log(run, version, model)
     if model.is_fleet:
-        predictions, found, fleet = _score_fleet(run, model, out, None if spec.latest else csv)
+        predictions, found, fleet = _score_fleet(run, model, out, None if spec.latest else csv, log)
     else:
-        predictions, found = _score_table(run, model, out, csv)
+        predictions, found = _score_table(run, model, out, csv, log)
         fleet = {"soonest": []}
     if not found.rows:  # so that the folder reads as an empty table
         write_partition(partition_path(predictions.folder, 0), predictions.schema.empty_table())
@@ -56,12 +60,15 @@ def run(run: Run, out: UPath) -> ScoreResult:
         export(target, schema, out / table, csv)
     remove(scratch)
     model.signature.save(out)
+    if log:
+        log.commit(found.logged)
 
     scored = found.rows - found.unscored
     result = ScoreResult(
         rows=found.rows,
         unscored=found.unscored,
         warnings=found.warned,
+        logged=found.logged,
         mean=found.prediction_sum / scored if scored else None,
         width=found.width_sum / scored if scored else None,
         problems=[problem for _, problem in found.problems],
@@ -92,13 +99,34 @@ def _check_not_shifted(run: Run, model: Model) -> None:
         )
 
 
+def _begin_log(run: Run, version: Version, model: Model) -> Logged | None:
+    """Beside the key, it keeps the columns that the true values may come without."""
+    if not (key := run.spec.data.key_columns):
+        return None
+    pipeline, profiles = model.pipeline, run.ingest.profiles
+    dates = [name for name, kind in pipeline.key_columns.items() if kind in ("date", "timestamp")]
+    wanted = [*key, pipeline.unit, pipeline.time, pipeline.exposure, *dates]
+    entry = LogEntry(
+        version=version.number,
+        run_dir=version.run_dir,
+        target=version.target,
+        scored_at=datetime.now(UTC),
+        key=key,
+        columns=list(dict.fromkeys(filter(None, (find_column(own, profiles) for own in wanted)))),
+        outputs=pipeline.outputs,
+    )
+    return Logged.begin(run.workspace, version.name, run.folder, entry)
+
+
 def _ready(run: Run, model: Model, tasks: int) -> Model:
     """With threads for each task, so that even one small file is scored on every core."""
     model = replace(model, threads=run.executor.threads(tasks))
     return model.explaining() if run.spec_as(ScoringSpec).explain else model
 
 
-def _predictions(run: Run, model: Model, out: UPath, csv: UPath | None) -> Predictions:
+def _predictions(
+    run: Run, model: Model, out: UPath, csv: UPath | None, log: Logged | None
+) -> Predictions:
     originals = run.partitions("ingest", ORIGINAL)
     return Predictions(
         partitions=list(zip(run.partitions("ingest", "train"), originals, strict=True)),
@@ -107,16 +135,17 @@ def _predictions(run: Run, model: Model, out: UPath, csv: UPath | None) -> Predi
         added=model.outputs,
         folder=out / "predictions",
         csv=csv,
+        log=log,
     )
 
 
 def _score_table(
-    run: Run, model: Model, out: UPath, csv: UPath | None
+    run: Run, model: Model, out: UPath, csv: UPath | None, log: Logged | None
 ) -> tuple[Predictions, Totals]:
     """Rows that need no others are scored where they lie."""
     count = len(run.partitions("ingest", "train"))
     model = _ready(run, model, count)
-    predictions = _predictions(run, model, out, csv)
+    predictions = _predictions(run, model, out, csv, log)
 
     def score(number: int) -> Iterator[Totals]:
         yield predictions.write(number, lambda rows: (np.ones(len(rows), bool), model.score(rows)))
@@ -125,14 +154,14 @@ def _score_table(
 
 
 def _score_fleet(
-    run: Run, model: Model, out: UPath, csv: UPath | None
+    run: Run, model: Model, out: UPath, csv: UPath | None, log: Logged | None
 ) -> tuple[Predictions, Totals, dict[str, Any]]:
     """Also leaves the units' memory and the service list, and returns the result's own fields."""
     spec, ingested = run.spec_as(ScoringSpec), run.folder / "ingest"
     events = read_partition(ingested / EVENTS) if (ingested / EVENTS).exists() else None
     rows, covered = _fleet_rows(run, model, events)
     model = _ready(run, model, rows.tasks(len(run.ingest.columns)))
-    predictions = _predictions(run, model, out, csv)
+    predictions = _predictions(run, model, out, csv, log)
     schema, sides = read_schema(predictions.partitions[0][0]), ingested / side_tables.FOLDER
     scorer = FleetScorer(model, schema, events, sides, spec, out)
     totals, found = scorer.score(run.executor, rows, predictions)
@@ -206,6 +235,8 @@ def _headline(found: ScoreResult, version: Version, spec: ScoringSpec) -> list[s
         lines.append(
             f"Rows with no prediction: {found.unscored:,}. See their `problem` column{where}."
         )
+    if spec.data.key_columns and (keyless := scored - found.logged):
+        lines.append(f"Rows left out of the log, since a part of their key is empty: {keyless:,}.")
     if found.warnings:
         first = found.first_warnings[0]
         lines.append(f"Rows with a `warning`{where}: {found.warnings:,}. The first: {first}.")

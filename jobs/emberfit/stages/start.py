@@ -16,6 +16,7 @@ from emberfit.ingest.changes import fingerprints
 from emberfit.runs.manifest import MANIFEST, Manifest
 from emberfit.runs.retention import is_pruned
 from emberfit.runs.run import Run
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.pipeline import Spec, Trigger
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.storage.files import as_path, remove, write_json
@@ -57,6 +58,10 @@ def describe(workspace: Workspace, spec: Spec, trigger: Trigger | None = None) -
         from emberfit.scoring.binding import bind
 
         spec = bind(workspace, spec)
+    elif isinstance(spec, MonitorSpec):
+        from emberfit.stages.monitored import Monitored
+
+        spec = Monitored.open(workspace, spec).complete(spec)
     return Manifest(spec=spec.model_dump(mode="json"), trigger=trigger, inputs=fingerprints(spec))
 
 

@@ -125,7 +125,8 @@ class _Fleet:
                 events = events.filter(not_ended)
             events = self._of_own_units(events)
         all_failed = life.all_failed and self.origin == "train"
-        return Labeller(self.location, life, self.unit, self.time, all_failed, events, truth)
+        known = all_failed, events, truth, bool(life.events) and self.origin == "train"
+        return Labeller(self.location, life, self.unit, self.time, *known)
 
     def continued_by(self, test: Self) -> dict[str, float]:
         """When each unit starts in the test file, unless its last row here may be its failure."""

@@ -28,6 +28,8 @@ class Labeller:
     all_failed: bool = False
     events: pa.Table | None = None
     truth: pa.Table | None = None
+    lists_failures: bool = False
+    """Whether `events` is sure to be about these units, so that none in it means that none fail."""
 
     def lives(self, table: pa.Table) -> np.ndarray:
         """Which of its unit's lives each row is in, from 0. Every row has its unit and time."""
@@ -42,7 +44,7 @@ class Labeller:
         last = ends[_END].fillna(rows.groupby(UNIT)[TIME].transform("max"))
         observed = (last - rows[TIME]).to_numpy() / scale
         left = np.where(ends[FAILED], observed, np.nan)
-        if not failures:
+        if not failures and (target in table.column_names or not self.lists_failures):
             left = observed = _ticks(table[target]) if target in table.column_names else left
         labels = np.where(observed >= cap, cap, left)
         replaced = {target, self.life.failure} & set(table.column_names)

@@ -1,0 +1,1 @@
+"""Live error: logged predictions beside true values, and beside what training promised."""
