@@ -14,13 +14,14 @@ def barcodes(seed):
     return pd.DataFrame({"product": 4006381333930 + code, "x": x, "y": y})
 
 
-def demand(seed):
-    """57 weeks of counts for 1,500 products in 60 stores. They rise by 40% from week 52."""
-    random, week = np.random.default_rng(seed), np.repeat(np.arange(57), 600)
-    pair = np.concatenate([random.choice(90_000, 600, replace=False) for _ in range(57)])
+def demand(seed, weeks=57, season=0.2, shift=52):
+    """Weekly counts for 1,500 products in 60 stores. They rise by 40% from week `shift`."""
+    random, week = np.random.default_rng(seed), np.repeat(np.arange(weeks), 600)
+    pair = np.concatenate([random.choice(90_000, 600, replace=False) for _ in range(weeks)])
     product, store, promo = pair % 1500, pair // 1500, random.random(len(week)) < 0.15
     level = random.normal(1.5, 0.9, 1500)[product] + random.normal(0, 0.35, 60)[store] + 0.6 * promo
-    mean = np.exp(level + 0.2 * np.sin(2 * np.pi * week / 52)) * np.where(week >= 52, 1.4, 1)
+    mean = np.exp(level + season * np.sin(2 * np.pi * week / 52))
+    mean *= np.where(week >= shift, 1.4, 1)
     price = random.lognormal(1.5, 0.5, 1500)[product] * np.where(promo, 0.8, 1)
     columns = {
         "week": START + pd.to_timedelta(7 * week, "D"),

@@ -16,6 +16,7 @@ import pandas as pd
 import psutil
 import pytest
 from playwright.sync_api import expect
+from tests.monitoring.rows import shop_days
 from tests.projects import (
     SPECS,
     assert_same_result,
@@ -53,6 +54,16 @@ AWAITING = {
     "by_uri": "s3://lake/readings/",
     "in_full": {"name": "readings", "uri": "s3://lake/readings"},
 }
+SALES = {"train": "../../data/sales/*.csv"}
+MONITORED = {
+    "sales": {
+        "data": SALES | {"target": "y", "key": ["day", "shop"]},
+        "train": {"families": {"ridge": {}}},
+        "schedule": {"assets": "sales_off"},
+    },
+    "sales_scoring": {"kind": "scoring", "model": "sales", "data": {"train": "../../data/due.csv"}},
+    "sales_monitor": {"kind": "monitor", "model": "sales", "data": SALES, "on_alert": "sales_off"},
+}
 
 expect.set_options(timeout=180_000)
 
@@ -69,6 +80,7 @@ def project(tmp_path_factory):
         houses=SPECS["prices"] | {"registry": {"uri": f"sqlite:///{folder}/elsewhere.db"}},
         houses_scoring=SPECS["prices_scoring"] | {"model": "houses"},
         **{name: stopping | {"schedule": {"assets": own}} for name, own in AWAITING.items()},
+        **MONITORED,
     )
     (folder / "dags/upstream.py").write_text(UPSTREAM)
     return folder
@@ -196,6 +208,37 @@ def test_the_schedule_starts_a_run_whose_champion_starts_scoring(stack, api, loc
     announce_champion(stack.workspace, "prices")
     announced = {"asset_id": asset_named(api, "emberfit://champion/prices")}
     assert api.get("/assets/events", params=announced).json()["total_entries"] == 2
+
+
+def test_scoring_monitoring_and_retraining_promote_a_new_champion(stack, api, project, admin):
+    rows = shop_days(days=100, shift=40)
+    (project / "data/sales").mkdir()
+    rows[:1000].to_csv(project / "data/sales/early.csv", index=False)
+    rows[1000:].drop(columns="y").to_csv(project / "data/due.csv", index=False)
+    run_pipeline(stack.workspace, load_spec(spec_file(project, "sales")))
+    scoring = ended_run(api, "sales_scoring", dag_run_id=trigger(api, "sales_scoring"))
+    assert scoring["state"] == "success"
+    for dag, is_paused in (("sales_scoring", True), ("sales", False)):
+        api.patch(f"/dags/{dag}", json={"is_paused": is_paused}).raise_for_status()
+
+    rows[1000:].to_csv(project / "data/sales/late.csv", index=False)
+    run_id = trigger(api, "sales_monitor")
+    assert ended_run(api, "sales_monitor", dag_run_id=run_id)["state"] == "failed"
+    states = {n: own["state"] for n, own in task_instances(api, "sales_monitor", run_id).items()}
+    assert (states["report"], states["alert"], states["check"]) == ("success", "success", "failed")
+    admin.goto(f"{stack.url}/emberfit/models/sales")
+    expect(admin.locator("main")).to_contain_text("Version 1 of sales is worse than training")
+    admin.get_by_role("link", name="Open its findings").click()
+    expect(admin.locator(".verdict")).to_contain_text("predictions are too low")
+
+    assert ended_run(api, "sales", run_type="asset_triggered")["state"] == "success"
+    assert ModelRegistry(stack.workspace).champion("sales").number == 2
+
+    run_id = trigger(api, "sales_monitor")  # the same rows must not start retraining again
+    assert ended_run(api, "sales_monitor", dag_run_id=run_id)["state"] == "success"
+    assert task_instances(api, "sales_monitor", run_id)["alert"]["state"] == "skipped"
+    alerted = {"asset_id": asset_named(api, "sales_off")}
+    assert api.get("/assets/events", params=alerted).json()["total_entries"] == 1
 
 
 def test_an_asset_that_another_dag_declares_starts_runs(api):

@@ -111,13 +111,13 @@ def find(
         held_out_periods=len(held_out.index.unique("period")) if timeline.column else 0,
         overall=None if own is None else Figures.of(measure, own.sum()),
         fault=None if own is None else _fault(limits, own, timeline),
-        periods=[_period(limits, timeline, *at, pools, version) for at, pools in by_period],
+        periods=[_period(limits, timeline, at, n, pools, version) for (at, n), pools in by_period],
         versions=[VersionFigures.of(measure, s.sum(), version=n) for n, s in by_version.items()],
         groups=[GroupFigures.of(measure, live.by_group.loc[name], group=name) for name in worst],
         group_count=len(live.by_group),
         pending=live.counts["pending"],
         censored=live.counts["censored"],
-        ranking={} if histogram is None or own is None else dict(ranking_metrics(histogram)),
+        ranking={} if histogram is None else dict(ranking_metrics(histogram)),
         risks=risks.report(measure.horizon) if risks else None,
     )
 

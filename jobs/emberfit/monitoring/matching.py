@@ -187,14 +187,13 @@ class Matcher:
             else:
                 seen = (rows.time <= training.end) & np.isfinite(training.end)
             has_learned |= ((rows.version == version) & seen).to_numpy()
-        rows = rows[~has_learned].drop_duplicates(["key", "scored_at", "prediction"])
+        rows = rows[~has_learned]
         counts["learned"] = matched - rows.key.nunique()
-        rows = rows.assign(
-            is_judged=rows.version == self.version,
-            is_ambiguous=rows.duplicated(["key", "scored_at"], keep=False),
-        )
-        rows = rows.sort_values(["key", "is_judged", "scored_at"])
-        counts["rescored"] = rows.key[rows.key.duplicated() & ~rows.is_ambiguous].nunique()
+        in_one_run = rows.groupby(["key", "scored_at"]).prediction
+        agree = np.isclose(in_one_run.transform("min"), in_one_run.transform("max"), 1e-9, 0)
+        rows = rows.assign(is_judged=rows.version == self.version, is_ambiguous=~agree)
+        rows = rows.sort_values(["key", "is_judged", "scored_at", "prediction"])
+        counts["rescored"] = int((rows.groupby("key").scored_at.nunique() > 1).sum())
         rows = rows.drop_duplicates("key", keep="last")
         return _keep(rows, ~rows.is_ambiguous, counts, "ambiguous")
 
@@ -210,12 +209,13 @@ class Matcher:
 
     def _errors(self, measure: Measure, matched: pd.DataFrame) -> LiveSums:
         rows = measure.settled(matched, self.now)
-        terms, own, ranking = measure.terms(rows), rows[rows.is_judged], {}
+        terms, own = measure.terms(rows), rows[rows.is_judged]
+        ranking: dict[str, Any] = {}
         if measure.is_risk and measure.horizon and len(own):
             lives = own.assign(age=0.0, split="test", judged=True, failed=own.failed == 1)
             risk, weight = own.prediction.to_numpy(), own.weight.to_numpy()
             ranking["risks"] = RiskSums.of(lives, risk, weight, measure.horizon)
-        elif measure.objective.is_probability:
+        elif measure.objective.is_probability and len(own):
             ranking["histogram"] = histogram(own)
         return LiveSums(
             sums_of(terms, rows, ["version", "period", "pool"]),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from emberfit.spec.kernels import DensitySpec, SmoothSpec
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.spec.scoring import ScoringSpec
@@ -28,6 +29,8 @@ def documentation(spec: Spec) -> str:
         facts["Model"] = "The **Model** tab lists its versions, with Promote and Undo."
     if isinstance(spec, ScoringSpec) and spec.out:
         facts["Writes"] = _codes([spec.out])
+    if isinstance(spec, MonitorSpec):
+        facts["On an alert, updates"] = _codes(map(str, spec.on_alert))
     tasks = (f"| `{stage}` | {about} |" for stage, about in STAGES[spec.kind].items())
     paragraphs = [
         spec.description,
@@ -48,6 +51,8 @@ def _purpose(spec: Spec) -> str:
         case ScoringSpec():
             version = f"version {spec.version}" if spec.version else "the champion"
             return f"Predicts new rows with {version} of {_codes([spec.model])}."
+        case MonitorSpec():
+            return f"Judges the logged predictions of {_codes([spec.model])} against true values."
         case DensitySpec():
             return f"Estimates the density of {_codes(spec.columns)}."
         case SmoothSpec():

@@ -20,8 +20,15 @@ from emberfit.errors import SpecError
 from emberfit.execution.spark.settings import submit_connection
 from emberfit.orchestration import assets, descriptions, form
 from emberfit.orchestration.names import MODEL_TAG, REGISTRY_PARAM, TAG
-from emberfit.orchestration.operators import RunOpener, StageOperator, open_dag_run, promotions
+from emberfit.orchestration.operators import (
+    AlertOperator,
+    RunOpener,
+    StageOperator,
+    open_dag_run,
+    promotions,
+)
 from emberfit.spec.load import load_spec
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.stages.order import STAGES, stage_of, steps, tasks
@@ -67,6 +74,9 @@ def pipeline_dag(spec: Spec, open_run: RunOpener) -> DAG:
         },
     ) as dag:
         chain_linear(*([_task(spec, task, open_run) for task in step] for step in steps(spec)))
+        if isinstance(spec, MonitorSpec) and spec.on_alert:
+            outlets = list(map(assets.declare, spec.on_alert))
+            dag.get_task("report") >> AlertOperator(open_run=open_run, outlets=outlets)
     return dag
 
 
@@ -97,7 +107,8 @@ def _load_for_airflow(path: Path) -> Spec:
     spec = load_spec(path)
     if ".." in spec.name:
         raise ValueError(f"name: Airflow allows no two dots in a row, as in {spec.name!r}.")
-    for entry in (*spec.schedule.assets, *spec.schedule.emits):
+    on_alert = spec.on_alert if isinstance(spec, MonitorSpec) else []
+    for entry in (*spec.schedule.assets, *spec.schedule.emits, *on_alert):
         assets.declare(entry)
     return spec
 

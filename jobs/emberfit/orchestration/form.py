@@ -119,6 +119,8 @@ def _fields(spec: Spec) -> Iterator[_Field]:
         about = "Earlier rows of the same units, where the model needs them."
         yield _Field("history", "history", spec.history, "History", about, optional)
         return
+    if spec.kind == "monitor":  # which makes no random choice
+        return
     if spec.kind == "regression":
         about = "Rows to test on. Leave it empty to hold some of the data out."
         yield _Field("test", "data.test", data.test, "Test data", about, optional)

@@ -97,6 +97,24 @@ class StageOperator(BaseOperator):
             os.environ[JDBC_PASSWORD] = login.password or ""
 
 
+class AlertOperator(BaseOperator):
+    """Updates its assets if the run has raised an alert. `check` cannot, since it then fails."""
+
+    def __init__(self, *, open_run: RunOpener, **options: Any) -> None:
+        about = "Updates the assets of `on_alert` if there is an alert, and is skipped if not."
+        super().__init__(**{"task_id": "alert", "doc_md": about} | options)
+        self.open_run = open_run
+
+    def execute(self, context: Context) -> None:
+        from emberfit.stages.runner import alerts
+
+        run = self.open_run(context)
+        if not alerts(run):
+            raise AirflowSkipException("There is no alert.")
+        if run.manifest.trigger.backfill:
+            raise AirflowSkipException("The alert is about the past, since this is a backfill.")
+
+
 def end_log(context: Context) -> None:
     """Airflow logs a traceback last, and then folds what follows. The message belongs below."""
     if isinstance(error := context.get("exception"), AirflowFailException | UserError):

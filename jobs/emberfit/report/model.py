@@ -1,4 +1,4 @@
-"""A model's page: its champion, and its versions with their error over time.
+"""A model's page: its champion, its live error, and its versions with their error over time.
 
 Each section is a template `model_<section>.html`, which `model.html` includes and `render` feeds.
 """
@@ -16,8 +16,9 @@ from matplotlib.axes import Axes
 from emberfit.models.objectives import OBJECTIVES
 from emberfit.registry.history import History
 from emberfit.registry.models import Record, Version
-from emberfit.report import page, plots
+from emberfit.report import monitor, page, plots
 from emberfit.report.notices import Notice
+from emberfit.results.monitor import LatestCheck
 
 _MAX_LABELS = 20
 
@@ -47,7 +48,12 @@ class VersionRow:
         return (self.metric, self.version.tags) == (other.metric, other.version.tags)
 
 
-def render(history: History, token: str | None, notices: Sequence[Notice] = ()) -> str:
+def render(
+    history: History,
+    token: str | None,
+    notices: Sequence[Notice] = (),
+    check: LatestCheck | None = None,
+) -> str:
     """The page has buttons only with a token, which its forms send back."""
     rows = [VersionRow.of(*pair) for pair in history.records.items()]
     champion = next((row for row in rows if row.version == history.champion), None)
@@ -59,6 +65,8 @@ def render(history: History, token: str | None, notices: Sequence[Notice] = ()) 
         rows=rows,
         champion=champion,
         trend=_trend(rows, champion),
+        check=check,
+        **(monitor.values(check.result) if check else {}),
     )
 
 

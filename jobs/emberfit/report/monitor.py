@@ -49,13 +49,16 @@ def _chart(result: MonitorResult, found: Finding, name: str, title: str, limits:
     band[~np.isfinite(band)] = np.nan
     is_share = name == "coverage" or (name == "bias" and found.relative)
     chart = Chart(
-        Scale.around(result.period.capitalize(), [x], "date" if result.is_dated else "linear", 0.03),
+        Scale.around(
+            result.period.capitalize(), [x], "date" if result.is_dated else "linear", 0.03
+        ),
         Scale.around("", [y, band, promised], "percent" if is_share else "linear", 0.08),
         HALF,
         title,
     )
     if len(band) and is_judged.any():
-        chart.area(x[is_judged], *band[is_judged].T, BLUE, "Within limits", 0.12)
+        low, high = band[is_judged].T
+        chart.area(x[is_judged], low, high, BLUE, "Within limits", 0.12)
     chart.line(x[[0, -1]], [promised] * 2, INK, "Training", stroke_width=1, stroke_dasharray="4 4")
     chart.line(x[is_judged], y[is_judged], BLUE, stroke_width=1.5)
     for rows, colour, label, size in (

@@ -12,6 +12,7 @@ from emberfit.monitoring.matching import Matched, Matcher
 from emberfit.monitoring.measures import Measure
 from emberfit.monitoring.timeline import Timeline
 from emberfit.monitoring.training import HeldOut, TrainingRows
+from emberfit.registry.models import ModelRegistry
 from emberfit.report import live
 from emberfit.results.monitor import LatestCheck, Matching, MonitorResult
 from emberfit.runs.run import Run
@@ -48,10 +49,15 @@ def run(run: Run, out: UPath) -> MonitorResult:
     )
     words = {"headline": live.headline(result, spec.model), "alert": live.alert(result, spec.model)}
     result = result.model_copy(update=words)
-    if not run.manifest.trigger.backfill:
+    if not run.manifest.trigger.backfill and _judges_champion(run, monitored):
         place = {"job": spec.name, "folder": run.folder.name, "at": run.manifest.created}
         LatestCheck(**place, result=result).save(run.workspace, spec.model)
     return result
+
+
+def _judges_champion(run: Run, monitored: Monitored) -> bool:
+    registry = ModelRegistry(run.workspace, run.spec_as(MonitorSpec).registry.uri)
+    return registry.champion(monitored.version.name) == monitored.version
 
 
 def _training_runs(monitored: Monitored, key: list[str]) -> dict[int, Run]:

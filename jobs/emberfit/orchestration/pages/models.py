@@ -21,6 +21,7 @@ from emberfit.registry.history import History
 from emberfit.registry.models import ModelRegistry
 from emberfit.report import model
 from emberfit.report.notices import Notice
+from emberfit.results.monitor import LatestCheck
 from emberfit.spec.base import Name
 from emberfit.workspace import Workspace
 
@@ -60,7 +61,8 @@ def change(
 
 def _page(registry: ModelRegistry, name: str, token: str | None, refusal: str = "") -> Response:
     notices = [Notice("bad", refusal)] if refusal else []
-    page = model.render(History.read(registry, name), token, notices)
+    check = LatestCheck.read(Workspace.locate(), name)
+    page = model.render(History.read(registry, name), token, notices, check)
     return respond(page, 409 if refusal else 200, has_forms=True)
 
 

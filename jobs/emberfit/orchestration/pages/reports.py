@@ -20,6 +20,7 @@ from emberfit.results.regression import RegisterResult
 from emberfit.runs.manifest import MANIFEST
 from emberfit.runs.run import Run
 from emberfit.spec.base import Name
+from emberfit.spec.monitor import MonitorSpec
 from emberfit.spec.regression import RegressionSpec
 from emberfit.spec.scoring import ScoringSpec
 from emberfit.stages.start import run_folder
@@ -72,9 +73,9 @@ def _failures(dag_id: str, run_id: str) -> list[Notice]:
 
 
 def _champion_now(run: Run) -> list[Notice]:
-    """Beside the version that the run trained, or scored with."""
+    """Beside the version that the run trained, scored with or judged."""
     spec = run.spec
-    if isinstance(spec, ScoringSpec):
+    if isinstance(spec, ScoringSpec | MonitorSpec):
         model, own, uri = spec.model, spec.version, spec.registry.uri
     elif isinstance(spec, RegressionSpec) and spec.registry.enabled and run.finished("register"):
         promotion = run.read(RegisterResult).registry
