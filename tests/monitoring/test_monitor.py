@@ -230,6 +230,8 @@ def test_a_fleets_risk_is_judged_once_its_horizon_has_passed(cli, workspace, sav
     assert live["overall"]["predicted"] == pytest.approx(known.risk_7.mean(), rel=0.03)
     assert live["pending"] > 0
 
+    [live] = cli("monitor", "plant", saved(readings[readings.day <= cutoff], "soon"))["live"]
+    assert (live["overall"], live["pending"] > 0) == (None, True)
     assert "none of the model's readings" in cli("monitor", "plant", early["failures"], status=2)
     sudden = readings[readings.day == readings.day.max() - pd.Timedelta(days=5)]
     saved(pd.concat([failures, sudden[["compressor", "day"]]]), "failures")
@@ -237,9 +239,6 @@ def test_a_fleets_risk_is_judged_once_its_horizon_has_passed(cli, workspace, sav
     saved(failures[:0], "failures")
     [live] = emberfit.monitor("plant", file, home=workspace.home).output["live"]
     assert live["overall"]["actual"] == 0 < live["overall"]["rows"]
-    [live] = cli("monitor", "plant", saved(readings[readings.day <= cutoff]))["live"]
-    assert live["overall"] is None
-    assert live["pending"] > 0
 
 
 def test_the_log_outlives_the_runs_and_reads_as_parquet(workspace, saved):

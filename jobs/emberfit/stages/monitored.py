@@ -101,7 +101,7 @@ class Monitored:
             data |= {"unit": trained.unit, "time": trained.time, "life": life}
         elif spec.data.life:
             raise SpecError(f"data.life: {spec.model} is no model of remaining life.")
-        elif self.split.time and (spec.data.window or find_column(self.split.time, key)):
+        elif find_column(self.split.time, key):
             data.setdefault("time", self.split.time)
         values = {"version": self.version.number, "data": data}
         return build_spec(MonitorSpec, spec.model_dump(mode="json") | values, spec.name)
