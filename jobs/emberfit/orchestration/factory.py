@@ -75,8 +75,12 @@ def pipeline_dag(spec: Spec, open_run: RunOpener) -> DAG:
     ) as dag:
         chain_linear(*([_task(spec, task, open_run) for task in step] for step in steps(spec)))
         if isinstance(spec, MonitorSpec) and spec.on_alert:
-            outlets = list(map(assets.declare, spec.on_alert))
-            dag.get_task("report") >> AlertOperator(open_run=open_run, outlets=outlets)
+            dag.get_task("report") >> AlertOperator(
+                task_id="alert",
+                open_run=open_run,
+                outlets=list(map(assets.declare, spec.on_alert)),
+                doc_md="Updates the assets of `on_alert` if there is an alert, or else is skipped.",
+            )
     return dag
 
 

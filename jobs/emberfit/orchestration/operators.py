@@ -101,8 +101,7 @@ class AlertOperator(BaseOperator):
     """Updates its assets if the run has raised an alert. `check` cannot, since it then fails."""
 
     def __init__(self, *, open_run: RunOpener, **options: Any) -> None:
-        about = "Updates the assets of `on_alert` if there is an alert, and is skipped if not."
-        super().__init__(**{"task_id": "alert", "doc_md": about} | options)
+        super().__init__(**options)
         self.open_run = open_run
 
     def execute(self, context: Context) -> None:
