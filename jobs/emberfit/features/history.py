@@ -73,8 +73,10 @@ class Changes(Stored):
         for at, (unread, _) in _unread(frame, self.counters).items():
             waited = np.bincount(start[unread, at], minlength=len(rows))[start[:, at]]
             start[:, at] = np.minimum(start[:, at] + waited, rows)
-        names = [f"{name}: at the start" for name in self.counters]
-        blocks = [values[rows - frame.position]]
+        # The time is among the features where it is an age, which may have begun before the life.
+        rising = [*self.counters, *{self.time}.intersection(frame.names)]
+        names = [f"{name}: at the start" for name in rising]
+        blocks = [frame.columns(rising)[rows - frame.position]]
         for lag in self.windows:
             names += [f"{name}: change {lag}" for name in self.counters]
             blocks.append(

@@ -16,6 +16,9 @@ from emberfit.features.censoring import Censoring, Outcomes
 from emberfit.features.periods import Periods
 from emberfit.features.stored import Array, Stored
 
+_TELLING = 8
+"""The periods that a life survived before it failed look most like failures, so more are kept."""
+
 
 class AtRisk(NamedTuple):
     row: np.ndarray
@@ -61,7 +64,8 @@ class Survival(Stored):
         if self.time:
             ends = numbers(table[self.time])[row] + edges[period + 1]
             known = np.searchsorted(self.cutoffs, ends, "right")
-        weight = np.where(failed, 1, np.minimum(seen, 1) / self.shares[period])
-        kept = failed | (uniform(mix(table[KEY].to_numpy()[row], period), 0) < self.shares[period])
+        share = np.minimum(self.shares[period] * np.where(outcomes.failed[row], _TELLING, 1), 1)
+        weight = np.where(failed, 1, np.minimum(seen, 1) / share)
+        kept = failed | (uniform(mix(table[KEY].to_numpy()[row], period), 0) < share)
         found = row, period, failed, weight, Segment.code(block, known, np.True_)
         return AtRisk(*(own[kept] for own in found))

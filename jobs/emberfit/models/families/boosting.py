@@ -56,13 +56,23 @@ def _fitting(cv: CrossValidation) -> Params:
     trends, changes = features.step(Trends), features.step(Changes)
     # Sensors' trends are smooth and alike, and exact thresholds would only tell the units apart.
     is_smooth = bool(trends and len(trends.sensors) > len(changes.counters if changes else ()))
-    return {
+    fitting = {
         # Small tables are fitted best by small trees with small leaves.
         "num_leaves": int(np.clip(rows**0.5 / 9, 8, 48)),
         "min_data_in_leaf": int(np.clip(rows / 3000, 5, 20)),
         "bagging_fraction": 0.8 if rows < BAGGED_ROWS else 1.0,
         "extra_trees": is_smooth,
         "feature_fraction": 0.3 if is_smooth else 0.6,
-        # Failures are rare, and one life's rows repeat each other: unchecked, steps overshoot.
-        "lambda_l2": 50.0 if features.step(Periods) else 1.0,
+        "lambda_l2": 1.0,
+    }
+    return fitting | (_for_hazards(rows) if features.step(Periods) else {})
+
+
+def _for_hazards(rows: int) -> Params:
+    """Failures are rare, and a life's rows repeat each other, so a leaf needs many."""
+    return {
+        "min_data_in_leaf": int(np.clip(rows / 2000, 10, 300)),
+        "lambda_l2": float(np.clip(rows // 20_000, 1, 30)),
+        "feature_fraction": 0.3,
+        "extra_trees": False,
     }
