@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import root_mean_squared_error
-from tests.cases import scenarios
+from tests.cases import plant, scenarios
 from tests.regression import also_with_the_default_families
 
 
@@ -80,3 +80,12 @@ def test_weekly_retraining_follows_a_shift_in_level(fit, score, families):
     assert all(run["registry"]["promoted"] for run in runs)
     scored = score(rows[rows.index == 56])
     assert scored.prediction.sum() == pytest.approx(scored.units.sum(), rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_plant_s_failures_are_foreseen_and_its_pumps_listed(workspace, tmp_path):
+    figures, listed = plant.in_service(workspace, tmp_path, 0)
+    assert figures["average_precision"] >= 0.92
+    assert abs(figures["bias"]) <= 2
+    assert sorted(listed.pump) == [f"P{number:03}" for number in range(1, 200)]
+    assert listed.risk_7.is_monotonic_decreasing
