@@ -13,8 +13,8 @@ from emberfit.stages.runner import run_pipeline
 def tables(rng):
     """200 pumps for 300 days, and 120 more in the `later_` tables, which repeat the first 300.
 
-    Wear starts at random and ends in failure 30 to 60 days on, unless the pump is serviced first, as
-    60% are. `truth` has the days that a wearing pump would last if left alone. P000 is scrapped.
+    Wear starts at random and ends in failure 30 to 60 days on, unless the pump is serviced first,
+    as 60% are. `truth` has the days that a pump would last if left alone. P000 is scrapped.
     """
     readings, pumps, alarms, maintenance, failures = [], [], [], [], []
     for number in range(200):

@@ -39,6 +39,13 @@ class Periods(Stored):
     def __len__(self) -> int:
         return len(self.edges) - 1
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Far periods count for less. One failure falls in a long period for many rows, so at
+        full weight a model would learn its unit by heart."""
+        near = max(self.horizons, default=self.cap / 4)
+        return np.minimum(near / self.edges[1:], 1) ** 1.5
+
     def apply(self, frame: Frame) -> Frame:
         return frame.extended([PERIOD], [np.full((len(frame.values), 1), len(self) // 2)])
 

@@ -25,7 +25,8 @@ class AtRisk(NamedTuple):
     period: np.ndarray
     failed: np.ndarray
     weight: np.ndarray
-    """The share of the period that was seen, or 1 for a failure; times the rows it stands for."""
+    """The share of the period that was seen, or 1 for a failure; times the rows that it stands
+    for, and the period's own weight."""
     segment: np.ndarray
 
 
@@ -39,6 +40,8 @@ class Survival(Stored):
     """Of a split by this time. A period's outcome is known in the block in which it ends."""
     shares: Array
     """For each period: the share of the rows without a failure in it that are learned from."""
+    failures: int = 0
+    """The lives that failed, outside the test set."""
     counts: dict[int, int] = {}
     """Of the periods at risk in each segment."""
 
@@ -65,7 +68,7 @@ class Survival(Stored):
             ends = numbers(table[self.time])[row] + edges[period + 1]
             known = np.searchsorted(self.cutoffs, ends, "right")
         share = np.minimum(self.shares[period] * np.where(outcomes.failed[row], _TELLING, 1), 1)
-        weight = np.where(failed, 1, np.minimum(seen, 1) / share)
+        weight = np.where(failed, 1, np.minimum(seen, 1) / share) * self.periods.weights[period]
         kept = failed | (uniform(mix(table[KEY].to_numpy()[row], period), 0) < share)
         found = row, period, failed, weight, Segment.code(block, known, np.True_)
         return AtRisk(*(own[kept] for own in found))

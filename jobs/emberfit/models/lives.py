@@ -10,7 +10,7 @@ import numpy as np
 
 from emberfit.dataset.columns import OBSERVED, UNCAPPED
 from emberfit.dataset.partitions import read_partition
-from emberfit.dataset.plan import KEY, SEGMENT, Plan, in_segments
+from emberfit.dataset.plan import KEY, SEGMENT, SERIES, Plan, in_segments
 from emberfit.dataset.sampling import in_sample
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
@@ -54,7 +54,8 @@ class SurvivalFinder:
             cutoffs=self.cutoffs,
             shares=_shares(outcomes, periods, plan.rows(segments)),
         )
-        survival = survival.model_copy(update={"counts": self._counts(survival)})
+        counted = {"counts": self._counts(survival), "failures": self._failures(segments)}
+        survival = survival.model_copy(update=counted)
         return survival, list(_notes(survival, life.cap))
 
     def _sample(self, segments: list[int]) -> Outcomes:
@@ -78,6 +79,13 @@ class SurvivalFinder:
             yield Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
 
         return dict(sorted(self.executor.reduce(of_partition, add, self.partitions).items()))
+
+    def _failures(self, segments: list[int]) -> int:
+        def of_partition(partition: str) -> Iterator[int]:
+            table = read_partition(partition, [UNCAPPED, SERIES, SEGMENT])
+            yield len(table.filter(in_segments(table, segments)).drop_null()[SERIES].unique())
+
+        return self.executor.reduce(of_partition, add, self.partitions)
 
     def _check(self, outcomes: Outcomes, periods: Periods) -> None:
         source, longest = self.spec.data.train, outcomes.observed.max()

@@ -20,7 +20,7 @@ from emberfit.features.transform import Features
 from emberfit.ingest.cells.spelling import spelling_key
 from emberfit.models.lives import SurvivalFinder
 from emberfit.models.objectives import OBJECTIVES
-from emberfit.spec.families import FAMILIES, Loss
+from emberfit.spec.families import Loss
 from emberfit.spec.regression import RegressionSpec
 
 SAMPLE = 100_000
@@ -47,7 +47,9 @@ class TargetFinder:
         plain = self._plain
         if data.life:
             target = plain.model_copy(update={"bounds": Bounds(low=0, high=data.life.cap)})
-            return self._with_loss(target, "squared", "", 0, np.inf)
+            if data.life.cap or not self.spec.train.fits_any_loss:
+                return self._with_loss(target, "squared", "", 0, np.inf)
+            return self._with_loss(target, "poisson", "a longer life is less certain", 0, np.inf)
         if self._profile.type in ("text", "boolean") or self.spec.train.loss == "binary":
             return self._as_classes(plain)
         target = plain.model_copy(update={"scale": self._profile.scale})
@@ -114,8 +116,7 @@ class TargetFinder:
         if self.spec.data.exposure:
             loss: Loss = "tweedie" if has_many_zeros and not are_whole else "poisson"
             return loss, f"{name} has an exposure"
-        can_fit = any(FAMILIES[family].is_learner for family in self.spec.train.chosen())
-        if not (can_fit and low >= 0 and labels.std()):
+        if not (self.spec.train.fits_any_loss and low >= 0 and labels.std()):
             return "squared", ""
         skewness = np.mean(((labels - labels.mean()) / labels.std()) ** 3)
         if are_whole and skewness > SKEWED_COUNTS:

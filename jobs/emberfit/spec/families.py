@@ -169,6 +169,12 @@ class Training(Section):
     def chosen(self) -> list[str]:
         return [name for name in self.families if not self.only or name in self.only]
 
+    @property
+    def fits_any_loss(self) -> bool:
+        """`degradation` is asked for by those who expect it to win, and knows only squared error."""
+        families = self.chosen()
+        return any(FAMILIES[own].is_learner for own in families) and "degradation" not in families
+
     def settings(self, family: str) -> list[dict[str, Any]]:
         """Every combination of the values in the family's grid."""
         axes = self.families[family]

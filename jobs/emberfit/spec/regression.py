@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from emberfit.spec.base import Section
-from emberfit.spec.families import FAMILIES, Training
+from emberfit.spec.families import Training
 from emberfit.spec.features import FeatureSettings, FleetSettings, Selection
 from emberfit.spec.pipeline import Spec
 from emberfit.spec.registry import Registry
@@ -104,11 +104,7 @@ class RegressionSpec(Spec):
             return "the spec asks for it" if train.loss == "survival" else None
         if life.horizons or life.maintenance:
             return "the spec has " + ("horizons" if life.horizons else "services")
-        families = train.chosen()
-        can_fit = (
-            any(FAMILIES[own].is_learner for own in families) and "degradation" not in families
-        )
-        return "some lives have not ended" if has_censored_rows and can_fit else None
+        return "some lives have not ended" if has_censored_rows and train.fits_any_loss else None
 
     def named_columns(self) -> list[str]:
         own = self.data.weight, self.data.exposure, self.evaluate.by

@@ -7,8 +7,8 @@ import numpy as np
 
 from emberfit.errors import SpecError
 from emberfit.execution.gang import NoGangError
+from emberfit.features.hazards import Hazards
 from emberfit.features.history import Changes, Trends
-from emberfit.features.periods import Periods
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
 from emberfit.models.families.booster import Booster
 from emberfit.models.families.booster_gang import fit_in_gang
@@ -65,14 +65,13 @@ def _fitting(cv: CrossValidation) -> Params:
         "feature_fraction": 0.3 if is_smooth else 0.6,
         "lambda_l2": 1.0,
     }
-    return fitting | (_for_hazards(rows) if features.step(Periods) else {})
-
-
-def _for_hazards(rows: int) -> Params:
-    """Failures are rare, and a life's rows repeat each other, so a leaf needs many."""
-    return {
-        "min_data_in_leaf": int(np.clip(rows / 2000, 10, 300)),
-        "lambda_l2": float(np.clip(rows // 20_000, 1, 30)),
-        "feature_fraction": 0.3,
-        "extra_trees": False,
-    }
+    if isinstance(cv.data, Hazards):
+        # However many rows there are, what they can teach goes by the lives that failed.
+        failures = cv.data.survival.failures
+        fitting |= {
+            "num_leaves": int(np.clip(0.8 * failures**0.5, 4, 48)),
+            "min_data_in_leaf": int(np.clip(failures / 10, 20, 300)),
+            "lambda_l2": min(failures / 100, 30),
+            "feature_fraction": 0.6 if is_smooth else 0.3,
+        }
+    return fitting
