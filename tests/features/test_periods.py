@@ -32,7 +32,7 @@ def test_an_exponential_curve_gives_its_own_figures():
     life, lower, upper, risk = periods.estimates(np.exp(-periods.edges[None] / 15), 0.9)[:, 0]
     assert risk == pytest.approx(1 - np.exp(-14 / 15))
     expected = 15 * (1 - np.exp(-4)), -15 * np.log(0.95), -15 * np.log(0.05)
-    assert_allclose([life, lower, upper], expected, rtol=0.13)
+    assert_allclose([life, lower, upper], expected)
 
 
 def test_censoring_matches_statsmodels_and_its_weights_undo_it():

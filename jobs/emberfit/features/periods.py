@@ -13,6 +13,7 @@ from emberfit.features.stored import Array, Stored
 PERIOD = "period ahead"
 """The last feature."""
 _GROWTH, _MOST_PERIODS = 1.5, 12
+_TINY = 1e-12
 
 
 class Periods(Stored):
@@ -62,15 +63,17 @@ class Periods(Stored):
         return np.cumprod(np.insert(1 - hazards, 0, 1, axis=1), axis=1)
 
     def estimates(self, survival: np.ndarray, level: float) -> np.ndarray:
-        """The mean life, an interval that holds it, and each horizon's risk: all of one curve."""
-        within = self.edges <= self.cap
-        mean = np.trapezoid(survival[:, within], self.edges[within]).clip(max=self.cap)
-        lower, upper = (self._time_of(survival, (1 + side * level) / 2) for side in (1, -1))
+        """The mean life, an interval that holds it, and each horizon's risk: all of one curve,
+        whose hazard is constant within a period."""
+        cumulative = -np.log(np.maximum(survival, _TINY))
+        hazard, lengths = np.maximum(np.diff(cumulative), _TINY), np.diff(self.edges)
+        lived = survival[:, :-1] * -np.expm1(-hazard) / hazard
+        mean = np.minimum(lived @ (lengths * (self.edges[1:] <= self.cap)), self.cap)
+
+        def time_of(share: float) -> np.ndarray:
+            lasted = np.clip((-log(share) - cumulative[:, :-1]) / hazard, 0, 1)
+            return np.where(lasted[:, -1] < 1, np.minimum(lasted @ lengths, self.cap), self.cap)
+
+        lower, upper = time_of((1 + level) / 2), time_of((1 - level) / 2)
         risks = 1 - survival[:, np.searchsorted(self.edges, self.horizons)].T
         return np.vstack([mean, np.minimum(lower, mean), np.maximum(upper, mean), risks])
-
-    def _time_of(self, survival: np.ndarray, share: float) -> np.ndarray:
-        """When each curve, which is straight between its edges, falls to the share."""
-        start, end = survival[:, :-1], survival[:, 1:]
-        lasted = np.clip((start - share) / np.maximum(start - end, 1e-300), 0, 1)
-        return np.where(end[:, -1] > share, np.inf, lasted @ np.diff(self.edges)).clip(max=self.cap)

@@ -171,7 +171,7 @@ class Training(Section):
 
     @property
     def fits_any_loss(self) -> bool:
-        """`degradation` is asked for by those who expect it to win, and knows only squared error."""
+        """`degradation` knows only squared error, and is named where it is expected to win."""
         families = self.chosen()
         return any(FAMILIES[own].is_learner for own in families) and "degradation" not in families
 

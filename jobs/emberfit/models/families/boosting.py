@@ -23,7 +23,7 @@ NO_START = "left out, since an additive start needs all rows in one task, past t
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
     fitting = _fitting(cv)
-    settings = [{k: fitting[k] if v is None else v for k, v in own.items()} for own in settings]
+    settings = [own | {k: v for k, v in fitting.items() if own.get(k) is None} for own in settings]
     if binned_megabytes(cv) <= cv.spec.train.memory_mb:
         return fit_in_tasks(cv, settings, Booster)
     left_out = [Trial(params, failure=NO_START) for params in settings if params.get("start")]
@@ -71,7 +71,9 @@ def _fitting(cv: CrossValidation) -> Params:
         fitting |= {
             "num_leaves": int(np.clip(0.8 * failures**0.5, 4, 48)),
             "min_data_in_leaf": int(np.clip(failures / 10, 20, 300)),
-            "lambda_l2": min(failures / 100, 30),
+            "lambda_l2": min(round((failures / 600) ** 2, 3), 30),
+            "max_delta_step": 3,  # a rare outcome's first steps would overshoot
+            "min_sum_hessian_in_leaf": 1e-5,
             "feature_fraction": 0.6 if is_smooth else 0.3,
         }
     return fitting
