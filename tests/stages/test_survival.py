@@ -26,14 +26,14 @@ KEYS = {"unit": "unit", "time": "day"}
 SCALES = np.array([40, 10])
 
 
-def exponential_fleet(workspace, units=1500):
+def exponential_fleet(workspace, units=2000):
     """Half of the units wear four times as fast, and those are mostly serviced first."""
     random = np.random.default_rng(0)
     kind = np.arange(units) % 2
     life, service = random.exponential(SCALES[kind]), random.exponential(np.where(kind, 8, 80))
     ends = pd.DataFrame({"unit": range(units), "day": np.minimum(life, service)})
     rows = ends.assign(end=ends.day, kind=kind).drop(columns="day")
-    rows = rows.merge(pd.Series(np.arange(0, 40, 8.0), name="day"), "cross").query("day < end")
+    rows = rows.merge(pd.Series(np.arange(0, 80, 8.0), name="day"), "cross").query("day < end")
     tables = {"events": ends[life < service], "maintenance": ends[life >= service]}
     life = {key: saved(workspace, own) for key, own in tables.items()}
     return rows.drop(columns="end"), KEYS | {"life": life | {"horizons": [20, 5], "cap": 30}}

@@ -132,3 +132,11 @@ def test_a_line_stops_at_the_ends_of_the_targets_range(workspace, high):
     found = predicted(fit_rows(workspace, rows, ["ridge"], "select"), rows * 10).stack()
     assert found.min() == 0
     assert (found.max() == 1) if high else (found.max() > 2)
+
+
+def test_intervals_of_small_counts_hold_their_zeros(workspace):
+    rows, random = linear_rows(2000), np.random.default_rng(1)
+    rows["y"] = random.poisson(0.3 + 1.3 * rows.a.rank(pct=True))
+    found = predicted(fit_rows(workspace, rows[:1000], ["additive"], "select"), rows[1000:])
+    assert rows.y[1000:].between(found.lower, found.upper).mean() > 0.88
+    assert not found.lower.between(1e-9, 0.15 * found.prediction).any()

@@ -12,7 +12,7 @@ from emberfit.features.stored import Array, Stored
 
 PERIOD = "period ahead"
 """The last feature."""
-_GROWTH, _MOST_PERIODS = 1.5, 12
+_GROWTH, _MOST_PERIODS = 1.4, 12
 _TINY = 1e-12
 
 
@@ -27,7 +27,7 @@ class Periods(Stored):
     @classmethod
     def up_to(cls, cap: float, horizons: Sequence[float]) -> Self:
         """Each is longer than the last, since the far future is known less sharply."""
-        first = min([cap / 12, *(horizon / 2 for horizon in horizons)])
+        first = min([cap / 12, *(horizon / 2.5 for horizon in horizons)])
         marks = np.unique([first, cap, *horizons])
         growth = max(log(_GROWTH), log(marks[-1] / first) / _MOST_PERIODS)
         between = (

@@ -15,6 +15,8 @@ from emberfit.features.target import Bounds, Truth
 
 MAX_KNOTS = 12
 ROWS_PER_KNOT = 150
+_NEAR_ZERO = 0.15
+"""As a share of the prediction."""
 
 
 class Intervals(Stored):
@@ -25,6 +27,8 @@ class Intervals(Stored):
     """At each knot, how far the interval reaches from the prediction."""
     growth: float = 0
     """Past the last knot, the reach grows as the prediction to this power."""
+    has_zeros: bool = False
+    """Then a lower bound just above 0 would miss all of them, so it is taken down to 0."""
     bounds: Bounds = Bounds()
 
     @classmethod
@@ -42,7 +46,8 @@ class Intervals(Stored):
         factor = _quantile(stretch, truth.weight, min(level * (1 + 1 / len(fold)), 1))
         curves = cls._trace(prediction, truth, level, growth)
         reaches = {"below": curves.below * factor, "above": curves.above * factor}
-        return curves.model_copy(update=reaches)
+        has_zeros = bool(truth.actual.min() == 0 and np.mean(truth.actual == 0) > (1 - level) / 2)
+        return curves.model_copy(update=reaches | {"has_zeros": has_zeros})
 
     @classmethod
     def for_probabilities(cls, prediction: np.ndarray, truth: Truth, level: float) -> Self:
@@ -61,6 +66,10 @@ class Intervals(Stored):
 
     def around(self, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         below, above = self._reach(prediction)
+        if self.has_zeros:
+            below = np.where(
+                below > (1 - _NEAR_ZERO) * prediction, np.maximum(prediction, below), below
+            )
         return self.bounds.clip(prediction - below), self.bounds.clip(prediction + above)
 
     @classmethod

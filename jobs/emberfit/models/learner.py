@@ -19,6 +19,7 @@ from upath import UPath
 from emberfit.dataset.plan import Fold
 from emberfit.execution.gang import ALONE, Gang
 from emberfit.features.dataset import Batch, Dataset
+from emberfit.features.history import Trends
 from emberfit.features.selector import FeatureSelector
 from emberfit.features.stored import Array, Stored
 from emberfit.models.blend import AnyRegressor
@@ -30,6 +31,7 @@ from emberfit.storage.files import remove, write_whole
 
 THREADED_VALUES = 1_000_000
 """On fewer values, threads spend more time waiting for each other than they save."""
+TREND_ROWS = 6000
 OUT_OF_TIME = "train.minutes left no time for it"
 
 Job = tuple[int, int]
@@ -84,7 +86,11 @@ class Learner(ABC):
     @cached_property
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The training rows' values, their standardised labels, and weights whose mean is 1."""
-        table = np.vstack([self.matrix(batch) for batch in self.data.batches(self.fold.train)])
+        return self.read_rows(1)
+
+    def read_rows(self, share: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        batches = self.data.batches(self.fold.train)
+        table = np.vstack([self.matrix(batch)[batch.sampled(share)] for batch in batches])
         return np.asfortranarray(table[:, :-2]), table[:, -2].copy(), table[:, -1].copy()
 
     def matrix(self, batch: Batch) -> np.ndarray:
@@ -102,6 +108,17 @@ class Learner(ABC):
         for batch in self.data.batches(self.fold.holdout) if self.fold.holdout else ():
             sums += self.objective.sums(batch.truth, batch.predictions(model.predict))
         return Fit(model=model, sums=sums)
+
+
+def has_trends_of_units(data: Dataset) -> bool:
+    return data.plan.by == "unit" and data.features.step(Trends) is not None
+
+
+def sample_of_trends(data: Dataset) -> float:
+    """The most rows that the additive model reads. It takes them for independent, which a life's
+    are not, so more would only weaken its penalties. Rare failures cannot be spared, though."""
+    is_sampled = has_trends_of_units(data) and data.target.loss != "binary"
+    return TREND_ROWS if is_sampled else inf
 
 
 def megabytes_held(cv: CrossValidation, value_bytes: int, row_bytes: int) -> float:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from emberfit.errors import DataError
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
-from emberfit.models.learner import megabytes_held
+from emberfit.models.learner import megabytes_held, sample_of_trends
 from emberfit.models.regressor import Regressor
 from emberfit.spec.families import FAMILIES
 
@@ -48,6 +48,8 @@ def search(cv: CrossValidation, family: str) -> list[Trial]:
 
 
 def _too_large(cv: CrossValidation, family: str) -> str | None:
+    if family == "additive" and sample_of_trends(cv.data) < inf:
+        return None
     return _past_max_values(cv, family) or _past_memory(cv, family)
 
 

@@ -6,13 +6,20 @@ few rows stays near the average, and a curve that the data does not ask for stay
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from emberfit.execution.local import stop_if_cancelled
 from emberfit.models.additive import Additive, Term
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
-from emberfit.models.learner import Fit, Learner, fit_in_tasks
+from emberfit.models.learner import (
+    Fit,
+    Learner,
+    fit_in_tasks,
+    has_trends_of_units,
+    sample_of_trends,
+)
 from emberfit.models.objectives import Objective
 from emberfit.models.standardise import Standardiser
 
@@ -30,7 +37,11 @@ _FIXED_SWEEPS = 2
 
 
 def fit(cv: CrossValidation, settings: Sequence[Params]) -> list[Trial]:
-    return fit_in_tasks(cv, settings, AdditiveLearner)
+    trials = fit_in_tasks(cv, settings, AdditiveLearner)
+    if sample_of_trends(cv.data) < cv.training_rows:
+        for trial in trials:
+            trial.note = f"The additive model saw about {sample_of_trends(cv.data):,} rows."
+    return trials
 
 
 class _Smoother(ABC):
@@ -108,16 +119,25 @@ class AdditiveLearner(Learner):
     def learn(self, params: Params, deadline: float) -> Fit:
         return self.judged(self.model())
 
+    @cached_property
+    def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        share = sample_of_trends(self.data) / self.data.plan.rows(self.fold.train)
+        return self.read_rows(share)
+
     def model(self) -> Additive:
         (values, label, weight), count = self.rows, len(self.selector.names)
         standardiser = Standardiser.fit(values[:, :count])
         numbers = standardiser.apply(values[:, :count])
         categories = [_Levels(at, values[:, at]) for at in range(count, values.shape[1])]
         # Coarsest first, so that a make takes what its models have in common.
-        curves, levels = _curves(numbers), sorted(categories, key=lambda own: len(own.points))
+        levels = sorted(categories, key=lambda own: len(own.points))
+        # A life's trends change slowly, so a curve through them would follow single units.
+        is_straight = has_trends_of_units(self.data)
+        curves = [] if is_straight else _curves(numbers)
         fit = _Backfit(self.objective, numbers, label, weight, [*curves, *levels])
         fit.sweep(FIRST_SWEEPS)
-        codes = [own for own in self._possible_codes(values) if own.is_telling(fit.gradient())]
+        possible = () if is_straight else self._possible_codes(values)
+        codes = [own for own in possible if own.is_telling(fit.gradient())]
         levels += codes
         fit.terms += codes
         fit.sweep(SWEEPS - FIRST_SWEEPS)
