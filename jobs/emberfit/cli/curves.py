@@ -7,7 +7,7 @@ import click
 
 import emberfit
 from emberfit.cli.common import Printout, common_options, overrides_option
-from emberfit.cli.pipelines import _call
+from emberfit.cli.pipelines import call_and_print
 from emberfit.workspace import Workspace
 
 
@@ -56,7 +56,7 @@ def _kernel_options(command: Callable[..., None]) -> Callable[..., None]:
 @common_options
 def density(workspace: Workspace, **options: Any) -> Printout:
     """Estimate the density of a column."""
-    return _call(emberfit.density, workspace, **options)
+    return call_and_print(emberfit.density, workspace, **options)
 
 
 @click.command()
@@ -81,4 +81,4 @@ def density(workspace: Workspace, **options: Any) -> Printout:
 @common_options
 def smooth(workspace: Workspace, **options: Any) -> Printout:
     """Estimate the mean of one column as a smooth function of another."""
-    return _call(emberfit.smooth, workspace, **options)
+    return call_and_print(emberfit.smooth, workspace, **options)

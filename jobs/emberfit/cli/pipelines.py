@@ -54,7 +54,7 @@ def fit(workspace: Workspace, **options: Any) -> Printout:
     sidecar.start(lambda: tracking.prepare(workspace))
     from emberfit.api.models import SPEC_FILE
 
-    data, lines = _call(emberfit.fit, workspace, **options)
+    data, lines = call_and_print(emberfit.fit, workspace, **options)
     saved = f"{data['run_dir']}/{SPEC_FILE}"
     return Printout(data | {"spec": saved}, [*lines, f"Spec: {saved}"])
 
@@ -73,7 +73,7 @@ def fit(workspace: Workspace, **options: Any) -> Printout:
 @common_options
 def score(workspace: Workspace, uri: str | None, **options: Any) -> Printout:
     """Predict every row of FILE with the champion of NAME."""
-    return _call(emberfit.score, workspace, registry=uri, **options)
+    return call_and_print(emberfit.score, workspace, registry=uri, **options)
 
 
 @click.command()
@@ -89,10 +89,10 @@ def monitor(workspace: Workspace, uri: str | None, **options: Any) -> Printout:
 
     For a model of remaining life, FILE holds the readings. An alert gives the exit status 3.
     """
-    return _call(emberfit.monitor, workspace, registry=uri, **options)
+    return call_and_print(emberfit.monitor, workspace, registry=uri, **options)
 
 
-def _call(
+def call_and_print(
     function: Callable[..., Any], workspace: Workspace, assignments: tuple[str, ...], **options: Any
 ) -> Printout:
     from emberfit.spec.load import parse_overrides

@@ -13,7 +13,7 @@ from emberfit.ingest.cells.masks import present
 from emberfit.ingest.formats.fragment import FRAGMENT_BYTES, Fragment
 from emberfit.ingest.locations import JDBC, TABLE
 from emberfit.ingest.sources import Opener
-from emberfit.spec.data import Data
+from emberfit.spec.data import SIMULATED, Data
 
 MAX_BYTES = 4 * FRAGMENT_BYTES
 _DETECTED = dict.fromkeys(("format", "delimiter", "quote", "escape", "skip", "header", "columns"))
@@ -80,6 +80,6 @@ def _name(location: str) -> str:
     _, has_sheet, sheet = location.rpartition("#")
     if has_sheet and "/" not in sheet:
         return sheet
-    last = re.split(r"[*?[]", location)[0].rstrip("/").rpartition("/")[2]
+    last = re.split(r"[*?[]", location.removeprefix(SIMULATED))[0].rstrip("/").rpartition("/")[2]
     name = last.removeprefix(TABLE) if location.startswith(TABLE) else last.partition(".")[0]
     return name.strip("-_ ") or "table"
