@@ -39,7 +39,7 @@ def exponential_fleet(workspace, units=2000):
     return rows.drop(columns="end"), KEYS | {"life": life | {"horizons": [20, 5], "cap": 30}}
 
 
-@pytest.mark.parametrize(("family", "by"), [("additive", "unit"), ("lightgbm", "time")])
+@pytest.mark.parametrize(("family", "by"), [("lightgbm", "unit"), ("additive", "time")])
 def test_serviced_lives_count_for_as_long_as_they_were_seen(workspace, family, by):
     rows, data = exponential_fleet(workspace)
     train = {"families": {family: {"num_leaves": 4} if family == "lightgbm" else {}}}

@@ -74,7 +74,7 @@ class Changes(Stored):
             waited = np.bincount(start[unread, at], minlength=len(rows))[start[:, at]]
             start[:, at] = np.minimum(start[:, at] + waited, rows)
         # The time is among the features where it is an age, which may have begun before the life.
-        rising = [*self.counters, *{self.time}.intersection(frame.names)]
+        rising = [*self.counters, *(name for name in frame.names if name == self.time)]
         names = [f"{name}: at the start" for name in rising]
         blocks = [frame.columns(rising)[rows - frame.position]]
         for lag in self.windows:
