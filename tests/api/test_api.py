@@ -117,7 +117,7 @@ def test_a_fit_needs_no_java_and_shows_progress_on_a_terminal(tmp_path):
     script = (
         "import sys, emberfit, emberfit.stages.progress as progress\n"
         "progress.DELAY_SECONDS = 0\n"
-        "emberfit.fit('rows.csv', target='y', settings={'split.folds': 0})\n"
+        "emberfit.fit('rows.csv', target='y', settings={'train.only': 'ridge'})\n"
         "heavy = {'emberfit.execution.spark.session', 'great_expectations', 'airflow'}\n"
         "assert not heavy & set(sys.modules)\n"
     )
@@ -131,7 +131,7 @@ def test_a_fit_needs_no_java_and_shows_progress_on_a_terminal(tmp_path):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     assert process.returncode == 0, shown.decode()
-    assert "/18 tasks" in shown.decode()
+    assert "/11 tasks" in shown.decode()
 
 
 @pytest.mark.server

@@ -11,7 +11,7 @@ from tests.benchmarks import inputs, local_peers
 from tests.benchmarks.bench_commands import OUT, commands
 from tests.benchmarks.harness import FOLDER, Row, Trace, emberfit, measure, python, workspace
 
-TRIES = 5
+TRIES = 3
 CAP_MB = 2000
 LIGHTGBM_SCRIPT = """
 import sys

@@ -47,7 +47,7 @@ def test_metrics_match_scikit_learn(loss, is_weighted):
     rows = judged_rows(loss, 0, is_weighted)
     target = Target(column="y", loss=loss, scale=1 if loss == "binary" else 8)
     peers = {"rmse": PEERS["squared"], "mae": PEERS["absolute"], "r2": metrics.r2_score}
-    peers[OBJECTIVES[loss].metric] = PEERS[loss]
+    peers[OBJECTIVES[loss].metric] = PEERS["squared" if loss == "survival" else loss]
     for measure, guess in (model_metrics, rows.prediction), (baseline_metrics, [0.4] * len(rows)):
         found = measure(summed(rows, target), target)
         for name, peer in peers.items():

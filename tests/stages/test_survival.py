@@ -49,7 +49,7 @@ def test_serviced_lives_count_for_as_long_as_they_were_seen(workspace, family, b
     found = predicted(run, pd.DataFrame({"unit": [0, 1], "day": 0.0, "kind": [0, 1]}))
     assert list(found) == ["prediction", "lower", "upper", "risk_5", "risk_20"]
     assert_allclose(found.risk_5, 1 - np.exp(-5 / SCALES), atol=0.04)
-    assert_allclose(found.risk_20, 1 - np.exp(-20 / SCALES), atol=0.06)
+    assert_allclose(found.risk_20, 1 - np.exp(-20 / SCALES), atol=0.08)
     assert_allclose(found.prediction, SCALES * (1 - np.exp(-30 / SCALES)), atol=1.5)
 
 

@@ -74,6 +74,6 @@ def _fitting(cv: CrossValidation) -> Params:
             "lambda_l2": min(round((failures / 600) ** 2, 3), 30),
             "max_delta_step": 3,  # a rare outcome's first steps would overshoot
             "min_sum_hessian_in_leaf": 1e-5,
-            "feature_fraction": 0.6 if is_smooth else 0.3,
+            "feature_fraction": 0.6 if is_smooth or len(features.names) < 30 else 0.3,
         }
     return fitting
