@@ -70,7 +70,9 @@ def _capped():
 
     def run(work, arguments):
         command = [sys.executable, "-m", "emberfit", work, *arguments, "--home", workspace().home]
-        subprocess.run(command, preexec_fn=cap, check=True, capture_output=True)
+        # Arrow's own allocator reserves a gigabyte that it does not use, but that a cap counts.
+        plain = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+        subprocess.run(command, preexec_fn=cap, env=plain, check=True, capture_output=True)
 
     source = str(inputs.table(*inputs.SHAPES["long"]))
     for work, arguments in commands(source, "capped", by_unit=False).items():

@@ -115,8 +115,8 @@ def in_segments(table: pa.Table, segments: Sequence[int]) -> np.ndarray:
 def with_their_lives(table: pa.Table, segments: Sequence[int]) -> pa.Table:
     """The rows of these segments and, if the table has SERIES, all other rows of their lives."""
     keep = in_segments(table, segments)
-    if SERIES in table.schema.names:
-        series = table[SERIES].to_numpy()
-        keep = np.isin(series, series[keep])
+    if SERIES in table.schema.names and len(table):
+        starts = np.append(0, 1 + np.flatnonzero(np.diff(table[SERIES].to_numpy())))
+        keep = np.repeat(np.logical_or.reduceat(keep, starts), np.diff(starts, append=len(table)))
     first, rows = keep.argmax(), np.count_nonzero(keep)
     return table.slice(first, rows) if keep[first : first + rows].all() else table.filter(keep)

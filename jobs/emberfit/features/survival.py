@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from emberfit.dataset.hashing import mix, uniform
 from emberfit.dataset.partitions import numbers
-from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, Segment, in_segments
+from emberfit.dataset.plan import KEY, NO_LABEL, SEGMENT, SERIES, Segment, in_segments
 from emberfit.features.censoring import Censoring, Outcomes
 from emberfit.features.periods import Periods
 from emberfit.features.stored import Array, Stored
 
 _TELLING = 8
-"""The periods that a life survived before it failed look most like failures, so more are kept."""
+"""What a life survived before its failure or service is most like failure, so more is kept."""
 
 
 class AtRisk(NamedTuple):
@@ -67,8 +67,16 @@ class Survival(Stored):
         if self.time:
             ends = numbers(table[self.time])[row] + edges[period + 1]
             known = np.searchsorted(self.cutoffs, ends, "right")
-        share = np.minimum(self.shares[period] * np.where(outcomes.failed[row], _TELLING, 1), 1)
+        has_ended = outcomes.failed | _ends_after_its_rows(table, outcomes)
+        share = np.minimum(self.shares[period] * np.where(has_ended[row], _TELLING, 1), 1)
         weight = np.where(failed, 1, np.minimum(seen, 1) / share) * self.periods.weights[period]
         kept = failed | (uniform(mix(table[KEY].to_numpy()[row], period), 0) < share)
         found = row, period, failed, weight, Segment.code(block, known, np.True_)
         return AtRisk(*(own[kept] for own in found))
+
+
+def _ends_after_its_rows(table: pa.Table, outcomes: Outcomes) -> np.ndarray:
+    """A life that still runs is seen for no time past its last row. The table has whole lives."""
+    series = table[SERIES].to_numpy()
+    last_rows = np.flatnonzero(np.diff(series, append=series[-1:] ^ 1))
+    return np.repeat(outcomes.observed[last_rows] > 0, np.diff(last_rows, prepend=-1))

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from emberfit.dataset.plan import SERIES
+from emberfit.execution.local import in_threads
 from emberfit.features.dataset import Batch
 from emberfit.features.target import Target, Truth
 from emberfit.models.blend import choose_weights
@@ -73,13 +74,15 @@ class Holdout:
         intervals = self.objective.intervals(self._blended(weights), self.truth, self.group, aim)
         return weights, intervals.model_copy(update={"bounds": self.target.bounds, "level": level})
 
-    def choose_for_groups(self, level: float) -> dict[int, Choice]:
+    def choose_for_groups(self, level: float, threads: int) -> dict[int, Choice]:
         """Each group's weights and intervals, from the other groups."""
-        others = {int(group): self.group != group for group in np.unique(self.group)}
-        return {
-            at: (self._where(rows) if rows.any() else self).choose(level)
-            for at, rows in others.items()
-        }
+
+        def without(group: int) -> Choice:
+            others = self.group != group
+            return (self._where(others) if others.any() else self).choose(level)
+
+        groups = np.unique(self.group).tolist()
+        return dict(zip(groups, in_threads(without, groups, threads), strict=True))
 
     def cross_validate(self, choices: Mapping[int, Choice]) -> dict[str, float]:
         """Judge `choose` itself, by what `choose_for_groups` gives."""

@@ -71,7 +71,7 @@ class SurvivalFinder:
         return Outcomes(*(np.concatenate(own) for own in zip(*map(_arrays, found), strict=True)))
 
     def _counts(self, survival: Survival) -> dict[int, int]:
-        needed = [OBSERVED, UNCAPPED, KEY, SEGMENT, *filter(None, [survival.time])]
+        needed = [OBSERVED, UNCAPPED, KEY, SEGMENT, SERIES, *filter(None, [survival.time])]
 
         def of_partition(partition: str) -> Iterator[Counter[int]]:
             segments = survival.at_risk(read_partition(partition, needed)).segment

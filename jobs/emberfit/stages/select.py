@@ -38,7 +38,7 @@ def run(run: Run, out: UPath) -> SelectResult:
     model = recipe.fit(final, intervals, split.key_columns, split.time)
     model.save(out / "model")
     choices, is_cross_validated = (
-        holdout.choose_for_groups(spec.evaluate.level),
+        holdout.choose_for_groups(spec.evaluate.level, run.executor.threads(1)),
         split.is_cross_validated,
     )
     for at, fold in enumerate(search.folds):
