@@ -131,13 +131,13 @@ def megabytes_held(cv: CrossValidation, value_bytes: int, row_bytes: int) -> flo
 def fit_in_tasks(
     cv: CrossValidation, settings: Sequence[Params], kind: type[Learner]
 ) -> list[Trial]:
-    grid = Grid.of(cv, settings)
+    grid = GridSearch.of(cv, settings)
     learners = kind.for_folds(cv, len(grid.jobs))
     return grid.trials(cv.executor.map_partitions(partial(grid.work, learners), grid.jobs))
 
 
 @dataclass(frozen=True)
-class Grid:
+class GridSearch:
     """A family's jobs, and the folder in which they leave their fits."""
 
     folds: int

@@ -41,7 +41,7 @@ class Link:
         return values
 
 
-class Log(Link):
+class LogLink(Link):
     name, longest_step = "log", 4
     least_label = TINY  # a fold's labels may all be 0, and then their mean has no logarithm
     _OFFSET = 0.1  # of the mean, so that zeros have a logarithm
@@ -65,7 +65,7 @@ class Log(Link):
         return np.log(np.maximum(np.exp(values) - self._OFFSET, self._OFFSET / 10))
 
 
-class Logit(Link):
+class LogitLink(Link):
     name, longest_step = "logit", 4
 
     def standardisation(self, mean: float, deviation: float) -> tuple[float, float]:
@@ -81,7 +81,7 @@ class Logit(Link):
         return mean * (1 - mean)
 
 
-LINKS = {link.name: link for link in (Link(), Log(), Logit())}
+LINKS = {link.name: link for link in (Link(), LogLink(), LogitLink())}
 
 
 class Response(Stored):

@@ -34,7 +34,7 @@ Ticks = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
-class Scale:
+class ChartAxis:
     """One axis of a chart. Charts that share it share their range, ticks and multiplier."""
 
     name: str
@@ -112,8 +112,8 @@ class Scale:
 
 @dataclass
 class Chart:
-    x: Scale
-    y: Scale
+    x: ChartAxis
+    y: ChartAxis
     size: Size = WIDE
     title: str = ""
     _marks: list[Callable[[Size], Markup]] = field(default_factory=list)

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from emberfit.kernels.axis import Axis
 from emberfit.kernels.curve import Curve, Facts, Points
-from emberfit.report.chart import HALF, WIDE, Chart, Scale
+from emberfit.report.chart import HALF, WIDE, Chart, ChartAxis
 from emberfit.report.plots import BLUE, EMBER, GREEN, GREY, INK, PALETTE
 from emberfit.report.wording import quantile_name, share_at
 from emberfit.spec.data import is_simulated
@@ -63,7 +63,9 @@ class ColumnCharts:
 
     def cumulative(self) -> Markup:
         name = f"Cumulative share of {self.curves[0].facts['column']}"
-        chart = Chart(self._x, Scale("Share at or below", 0, 1.02, "percent"), (WIDE[0], 250), name)
+        chart = Chart(
+            self._x, ChartAxis("Share at or below", 0, 1.02, "percent"), (WIDE[0], 250), name
+        )
         for curve, colour in zip(self.curves, PALETTE, strict=False):
             label = group_name(curve.facts) if self.spec.by else ""
             chart.line(curve.points["x"], curve.points["cumulative"], colour, label)
@@ -77,7 +79,7 @@ class ColumnCharts:
             (points["x"], *(self._drawn(points["x"], points[name]) for name in ("y", "reference")))
             for _, points in compared
         ]
-        across = Scale.around(self._x.name, [x for x, _, _ in lines], self._x.kind)
+        across = ChartAxis.around(self._x.name, [x for x, _, _ in lines], self._x.kind)
         up = self._y_around([heights for line in lines for heights in line[1:]])
         charts = []
         for (facts, _), (x, y, reference) in zip(compared, lines, strict=True):
@@ -91,12 +93,14 @@ class ColumnCharts:
     def histories(self, followed: list[tuple[Facts, list[dict[str, Any]]]]) -> list[Markup]:
         runs = [run for _, history in followed for run in history]
         if is_fit := isinstance(self.spec, SmoothSpec):
-            across = Scale.around(self._x.name, [run["x"] for run in runs], self._x.kind)
+            across = ChartAxis.around(self._x.name, [run["x"] for run in runs], self._x.kind)
             up = self._y_around([run["y"] for run in runs])
         else:
-            across = Scale.around("Time of the run (UTC)", [list(map(_day, runs))], "date", 0.03)
+            across = ChartAxis.around(
+                "Time of the run (UTC)", [list(map(_day, runs))], "date", 0.03
+            )
             values = [run["quantiles"][share] for run in runs for share in _FOLLOWED]
-            up = Scale.around(self._x.name, values, self._x.kind, 0.06)
+            up = ChartAxis.around(self._x.name, values, self._x.kind, 0.06)
         charts = []
         for facts, history in followed:
             chart = self._chart(facts, across, up)
@@ -104,24 +108,24 @@ class ColumnCharts:
             charts.append(chart.svg(f"{title(self.spec, facts)} over {len(history)} runs"))
         return charts
 
-    def _chart(self, facts: Facts, x: Scale, y: Scale) -> Chart:
+    def _chart(self, facts: Facts, x: ChartAxis, y: ChartAxis) -> Chart:
         if self.is_alone:
             return Chart(x, y, WIDE)
         note = f" (only {facts['rows']:,} rows)" * facts["few_rows"]
         return Chart(x, y, HALF, title(self.spec, facts)[:36] + note)
 
     @cached_property
-    def _x(self) -> Scale:
+    def _x(self) -> ChartAxis:
         facts = self.curves[0].facts
         name = self.spec.x if isinstance(self.spec, SmoothSpec) else facts["column"]
         kind = "date" if facts["is_time"] else "clock" if facts["is_clock"] else facts["scale"]
         if kind == "clock":
             cycles = {1.0: "time of day (UTC)", 7.0: "days since Monday began (UTC)"}
             name += ": " + cycles.get(self.spec.period or 0, "days into the cycle")
-        return Scale.around(name, [curve.points["x"] for curve in self.curves], kind)
+        return ChartAxis.around(name, [curve.points["x"] for curve in self.curves], kind)
 
     @cached_property
-    def _y(self) -> Scale:
+    def _y(self) -> ChartAxis:
         """A band or the other fit can swing far where rows are few, so they do not set the view."""
         values = list(map(self._heights, self.curves))
         for curve in self.curves:
@@ -133,11 +137,11 @@ class ColumnCharts:
                 values.append(np.minimum(_histogram(curve)[1], 1.3 * self._heights(curve).max()))
         return self._y_around(values)
 
-    def _y_around(self, values: list[Any]) -> Scale:
+    def _y_around(self, values: list[Any]) -> ChartAxis:
         if isinstance(self.spec, SmoothSpec):
-            return Scale.around(self.curves[0].facts["column"], values, margin=0.05)
+            return ChartAxis.around(self.curves[0].facts["column"], values, margin=0.05)
         name = "Share per tenfold step" if self._x.kind == "log" else "Density"
-        return Scale.around(name, [0, *values], margin=0.05)
+        return ChartAxis.around(name, [0, *values], margin=0.05)
 
     def _heights(self, curve: Curve) -> np.ndarray:
         return self._drawn(curve.points["x"], curve.points.get("continuous", curve.points["y"]))
@@ -151,7 +155,7 @@ def contours(spec: KernelSpec, surfaces: list[dict[str, Any]], dated: set[str]) 
     from contourpy import contour_generator
 
     across, up = (
-        Scale.around(name, [each[key] for each in surfaces], "date" if name in dated else kind)
+        ChartAxis.around(name, [each[key] for each in surfaces], "date" if name in dated else kind)
         for name, key, kind in zip(spec.measured(), "xy", surfaces[0]["scales"], strict=True)
     )
     charts = []
@@ -176,7 +180,7 @@ def contours(spec: KernelSpec, surfaces: list[dict[str, Any]], dated: set[str]) 
     return charts
 
 
-def _along(scale: Scale, x: np.ndarray, density: np.ndarray) -> np.ndarray:
+def _along(scale: ChartAxis, x: np.ndarray, density: np.ndarray) -> np.ndarray:
     """Heights whose areas are shares on this scale."""
     return np.multiply(density, x) * math.log(10) if scale.kind == "log" else density
 

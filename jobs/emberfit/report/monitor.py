@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from emberfit.monitoring.findings import Finding
 from emberfit.report import live
-from emberfit.report.chart import HALF, Chart, Scale
+from emberfit.report.chart import HALF, Chart, ChartAxis
 from emberfit.report.page import Page
 from emberfit.report.plots import BLUE, EMBER, INK
 from emberfit.results.monitor import MonitorResult
@@ -49,10 +49,10 @@ def _chart(result: MonitorResult, found: Finding, name: str, title: str, limits:
     band[~np.isfinite(band)] = np.nan
     is_share = name == "coverage" or (name == "bias" and found.relative)
     chart = Chart(
-        Scale.around(
+        ChartAxis.around(
             result.period.capitalize(), [x], "date" if result.is_dated else "linear", 0.03
         ),
-        Scale.around("", [y, band, promised], "percent" if is_share else "linear", 0.08),
+        ChartAxis.around("", [y, band, promised], "percent" if is_share else "linear", 0.08),
         HALF,
         title,
     )

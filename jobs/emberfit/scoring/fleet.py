@@ -50,7 +50,7 @@ _RENEWED = "__renewed"
 """The unit had earlier lives, which are no longer kept."""
 
 
-class Stored(NamedTuple):
+class EarlierRows(NamedTuple):
     """A partition that an earlier run wrote."""
 
     partition: str
@@ -63,7 +63,7 @@ class FleetRows:
     """The partitions besides the input's that a fleet's scoring reads, and how many rows in all."""
 
     history: list[str]
-    stored: list[Stored]
+    stored: list[EarlierRows]
     """The newest first."""
     recalled: list[str] | None
     """With a memory: the units whose rows come from the other stored partitions instead."""
@@ -107,8 +107,8 @@ class FleetScorer:
         self, executor: Executor, rows: FleetRows, predictions: Predictions
     ) -> tuple[Totals, Scored]:
         inputs = [(typed, number) for number, (typed, _) in enumerate(predictions.partitions)]
-        sources = [(Stored(own, False), origin) for own, origin in inputs]
-        sources += [(Stored(own, False), _HISTORY) for own in rows.history]
+        sources = [(EarlierRows(own, False), origin) for own, origin in inputs]
+        sources += [(EarlierRows(own, False), _HISTORY) for own in rows.history]
         sources += [(own, _HISTORY - age) for age, own in enumerate(rows.stored, 1)]
         recalled, buckets = rows.recalled, rows.tasks(len(predictions.schema))
         parts = shuffle(
@@ -155,7 +155,7 @@ class FleetScorer:
         return [name for name in self.schema.names if name in needed]
 
     def _read(
-        self, source: Stored, origin: int, recalled: list[str] | None
+        self, source: EarlierRows, origin: int, recalled: list[str] | None
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
         nothing = self.schema.empty_table()  # so that an empty window gives an empty table
         for table in chain(read_blocks(source.partition), [nothing] * (origin == 0)):

@@ -9,7 +9,7 @@ from emberfit.results.scoring import ScoreResult
 from emberfit.runs.manifest import MANIFEST
 from emberfit.runs.run import Run
 from emberfit.scoring import memory
-from emberfit.scoring.fleet import HISTORY_ROWS, SCORED_ROWS, Stored
+from emberfit.scoring.fleet import HISTORY_ROWS, SCORED_ROWS, EarlierRows
 from emberfit.scoring.memory import Ledger, Memory
 from emberfit.storage.files import as_json, read_json, remove
 
@@ -34,7 +34,7 @@ def same_job(run: Run) -> list[Run]:
     return [other for other in others if _job(other) == _job(run) and other.finished("score")]
 
 
-def stored_rows(runs: list[Run]) -> tuple[list[Stored], int]:
+def stored_rows(runs: list[Run]) -> tuple[list[EarlierRows], int]:
     """All that these runs added to their job's rows, and how many those are."""
     stored, count = [], 0
     for run in runs:
@@ -43,7 +43,7 @@ def stored_rows(runs: list[Run]) -> tuple[list[Stored], int]:
         count += result.rows + result.history_rows
         for table, rows in ((scored, result.rows), (HISTORY_ROWS, result.history_rows)):
             partitions = run.partitions("score", table) if rows else []
-            stored += [Stored(own, table == scored) for own in partitions]
+            stored += [EarlierRows(own, table == scored) for own in partitions]
     return stored, count
 
 

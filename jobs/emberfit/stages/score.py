@@ -26,7 +26,7 @@ from emberfit.runs.run import Run
 from emberfit.scoring import drivers, latest, memory
 from emberfit.scoring.binding import load_model
 from emberfit.scoring.export import csv_rows, destination, export, is_csv
-from emberfit.scoring.fleet import FleetRows, FleetScorer, Stored
+from emberfit.scoring.fleet import EarlierRows, FleetRows, FleetScorer
 from emberfit.scoring.keys import find_column
 from emberfit.scoring.log import LogEntry, Logged
 from emberfit.scoring.memory import Memory
@@ -189,7 +189,7 @@ def _fleet_rows(run: Run, model: Model, events: pa.Table | None) -> tuple[FleetR
     read = [*run.partitions("ingest", "train"), *history]
     recalled = sorted(known.too_short_for(run.executor, read, model.key_columns, events))
     stored, more = earlier.stored_rows(earlier.same_job(run) if recalled else [])
-    stored = [Stored(own, None) for own in known.partitions] + stored
+    stored = [EarlierRows(own, None) for own in known.partitions] + stored
     count += known.ledger.rows + more * len(recalled) // len(known.cutoffs)
     return FleetRows(history, stored, recalled, count), earlier.runs_in(known)
 

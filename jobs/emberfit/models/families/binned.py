@@ -16,7 +16,7 @@ _PUSHED_VALUES = 262_144
 
 
 @dataclass(frozen=True)
-class Block:
+class LabelledRows:
     values: np.ndarray
     truth: Truth
 
@@ -31,12 +31,12 @@ class Block:
 class Rows:
     """To be read once. LightGBM must know their number before it sees the first."""
 
-    blocks: Iterable[Block]
+    blocks: Iterable[LabelledRows]
     count: int
 
 
 @dataclass(frozen=True)
-class Holdout:
+class BinnedHoldout:
     dataset: lightgbm.Dataset
     truths: list[Truth]
     """Block by block, so that a loss needs no temporary arrays as long as the holdout."""
@@ -52,7 +52,7 @@ class Binner:
         """Keeps no truth: LightGBM has its own labels and weights, in single precision."""
         learner, labels, weights = self.learner, [], []
 
-        def noted(block: Block) -> Block:
+        def noted(block: LabelledRows) -> LabelledRows:
             labels.append(learner.response.standardised(block.truth.label).astype(np.float32))
             if learner.data.target.is_weighted:
                 weights.append((block.truth.label_weight / learner.mean_weight).astype(np.float32))
@@ -62,20 +62,20 @@ class Binner:
         dataset.set_label(np.concatenate(labels))
         return dataset.set_weight(np.concatenate(weights)) if weights else dataset
 
-    def holdout(self, rows: Rows) -> Holdout:
+    def holdout(self, rows: Rows) -> BinnedHoldout:
         truths = []
 
-        def noted(block: Block) -> Block:
+        def noted(block: LabelledRows) -> LabelledRows:
             truth = block.truth
             truths.append(Truth(truth.actual, _compact(truth.weight), _compact(truth.exposure)))
             return block
 
-        return Holdout(self._dataset(map(noted, rows.blocks), rows.count), truths)
+        return BinnedHoldout(self._dataset(map(noted, rows.blocks), rows.count), truths)
 
-    def _dataset(self, blocks: Iterable[Block], count: int) -> lightgbm.Dataset:
+    def _dataset(self, blocks: Iterable[LabelledRows], count: int) -> lightgbm.Dataset:
         starts = []
 
-        def values(block: Block) -> np.ndarray:
+        def values(block: LabelledRows) -> np.ndarray:
             if self.start:
                 starts.append(self.start.raw(block.values))
             return block.values

@@ -15,7 +15,7 @@ from emberfit.models.additive import Additive
 from emberfit.models.boosted import Boosted
 from emberfit.models.cross_validation import Params
 from emberfit.models.families.additive import AdditiveLearner
-from emberfit.models.families.binned import Binner, Block, Holdout, Rows
+from emberfit.models.families.binned import BinnedHoldout, Binner, LabelledRows, Rows
 from emberfit.models.learner import Fit, Learner
 
 PATIENCE = 50
@@ -39,7 +39,7 @@ _OURS = ("rounds", "start")
 @dataclass(frozen=True)
 class BinnedFold:
     train: lightgbm.Dataset
-    holdouts: list[Holdout]
+    holdouts: list[BinnedHoldout]
     """The first decides when to stop."""
     start: Additive | None
 
@@ -92,10 +92,10 @@ class Booster(Learner):
         fold = self.fold
         return self._all(fold.train), [self._all(fold.holdout)] if fold.holdout else []
 
-    def block(self, batch: Batch) -> Block:
-        return Block(self.selector.with_codes(batch.frame)[batch.wanted], batch.truth)
+    def block(self, batch: Batch) -> LabelledRows:
+        return LabelledRows(self.selector.with_codes(batch.frame)[batch.wanted], batch.truth)
 
-    def sample(self, segments: list[int], limit: int) -> Iterator[Block]:
+    def sample(self, segments: list[int], limit: int) -> Iterator[LabelledRows]:
         """About so many rows. Every task that asks gets the same."""
         data, share = self.data.thinned(segments, limit)
         blocks = (self.block(batch)[batch.sampled(share)] for batch in data.batches(segments))
@@ -131,7 +131,7 @@ class Booster(Learner):
     def _shared(self) -> Params:
         return _FIXED | {"seed": self.seed, "num_threads": self.threads}
 
-    def _sums(self, holdout: Holdout, means: np.ndarray) -> np.ndarray:
+    def _sums(self, holdout: BinnedHoldout, means: np.ndarray) -> np.ndarray:
         sums, end = np.zeros(3), 0
         for truth in holdout.truths:
             own = means[end : (end := end + len(truth.actual))]

@@ -18,9 +18,9 @@ from emberfit.dataset.plan import SEGMENT, in_segments
 from emberfit.execution.gang import Gang
 from emberfit.models.boosted import Boosted
 from emberfit.models.cross_validation import CrossValidation, Params, Trial
-from emberfit.models.families.binned import Block, Rows
+from emberfit.models.families.binned import LabelledRows, Rows
 from emberfit.models.families.booster import Booster
-from emberfit.models.learner import Fit, Grid, Job
+from emberfit.models.learner import Fit, GridSearch, Job
 from emberfit.models.links import TINY
 
 WATCHED_ROWS = 50_000
@@ -32,7 +32,7 @@ SILENT_MINUTES = 10
 def fit_in_gang(cv: CrossValidation, settings: Sequence[Params], tasks: int) -> list[Trial]:
     """One gang fits the folds and settings in turn."""
     learners, counts = GangBooster.for_folds(cv, tasks), _count_rows(cv)
-    grid = Grid.of(cv, settings, tasks)
+    grid = GridSearch.of(cv, settings, tasks)
 
     def work(gang: Gang) -> list[Job]:
         own = [
@@ -131,7 +131,7 @@ class Timer:
         return False
 
 
-def _between(blocks: Iterable[Block], start: int, end: int) -> Iterator[Block]:
+def _between(blocks: Iterable[LabelledRows], start: int, end: int) -> Iterator[LabelledRows]:
     """The rows from `start` up to `end`, counted through all blocks."""
     for block in blocks:
         if start < len(block):
