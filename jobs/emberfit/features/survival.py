@@ -67,7 +67,8 @@ class Survival(Stored):
         if self.time:
             ends = numbers(table[self.time])[row] + edges[period + 1]
             known = np.searchsorted(self.cutoffs, ends, "right")
-        has_ended = outcomes.failed | _ends_after_its_rows(table, outcomes)
+        is_near = outcomes.observed <= edges[-1]
+        has_ended = outcomes.failed | (is_near & _ends_after_its_rows(table, outcomes))
         share = np.minimum(self.shares[period] * np.where(has_ended[row], _TELLING, 1), 1)
         weight = np.where(failed, 1, np.minimum(seen, 1) / share) * self.periods.weights[period]
         kept = failed | (uniform(mix(table[KEY].to_numpy()[row], period), 0) < share)

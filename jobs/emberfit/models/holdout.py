@@ -10,6 +10,7 @@ import numpy as np
 from emberfit.dataset.plan import SERIES
 from emberfit.execution.local import in_threads
 from emberfit.features.dataset import Batch
+from emberfit.features.hazards import Hazards
 from emberfit.features.target import Target, Truth
 from emberfit.models.blend import choose_weights
 from emberfit.models.cross_validation import CrossValidation
@@ -52,13 +53,12 @@ class Holdout:
             return [(group[rows], batch.truth[rows], rates[:, rows], _lives(batch))]
 
         groups, truths, rates, lives = zip(*cv.sum_held_out(data, predicted), strict=True)
-        gain = LEAST_GAIN if cv.training_rows < LARGE else LEAST_GAIN_IF_LARGE
         return cls(
             target=data.target,
             group=np.concatenate(groups),
             truth=Truth.concatenate(truths),
             rates=data.target.bounds.clip(np.hstack(rates)),
-            least_gain=gain if cv.spec.train.blend else np.inf,
+            least_gain=_least_gain(cv),
             units=sum(lives) if data.plan.by == "unit" else np.inf,
         )
 
@@ -156,6 +156,15 @@ class Holdout:
     def _where(self, rows: np.ndarray) -> Self:
         own = self.group[rows], self.truth[rows], self.rates[:, rows]
         return replace(self, group=own[0], truth=own[1], rates=own[2])
+
+
+def _least_gain(cv: CrossValidation) -> float:
+    if not cv.spec.train.blend:
+        return np.inf
+    gain = LEAST_GAIN if cv.training_rows < LARGE else LEAST_GAIN_IF_LARGE
+    if isinstance(cv.data, Hazards):  # whose evidence is the failures, however many the rows
+        return max(gain, 0.5 / max(cv.data.survival.failures, 1) ** 0.5)
+    return gain
 
 
 def _lives(batch: Batch) -> int:
