@@ -167,3 +167,17 @@ def test_a_usual_code_within_the_trained_range_is_a_value(workspace, tmp_path):
     emberfit.score("gains", path, out=tmp_path / "out.csv", home=workspace.home)
 
     assert pd.read_csv(tmp_path / "out.csv").prediction.iloc[-1] == pytest.approx(124, abs=5)
+
+
+@pytest.mark.parametrize(("stores", "drifted"), [(range(6), False), ([5, "new"], True)])
+def test_codes_drift_only_if_they_change(workspace, tmp_path, stores, drifted):
+    rows = pd.DataFrame(
+        {"store_id": np.arange(300) % 6, "y": np.arange(300) % 6 + np.sin(range(300))}
+    )
+    name = f"stores_{drifted}".lower()
+    emberfit.fit(rows, target="y", name=name, settings=RIDGE, home=workspace.home)
+    pd.DataFrame({"store_id": [*stores] * 20, "n": 1}).to_csv(tmp_path / "new.csv", index=False)
+
+    run = emberfit.score(name, tmp_path / "new.csv", home=workspace.home).run
+
+    assert [own["drifted"] for own in result_of(run, "drift")["drift"]] == [drifted]

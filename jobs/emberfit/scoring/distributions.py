@@ -7,6 +7,7 @@ from statistics import median
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
@@ -86,6 +87,8 @@ def summarise(
     for name in names:
         known = list(training[name].shares) if training and types[name] == "text" else []
         cells = respelt(sample[name], known) if known else sample[name]
+        if cells.type == pa.string() and types[name] == "integer":  # scoring reads codes as text
+            cells = pa.chunked_array([pd.to_numeric(cells.to_pandas(), errors="coerce")])
         limit = limits.get(name, DEFAULT_LIMIT) if limits is not None else np.inf
         found[name] = Distribution.of(cells, limit, points)
     return found
