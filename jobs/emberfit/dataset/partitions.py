@@ -110,6 +110,13 @@ def numbers(column: pa.Array | pa.ChunkedArray, limit: float = np.inf) -> np.nda
     return _within(column.to_numpy(zero_copy_only=False), limit)
 
 
+def ticks(column: pa.ChunkedArray) -> np.ndarray:
+    """Floats. Dates are microseconds, which a double holds exactly, as it does not days."""
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+    return column.cast(_DOUBLE, safe=False).to_numpy()
+
+
 def matrix(table: pa.Table, names: Sequence[str], limits: Sequence[float]) -> np.ndarray:
     """`numbers` for many columns at once: rows × columns, with each column's values together."""
     columns = table.select(names)

@@ -16,15 +16,15 @@ def unit_spans(
     time: str,
     read: Callable[[str], Iterator[pa.Table]] | None = None,
 ) -> pd.DataFrame:
-    """The `min` and `max` of each unit's times as numbers, by the unit as text."""
+    """The `min`, `max` and `count` of each unit's times as numbers, by the unit as text."""
 
     def spans(partition: str) -> Iterator[pd.DataFrame]:
         for table in read(partition) if read else read_blocks(partition, [unit, time]):
             times = pd.Series(numbers(table[time]), table[unit].cast(pa.string()).to_numpy())
-            yield times.groupby(level=0).agg(["min", "max"])
+            yield times.groupby(level=0).agg(["min", "max", "count"])
 
     def merge(*both: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat(both).groupby(level=0).agg({"min": "min", "max": "max"})
+        return pd.concat(both).groupby(level=0).agg({"min": "min", "max": "max", "count": "sum"})
 
     return executor.reduce(spans, merge, partitions)
 

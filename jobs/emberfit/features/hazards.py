@@ -46,9 +46,8 @@ class Hazards(Dataset):
 
     def _batch(self, chunk: pa.Table, segments: Sequence[int]) -> Batch | None:
         at_risk = self.survival.at_risk(chunk)
-        row, period, failed, weight, segment = (
-            own[np.isin(at_risk.segment, segments)] for own in at_risk
-        )
+        wanted = np.isin(at_risk.segment, segments)
+        row, period, failed, weight, segment = (own[wanted] for own in at_risk)
         if not len(row):
             return None
         weight = weight * self.lives.target.weights(chunk)[row]

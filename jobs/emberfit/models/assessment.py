@@ -168,7 +168,7 @@ class Assessor:
         outcomes, at_risk = Outcomes.of(table), (rows.split != "unlabelled").to_numpy()
         age = rows.time - rows.groupby("series").time.transform("min")
         rows = rows.assign(age=age, observed=outcomes.observed, failed=outcomes.failed)[at_risk]
-        for name, horizon in zip(life.risks, life.horizons, strict=True):
+        for name, horizon in life.risks.items():
             weight = (target.weights(table) * target.survival.weights(table, horizon))[at_risk]
             yield name, RiskSums.of(rows, numbers(table[f"__{name}"])[at_risk], weight, horizon)
 

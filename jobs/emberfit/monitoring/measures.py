@@ -33,7 +33,7 @@ class Measure:
         if not life:
             return [cls("prediction", target)]
         risk = Target(column=target.column, loss="binary")
-        risks = [cls(name, risk, h) for name, h in zip(life.risks, life.horizons, strict=True)]
+        risks = [cls(name, risk, h) for name, h in life.risks.items()]
         return risks or [cls("prediction", Target(column=target.column), life.cap)]
 
     @property

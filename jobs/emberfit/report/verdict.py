@@ -28,7 +28,7 @@ def verdict(
         errors = "".join(f", {own.upper()} {number(test[own])}" for own in others)
         yield f"{opening}{errors}, R² {number(test['r2'], 3)}; {_coverage(test, level)}"
     if life := spec.data.life:
-        for name, horizon in zip(life.risks, life.horizons, strict=True):
+        for name, horizon in life.risks.items():
             yield _risk(f"{horizon:g} {unit}", metrics[name])
     if life and is_judged_in_service(objective, at_last_rows):
         yield _in_service(metrics.get("last_cycle"), spec, objective, at_last_rows, unit)

@@ -23,7 +23,7 @@ from emberfit.ingest.lives.failures import UNIT
 from emberfit.ingest.lives.life import Labeller
 from emberfit.models.pipeline import OUTPUTS, Pipeline
 from emberfit.scoring.explain import Explainer
-from emberfit.scoring.signature import Signature, unit_and_time
+from emberfit.scoring.signature import Signature
 from emberfit.scoring.warnings import warnings_for
 from emberfit.spec.data import Life
 from emberfit.spec.load import build_spec
@@ -199,7 +199,9 @@ class Model:
         return pa.table(columns + reasons + explained, self.outputs)
 
     def keys(self, rows: pa.Table) -> pd.DataFrame:
-        return unit_and_time(rows, str(self.pipeline.unit), str(self.pipeline.time))
+        """Each row's unit as text and its time as a number."""
+        units = rows[str(self.pipeline.unit)].cast(pa.string()).to_numpy()
+        return pd.DataFrame({"unit": units, "time": numbers(rows[str(self.pipeline.time)])})
 
     def missing_history(self, units: int, example: object) -> DataError:
         history = self.pipeline.history

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 from upath import UPath
 
 from emberfit.dataset.columns import Profile
 from emberfit.dataset.partitions import numbers, read_blocks
+from emberfit.dataset.spans import unit_spans
 from emberfit.execution.executor import Executor
 from emberfit.ingest.locations import JDBC
 from emberfit.ingest.result import IngestResult
@@ -28,12 +27,6 @@ _SIDE_TABLES = {"join", "logs"}
 _MEANING = {"key", "decimal", "date_order", "missing", "not_missing"}
 
 
-def unit_and_time(rows: pa.Table, unit: str, time: str) -> pd.DataFrame:
-    """Each row's unit as text and its time as a number."""
-    units = rows[unit].cast(pa.string()).to_numpy()
-    return pd.DataFrame({"unit": units, "time": numbers(rows[time])})
-
-
 class Starts(BaseModel):
     """The time by which a unit's first row is due, if its history is whole."""
 
@@ -44,15 +37,7 @@ class Starts(BaseModel):
 
     @classmethod
     def learn(cls, executor: Executor, partitions: list[str], unit: str, time: Profile) -> Self:
-        def spans(partition: str) -> Iterator[pd.DataFrame]:
-            for table in read_blocks(partition, [unit, time.name]):
-                keys = unit_and_time(table, unit, time.name)
-                yield keys.groupby("unit")["time"].agg(["min", "max"])
-
-        def merge(*both: pd.DataFrame) -> pd.DataFrame:
-            return pd.concat(both).groupby(level=0).agg({"min": "min", "max": "max"})
-
-        units = executor.reduce(spans, merge, partitions)
+        units = unit_spans(executor, partitions, unit, time.name)
         first, last = units["min"], units["max"]
         start_together = np.ptp(first) <= np.median(last - first) / 10
         if time.type in ("integer", "number") and start_together:

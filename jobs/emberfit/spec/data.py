@@ -75,9 +75,9 @@ class Life(Section):
         return self.cap or 4 * max(self.horizons, default=0) or None
 
     @property
-    def risks(self) -> list[str]:
-        """The horizons' columns."""
-        return [f"risk_{horizon:.15g}" for horizon in self.horizons]
+    def risks(self) -> dict[str, float]:
+        """The horizons, by their columns."""
+        return {f"risk_{horizon:.15g}": horizon for horizon in self.horizons}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

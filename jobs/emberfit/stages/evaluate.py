@@ -47,7 +47,7 @@ def run(run: Run, out: UPath) -> EvaluateResult:
     metrics["cross_validation"] = _held_out(run, errors, target)
     if split.is_cross_validated:
         metrics["all_units"] = unit_metrics(errors.by_unit, target, spec.seed)
-    metrics |= {name: errors.risks[name].metrics() for name, _ in _horizons(spec)}
+    metrics |= {name: errors.risks[name].metrics() for name in _risks(spec)}
     if len(errors.units):
         metrics["last_cycle"] = last_cycle_metrics(errors.units.sort_index(), spec.seed)
     at_last_rows = bool(len(errors.units) and errors.units.at_last_row.all())
@@ -65,7 +65,7 @@ def run(run: Run, out: UPath) -> EvaluateResult:
         test_correlations=dict(zip(data.features.names, correlations, strict=True)),
         points=errors.points[["actual", *OUTPUTS]].to_dict("list"),
         curves=_curves(errors),
-        risks={name: errors.risks[name].report(h) for name, h in _horizons(spec)},
+        risks={name: errors.risks[name].report(h) for name, h in _risks(spec).items()},
         metrics=metrics,
         headline=list(verdict(metrics, spec, OBJECTIVES[target.loss], at_last_rows, unit)),
     )
@@ -117,6 +117,5 @@ def _curves(errors: ErrorSummary) -> list[dict[str, Any]]:
     return [{"unit": rows.unit.iloc[0], **rows[columns].to_dict("list")} for _, rows in lives]
 
 
-def _horizons(spec: RegressionSpec) -> list[tuple[str, float]]:
-    life = spec.data.life
-    return list(zip(life.risks, life.horizons, strict=True)) if life else []
+def _risks(spec: RegressionSpec) -> dict[str, float]:
+    return spec.data.life.risks if spec.data.life else {}

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emberfit.dataset.columns import LIFE, MICROS_PER_DAY, OBSERVED, UNCAPPED
+from emberfit.dataset.partitions import ticks
 from emberfit.errors import DataError
 from emberfit.ingest.cells.column import as_text
 from emberfit.ingest.cells.masks import mask
@@ -45,7 +46,7 @@ class Labeller:
         observed = (last - rows[TIME]).to_numpy() / scale
         left = np.where(ends[FAILED], observed, np.nan)
         if not failures and (target in table.column_names or not self.lists_failures):
-            left = observed = _ticks(table[target]) if target in table.column_names else left
+            left = observed = ticks(table[target]) if target in table.column_names else left
         labels = np.where(observed >= cap, cap, left)
         replaced = {target, self.life.failure} & set(table.column_names)
         return (
@@ -147,11 +148,4 @@ def _without_repairs(ends: pd.DataFrame, day: int) -> pd.DataFrame:
 
 
 def _keys(units: pa.ChunkedArray, times: pa.ChunkedArray) -> pd.DataFrame:
-    return pd.DataFrame({UNIT: as_text(units).to_pandas(), TIME: _ticks(times)})
-
-
-def _ticks(values: pa.ChunkedArray) -> np.ndarray:
-    """Numbers as they are; dates and timestamps in microseconds, which a double holds exactly."""
-    if pa.types.is_temporal(values.type):
-        values = values.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
-    return values.cast(pa.float64(), safe=False).to_numpy()
+    return pd.DataFrame({UNIT: as_text(units).to_pandas(), TIME: ticks(times)})

@@ -6,18 +6,17 @@ from functools import cache, reduce
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from upath import UPath
 
 from emberfit.dataset.partitions import (
     list_partitions,
-    numbers,
     partition_writer,
     read_blocks,
     read_row_groups,
     read_schema,
 )
+from emberfit.dataset.spans import unit_spans
 from emberfit.errors import DataError
 from emberfit.execution.executor import Executor
 from emberfit.ingest.profile import Statistics, add_by_name
@@ -104,15 +103,11 @@ def _extend(
 def _usual_step(executor: Executor, partitions: list[str], unit: str, time: str) -> float:
     """The median over units of the mean time between their rows; in days, for dates."""
 
-    def extents(partition: str) -> Iterator[pd.DataFrame]:
-        for rows in (read_schema(partition).empty_table(), *read_blocks(partition, [unit, time])):
-            times = pd.Series(numbers(rows[time])).groupby(rows[unit].cast(pa.string()).to_numpy())
-            yield times.agg(["min", "max", "count"])
+    def read(partition: str) -> Iterator[pa.Table]:
+        yield read_schema(partition).empty_table()  # so that a table of no rows has spans too
+        yield from read_blocks(partition, [unit, time])
 
-    def merge(*both: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat(both).groupby(level=0).agg({"min": "min", "max": "max", "count": "sum"})
-
-    units = executor.reduce(extents, merge, partitions).query("max > min")
+    units = unit_spans(executor, partitions, unit, time, read).query("max > min")
     return ((units["max"] - units["min"]) / (units["count"] - 1)).median() if len(units) else 1
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from emberfit.dataset.columns import MICROS_PER_DAY, folded
+from emberfit.dataset.partitions import ticks
 from emberfit.errors import DataError
-from emberfit.ingest.cells.dates import UTC
 from emberfit.ingest.cells.decide import Locale, Role
 from emberfit.ingest.cells.masks import matches, present
 from emberfit.ingest.rules import Rules
@@ -41,14 +41,14 @@ class Log:
     def __init__(self, plan: LogPlan, table: pa.Table, unit: str, time: str) -> None:
         self.plan, self.table, self.unit, self.time = plan, table, unit, time
         self.units = Spellings(table[unit])
-        units, times = self.units.codes(table[unit]), _ticks(table[time])
+        units, times = self.units.codes(table[unit]), ticks(table[time])
         order = np.lexsort((times, units))
         self._times, self._moments = np.append(times[order], np.nan), np.unique(times)
         self._places = self._place(units[order], times[order])
         self._kinds = [np.flatnonzero(is_kind[order]) for is_kind in self._kind_masks()]
 
     def columns(self, rows: pa.Table) -> dict[str, pa.Array]:
-        units, times = self.units.codes(rows[self.unit]), _ticks(rows[self.time])
+        units, times = self.units.codes(rows[self.unit]), ticks(rows[self.time])
         # An entry that has only a date may have come at any hour of it, so its day must be over.
         now = times - times % MICROS_PER_DAY if self.table[self.time].type == pa.date32() else times
         first, end = self._before(units, np.full(len(rows), -np.inf)), self._before(units, now)
@@ -130,10 +130,3 @@ def _kinds(column: pa.ChunkedArray) -> dict[str, int]:
     kinds = {spellings.known[at]: counts[at] for at in np.flatnonzero(counts)}
     cover_most = 2 * np.sort(counts)[-MAX_KINDS:].sum() >= len(cells)
     return kinds if len(kinds) > 1 and cover_most else {}
-
-
-def _ticks(times: pa.ChunkedArray) -> np.ndarray:
-    """Numbers as they are, and dates in microseconds, which a double holds exactly."""
-    if pa.types.is_temporal(times.type):
-        times = times.cast(UTC).cast(pa.int64())
-    return times.cast(pa.float64(), safe=False).to_numpy()
